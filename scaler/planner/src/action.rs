@@ -1,0 +1,178 @@
+//! What the planner asks for, and what it hears back.
+
+use crate::{MachineStatus, Name, NodeTemplate, OfferingId, PodKey, Price, Server, Time};
+
+#[derive(Debug, Clone, PartialEq)]
+pub enum Action {
+    /// Create a Machine under a fresh name. It is in every snapshot from the next one on.
+    Buy(Purchase),
+    /// Create a Machine for a server that already runs, with no write to the cloud.
+    Adopt(Adoption),
+    Advance {
+        machine: Name,
+        step: Step,
+    },
+    /// A deleted pool has no Machine left: let the NodePool go.
+    ReleasePool {
+        pool: Name,
+    },
+}
+
+#[derive(Debug, Clone, PartialEq)]
+pub struct Purchase {
+    pub pool: Name,
+    pub offering: OfferingId,
+    pub image: Name,
+    pub node: NodeTemplate,
+    pub price: Option<Price>,
+    pub reason: Reason,
+    /// The pending pods that it is bought for.
+    pub pods: Vec<PodKey>,
+    /// The Machines that go once this one works.
+    pub replaces: Vec<Name>,
+}
+
+#[derive(Debug, Clone, PartialEq)]
+pub struct Adoption {
+    pub pool: Name,
+    pub server: Server,
+    pub node: Name,
+    pub reason: Reason,
+}
+
+/// One move of one Machine. The status is stored first; then the effects run in order until one fails.
+/// The Machine is `busy` meanwhile.
+#[derive(Debug, Clone, Default, PartialEq)]
+pub struct Step {
+    pub status: Option<MachineStatus>,
+    pub effects: Vec<Effect>,
+}
+
+/// Every effect is safe to repeat, and removing what is already gone succeeds.
+#[derive(Debug, Clone, PartialEq)]
+pub enum Effect {
+    /// Create the server. Answers [`Outcome::Launched`], which a [`Outcome::LaunchFailed`] may follow much
+    /// later, when the cloud accepted the order and then could not fill it.
+    Launch,
+    /// Look the server up: by provider ID if the Machine has one, else by name.
+    Find,
+    DeleteServer {
+        provider_id: Name,
+    },
+    /// Give the Node those of the Machine's labels that a kubelet may not give itself.
+    LabelNode {
+        node: Name,
+    },
+    /// Delete the Machine's bootstrap token, if it has one.
+    RevokeToken,
+    /// Add [`crate::LEAVING_TAINT`].
+    TaintNode {
+        node: Name,
+    },
+    UntaintNode {
+        node: Name,
+    },
+    /// Ask the Eviction API for each pod. A refusal is an [`Outcome::EvictionRefused`], not a failure.
+    Evict {
+        pods: Vec<PodKey>,
+    },
+    DeleteNode {
+        node: Name,
+    },
+    /// Delete the Machine and drop its finalizer. Touches neither server nor Node.
+    Release,
+}
+
+/// What came of a step. Each report is in exactly one snapshot; a crash loses those not yet planned on.
+#[derive(Debug, Clone, PartialEq)]
+pub struct Report {
+    pub machine: Name,
+    pub at: Time,
+    pub outcome: Outcome,
+}
+
+#[derive(Debug, Clone, PartialEq)]
+pub enum Outcome {
+    Launched(Server),
+    LaunchFailed(CloudError),
+    Found(Option<Server>),
+    FindFailed(CloudError),
+    ServerDeleted,
+    DeleteFailed(CloudError),
+    EvictionRefused {
+        pod: PodKey,
+        message: String,
+    },
+    /// A write to Kubernetes failed, and the rest of the step did not run.
+    WriteFailed {
+        message: String,
+    },
+}
+
+#[derive(Debug, Clone, PartialEq, Eq, thiserror::Error)]
+#[error("{message}")]
+pub struct CloudError {
+    pub kind: CloudErrorKind,
+    pub message: String,
+}
+
+impl CloudError {
+    pub fn new(kind: CloudErrorKind, message: impl Into<String>) -> Self {
+        Self { kind, message: message.into() }
+    }
+}
+
+/// Errors are told apart by what the caller does next.
+#[derive(Debug, Clone, Copy, PartialEq, Eq)]
+pub enum CloudErrorKind {
+    /// Try another offering.
+    SoldOut,
+    /// The project or network is full: another offering is unlikely to help.
+    OverQuota,
+    /// Try again shortly.
+    Throttled,
+    /// Nothing happened; try again.
+    Transient,
+    /// It may have happened: look before trying again.
+    OutcomeUnknown,
+    Gone,
+    /// Only a person can fix it.
+    Misconfigured,
+}
+
+#[derive(Debug, Clone, Default, PartialEq, Eq, Hash)]
+pub struct Reason {
+    /// One CamelCase word, as in an Event or a condition.
+    pub code: Name,
+    pub message: String,
+}
+
+impl Reason {
+    pub fn new(code: &str, message: impl Into<String>) -> Self {
+        Self { code: code.into(), message: message.into() }
+    }
+}
+
+/// Becomes an Event. Saying the same thing pass after pass makes only one.
+#[derive(Debug, Clone, PartialEq, Eq, Hash)]
+pub struct Notice {
+    pub subject: Subject,
+    pub reason: Reason,
+    pub warning: bool,
+}
+
+#[derive(Debug, Clone, PartialEq, Eq, Hash)]
+pub enum Subject {
+    Pod(PodKey),
+    Node(Name),
+    Machine(Name),
+    Pool(Name),
+}
+
+/// Something true of a pool, such as `Paused`. It stands on the NodePool while each pass repeats it.
+#[derive(Debug, Clone, PartialEq, Eq)]
+pub struct Condition {
+    pub pool: Name,
+    pub kind: &'static str,
+    pub reason: Reason,
+}

@@ -1,0 +1,74 @@
+use std::sync::Arc;
+use std::time::Duration;
+
+use crate::{Name, NodeTemplate, OfferingId, Price, Reason, Time};
+
+/// One server, from the intent to buy it until it is certainly gone.
+#[derive(Debug, Clone, Default, PartialEq)]
+pub struct Machine {
+    pub name: Name,
+    pub spec: Arc<MachineSpec>,
+    pub status: MachineStatus,
+    pub boot: Boot,
+    pub created: Time,
+    /// Someone ran `kubectl delete machine`.
+    pub deletion_requested: bool,
+    /// A write or a step is under way: it counts as ever, but takes no other step yet.
+    pub busy: bool,
+}
+
+/// Never changes.
+#[derive(Debug, Clone, Default, PartialEq)]
+pub struct MachineSpec {
+    pub pool: Name,
+    pub offering: OfferingId,
+    pub image: Name,
+    pub node: NodeTemplate,
+    pub price: Option<Price>,
+    pub pool_hash: Name,
+    pub join_timeout: Duration,
+    /// The Machines that go once this one works.
+    pub replaces: Vec<Name>,
+    /// The code of the purchase's reason.
+    pub bought_for: Name,
+    /// Set if the server was there before the Machine.
+    pub adopted: Option<Name>,
+}
+
+/// The part of the status that steps write. Times are stored to the second.
+#[derive(Debug, Clone, Default, PartialEq)]
+pub struct MachineStatus {
+    pub phase: Phase,
+    pub phase_since: Option<Time>,
+    /// When the phase must be over. Before Ready, the ticket is good until then.
+    pub deadline: Option<Time>,
+    /// Why it is in this phase.
+    pub reason: Option<Reason>,
+    pub provider_id: Option<Name>,
+    /// When the cloud made the server, which is when paid hours count from.
+    pub launched_at: Option<Time>,
+    /// Its Node, once one has registered.
+    pub node: Option<Name>,
+    /// When it first worked: Ready, with its startup taints gone.
+    pub ready_at: Option<Time>,
+    /// It has run a pod other than a DaemonSet's.
+    pub used: bool,
+}
+
+#[derive(Debug, Clone, Copy, Default, PartialEq, Eq, PartialOrd, Ord, Hash)]
+pub enum Phase {
+    #[default]
+    Requested,
+    Launched,
+    Joining,
+    Ready,
+    Draining,
+    Deleting,
+}
+
+/// What the join server has heard from the agent.
+#[derive(Debug, Clone, Default, PartialEq)]
+pub struct Boot {
+    pub stage: Option<Name>,
+    pub failure: Option<String>,
+}

@@ -1,0 +1,30 @@
+//! The planner's picture of a cluster and its clouds.
+
+mod disruption;
+mod machine;
+mod money;
+mod node;
+mod pod;
+mod pool;
+mod resources;
+mod selector;
+mod server;
+mod snapshot;
+mod time;
+
+pub use disruption::*;
+pub use machine::*;
+pub use money::*;
+pub use node::*;
+pub use pod::*;
+pub use pool::*;
+pub use resources::*;
+pub use selector::*;
+pub use server::*;
+pub use snapshot::*;
+pub use time::*;
+
+/// A string that is cheap to copy and can be shared.
+pub type Name = std::sync::Arc<str>;
+
+pub type Labels = std::collections::BTreeMap<Name, Name>;

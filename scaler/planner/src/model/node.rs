@@ -1,0 +1,58 @@
+use std::collections::BTreeMap;
+
+use serde::{Deserialize, Serialize};
+
+use crate::{Labels, Name, Resources, Time};
+
+/// Keeps new pods off a node that Slipway is draining. A cordon would look like someone else's.
+pub const LEAVING_TAINT: &str = "slipway.dev/leaving";
+
+#[derive(Debug, Clone, Default, PartialEq)]
+pub struct Node {
+    pub name: Name,
+    pub provider_id: Option<Name>,
+    pub internal_ips: Vec<Name>,
+    pub labels: Labels,
+    pub taints: Vec<Taint>,
+    pub allocatable: Resources,
+    pub created: Time,
+    pub ready: bool,
+    /// When `ready` last changed.
+    pub ready_changed: Time,
+    pub cordoned: bool,
+    pub control_plane: bool,
+    /// Annotated `cluster-autoscaler.kubernetes.io/scale-down-disabled`.
+    pub scale_down_disabled: bool,
+    /// kured or system-upgrade-controller is working on it.
+    pub planned_reboot: bool,
+    /// How many volumes are attached now.
+    pub attached_volumes: usize,
+}
+
+/// The node that a server is expected to become.
+#[derive(Debug, Clone, Default, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(default, rename_all = "camelCase")]
+pub struct NodeTemplate {
+    /// All but `kubernetes.io/hostname`.
+    pub labels: Labels,
+    pub taints: Vec<Taint>,
+    /// Set at registration and removed by someone else once the node is usable.
+    pub startup_taints: Vec<Taint>,
+    pub allocatable: Resources,
+    /// How many volumes each CSI driver can attach.
+    pub volume_limits: BTreeMap<Name, u32>,
+}
+
+#[derive(Debug, Clone, PartialEq, Eq, Hash, Serialize, Deserialize)]
+pub struct Taint {
+    pub key: Name,
+    pub value: Name,
+    pub effect: TaintEffect,
+}
+
+#[derive(Debug, Clone, Copy, PartialEq, Eq, Hash, Serialize, Deserialize)]
+pub enum TaintEffect {
+    NoSchedule,
+    PreferNoSchedule,
+    NoExecute,
+}

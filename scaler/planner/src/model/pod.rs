@@ -1,0 +1,86 @@
+use std::fmt;
+use std::sync::Arc;
+use std::time::Duration;
+
+use crate::{Labels, Name, Resources, Time};
+
+#[derive(Debug, Clone, Default, PartialEq, Eq, PartialOrd, Ord, Hash)]
+pub struct PodKey {
+    pub namespace: Name,
+    pub name: Name,
+}
+
+impl fmt::Display for PodKey {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        write!(f, "{}/{}", self.namespace, self.name)
+    }
+}
+
+/// A pod that has not finished.
+#[derive(Debug, Clone, Default, PartialEq)]
+pub struct Pod {
+    pub key: PodKey,
+    /// Events need it to show under `kubectl describe`.
+    pub uid: Name,
+    pub shape: Arc<Shape>,
+    pub placement: Placement,
+    pub created: Time,
+    pub ready: bool,
+    /// When its grace period ends, once it is being deleted.
+    pub terminating: Option<Time>,
+}
+
+#[derive(Debug, Clone, Default, PartialEq)]
+pub enum Placement {
+    /// The scheduler has not had its say, or a gate holds the pod back.
+    #[default]
+    Undecided,
+    /// `since` is when the scaler first saw it so.
+    Unschedulable {
+        since: Time,
+    },
+    /// Waiting for its victims to leave this node.
+    Nominated(Name),
+    Bound(Name),
+}
+
+/// All that decides where a pod may run and whether it may move. Replicas share one.
+#[derive(Debug, Clone, Default, PartialEq, Eq, Hash)]
+pub struct Shape {
+    pub namespace: Name,
+    pub labels: Labels,
+    pub requests: Resources,
+    pub priority: i32,
+    pub owner: Owner,
+    pub eviction: EvictionTraits,
+}
+
+#[derive(Debug, Clone, Copy, Default, PartialEq, Eq, Hash)]
+pub enum Owner {
+    /// A ReplicaSet, ReplicationController, StatefulSet or Job.
+    #[default]
+    Workload,
+    /// A controller of some other kind.
+    Custom,
+    DaemonSet,
+    /// A static pod's mirror.
+    Mirror,
+    Nobody,
+}
+
+#[derive(Debug, Clone, Default, PartialEq, Eq, Hash)]
+pub struct EvictionTraits {
+    /// From `cluster-autoscaler.kubernetes.io/safe-to-evict`; `on-completion` reads as false.
+    pub safe_to_evict: Option<bool>,
+    /// Has a `hostPath` or disk-backed `emptyDir` that `safe-to-evict-local-volumes` does not list.
+    pub local_storage: bool,
+    /// From `cluster-autoscaler.kubernetes.io/enable-ds-eviction`.
+    pub evict_daemon: Option<bool>,
+    pub grace_period: Duration,
+}
+
+#[derive(Debug, Clone, Default, PartialEq)]
+pub struct DaemonSet {
+    pub key: PodKey,
+    pub shape: Arc<Shape>,
+}

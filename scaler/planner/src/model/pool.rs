@@ -1,0 +1,73 @@
+use std::fmt;
+use std::time::Duration;
+
+use serde::{Deserialize, Serialize};
+
+use crate::{Disruption, Money, Name, NodeTemplate, Price, Reason, Resources};
+
+#[derive(Debug, Clone, Default, PartialEq)]
+pub struct Pool {
+    pub name: Name,
+    /// The key of its cloud in [`crate::Snapshot::clouds`].
+    pub cloud: Name,
+    /// Servers of this node group or Auto Scaling group are the pool's to adopt.
+    pub group: Option<Name>,
+    /// A heavier pool is preferred whatever the price.
+    pub weight: i32,
+    pub min_nodes: u32,
+    /// Buy up to the minimum. Otherwise it only stops shrinking.
+    pub enforce_min: bool,
+    pub max_nodes: u32,
+    pub max_monthly_cost: Option<Money>,
+    pub shared_cap: Option<SharedCap>,
+    /// Room to keep free, as if for this many pods of each size.
+    pub headroom: Vec<(Resources, u32)>,
+    pub offerings: Vec<Offering>,
+    /// Why nothing can be bought. Its Machines are still looked after, but none is rolled.
+    pub fault: Option<Reason>,
+    /// Of the node fields that the user wrote, as `version:digest`. Only equal versions compare.
+    pub hash: Name,
+    pub join_timeout: Duration,
+    pub disruption: Disruption,
+    /// The user deleted the NodePool.
+    pub deleting: bool,
+}
+
+/// A limit on several pools together, such as a placement group's.
+#[derive(Debug, Clone, Default, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(rename_all = "camelCase")]
+pub struct SharedCap {
+    /// For people, such as `placement group "spread"`. Pools with the same one share the cap.
+    pub name: Name,
+    /// What others' servers leave of it.
+    pub max_nodes: u32,
+}
+
+#[derive(Debug, Clone, Default, PartialEq)]
+pub struct Offering {
+    pub id: OfferingId,
+    pub price: Option<Price>,
+    /// Best first.
+    pub images: Vec<Name>,
+    pub node: NodeTemplate,
+    /// The cloud's own guess. It orders the attempts; only a refusal decides.
+    pub in_stock: bool,
+}
+
+/// What can be sold out.
+#[derive(Debug, Clone, Default, PartialEq, Eq, PartialOrd, Ord, Hash, Serialize, Deserialize)]
+#[serde(rename_all = "camelCase")]
+pub struct OfferingId {
+    pub cloud: Name,
+    pub server_type: Name,
+    pub location: Name,
+    #[serde(default)]
+    pub spot: bool,
+}
+
+impl fmt::Display for OfferingId {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        let spot = if self.spot { "spot " } else { "" };
+        write!(f, "{spot}{} in {}", self.server_type, self.location)
+    }
+}

@@ -1,0 +1,60 @@
+use std::collections::BTreeMap;
+use std::sync::Arc;
+use std::time::Duration;
+
+use crate::{CloudView, DaemonSet, Machine, Money, Name, Node, Pod, PodBudget, Pool, Report, Time};
+
+/// Everything that a pass may know. Every list is in a stable order.
+#[derive(Debug, Clone, Default)]
+pub struct Snapshot {
+    pub settings: Settings,
+    /// This scaler's pools and Machines, its own latest writes included.
+    pub pools: Vec<Arc<Pool>>,
+    pub machines: Vec<Machine>,
+    /// Provider IDs that other scalers' Machines record.
+    pub foreign_servers: Vec<Name>,
+    pub nodes: Vec<Arc<Node>>,
+    pub pods: Vec<Arc<Pod>>,
+    pub daemon_sets: Vec<Arc<DaemonSet>>,
+    pub pod_budgets: Vec<Arc<PodBudget>>,
+    pub clouds: BTreeMap<Name, CloudView>,
+    /// What steps have come to since the last pass, oldest first.
+    pub reports: Vec<Report>,
+    /// Since when this leader has seen the cluster without a gap. Earlier time counts against no node.
+    pub watching_since: Time,
+    /// Slipway's CRDs are being deleted: let go of everything, and leave the servers running.
+    pub uninstalling: bool,
+}
+
+#[derive(Debug, Clone, PartialEq)]
+pub struct Settings {
+    pub cluster_id: Name,
+    pub scaler_id: Name,
+    /// The node that this scaler's pod runs on.
+    pub own_node: Option<Name>,
+    /// Counts foreign nodes too.
+    pub max_nodes_total: Option<u32>,
+    /// For all pools together, by currency. The empty name stands for each currency not listed.
+    pub max_monthly_cost: BTreeMap<Name, Money>,
+    /// Pods of a lower priority neither buy nor keep a node.
+    pub priority_cutoff: i32,
+    /// Pods younger than this buy nothing yet.
+    pub new_pod_delay: Duration,
+    /// How long a sold-out offering is left alone.
+    pub sold_out_rest: Duration,
+}
+
+impl Default for Settings {
+    fn default() -> Self {
+        Self {
+            cluster_id: Name::default(),
+            scaler_id: Name::default(),
+            own_node: None,
+            max_nodes_total: None,
+            max_monthly_cost: BTreeMap::new(),
+            priority_cutoff: -10,
+            new_pod_delay: Duration::ZERO,
+            sold_out_rest: Duration::from_mins(3),
+        }
+    }
+}

@@ -1,0 +1,38 @@
+//! One planning pass: what its stages read, and the plan that they add to.
+
+use crate::{Action, Condition, Memory, Notice, Snapshot, Time};
+
+#[derive(Debug, Clone, Default, PartialEq)]
+pub struct Plan {
+    /// Independent of each other, and at most one for each Machine.
+    pub actions: Vec<Action>,
+    pub notices: Vec<Notice>,
+    pub conditions: Vec<Condition>,
+    /// For the next pass. Changed records are stored before any action starts.
+    pub memory: Memory,
+    /// When to plan again even if nothing changes.
+    pub wake_at: Option<Time>,
+}
+
+pub(crate) struct Pass<'a> {
+    pub snapshot: &'a Snapshot,
+    pub now: Time,
+    pub plan: Plan,
+}
+
+impl<'a> Pass<'a> {
+    pub fn new(snapshot: &'a Snapshot, memory: Memory, now: Time) -> Self {
+        Self { snapshot, now, plan: Plan { memory, ..Plan::default() } }
+    }
+
+    /// Asks for another pass at `time`, unless that is already past.
+    pub fn wake_at(&mut self, time: Time) {
+        if time > self.now && self.plan.wake_at.is_none_or(|earliest| time < earliest) {
+            self.plan.wake_at = Some(time);
+        }
+    }
+
+    pub fn finish(self) -> Plan {
+        self.plan
+    }
+}
