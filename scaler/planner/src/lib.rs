@@ -4,6 +4,7 @@
 //! [`Action`]s, so the scaler and the simulation run the very same code.
 
 mod action;
+mod life;
 mod memory;
 mod model;
 mod pass;

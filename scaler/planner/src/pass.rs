@@ -1,6 +1,7 @@
 //! One planning pass: what its stages read, and the plan that they add to.
 
-use crate::{Action, Condition, Memory, Notice, Snapshot, Time};
+use crate::life::Fleet;
+use crate::{Action, Condition, Memory, Notice, Reason, Snapshot, Subject, Time};
 
 #[derive(Debug, Clone, Default, PartialEq)]
 pub struct Plan {
@@ -17,12 +18,13 @@ pub struct Plan {
 pub(crate) struct Pass<'a> {
     pub snapshot: &'a Snapshot,
     pub now: Time,
+    pub fleet: Fleet<'a>,
     pub plan: Plan,
 }
 
 impl<'a> Pass<'a> {
     pub fn new(snapshot: &'a Snapshot, memory: Memory, now: Time) -> Self {
-        Self { snapshot, now, plan: Plan { memory, ..Plan::default() } }
+        Self { snapshot, now, fleet: Fleet::default(), plan: Plan { memory, ..Plan::default() } }
     }
 
     /// Asks for another pass at `time`, unless that is already past.
@@ -30,6 +32,14 @@ impl<'a> Pass<'a> {
         if time > self.now && self.plan.wake_at.is_none_or(|earliest| time < earliest) {
             self.plan.wake_at = Some(time);
         }
+    }
+
+    pub fn inform(&mut self, subject: Subject, reason: Reason) {
+        self.plan.notices.push(Notice { subject, reason, warning: false });
+    }
+
+    pub fn warn(&mut self, subject: Subject, reason: Reason) {
+        self.plan.notices.push(Notice { subject, reason, warning: true });
     }
 
     pub fn finish(self) -> Plan {

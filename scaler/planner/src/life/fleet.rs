@@ -1,0 +1,91 @@
+//! What the Machines' steps leave for buying and shrinking to work with.
+
+use std::collections::BTreeMap;
+
+use rustc_hash::FxHashMap;
+
+use crate::{Machine, MachineStatus, Name, Node, OfferingId, Phase, Pod, Pool, Reason, Server, Time};
+
+#[derive(Debug, Default)]
+pub(crate) struct Fleet<'a> {
+    /// One for each of the snapshot's Machines, in the same order.
+    pub members: Vec<Member<'a>>,
+    pub unrecorded: Vec<Unrecorded<'a>>,
+    /// Offerings that must not be bought now.
+    pub resting: BTreeMap<OfferingId, Reason>,
+    /// Pools that are not listed may buy whatever their caps allow.
+    pub pool_allowances: BTreeMap<Name, Allowance>,
+    /// For all the pools of a cloud together.
+    pub cloud_allowances: BTreeMap<Name, Allowance>,
+    /// Clouds where nothing may be removed now.
+    pub held: BTreeMap<Name, Reason>,
+    pub(super) member_by_node: FxHashMap<&'a str, usize>,
+    pub(super) pods_by_node: FxHashMap<&'a str, Vec<&'a Pod>>,
+}
+
+#[derive(Debug)]
+pub(crate) struct Member<'a> {
+    pub machine: &'a Machine,
+    /// Absent if the pool is gone, and the server is being let go.
+    pub pool: Option<&'a Pool>,
+    pub node: Option<&'a Node>,
+    /// With this pass's step applied.
+    pub status: MachineStatus,
+    /// Its server is certainly gone, or was never made, so it counts against no cap.
+    pub gone: bool,
+    /// It is busy or has had its step, and can take no other in this pass.
+    pub engaged: bool,
+}
+
+/// A server of ours, or of a pool's group, that no Machine records. It counts against every cap.
+#[derive(Debug)]
+pub(crate) struct Unrecorded<'a> {
+    pub server: &'a Server,
+    pub pool: Option<&'a Pool>,
+    /// Set if it is being adopted.
+    pub node: Option<&'a Node>,
+    /// It is young and has no Node yet, so it is capacity.
+    pub booting: bool,
+}
+
+/// How many more Machines may be bought in this pass.
+#[derive(Debug, Clone, PartialEq)]
+pub(crate) struct Allowance {
+    pub at_most: u32,
+    pub reason: Reason,
+}
+
+/// How a Machine is asked to go.
+#[derive(Debug, Clone, Copy, PartialEq, Eq)]
+pub(crate) enum Removal {
+    /// Evict its pods first. Undone if that cannot finish, or if a pod that may not be evicted arrives.
+    Drain,
+    /// As `Drain`, but undone unless the server can be deleted before this time.
+    DrainBy(Time),
+    /// Delete the server at once: its node is dead, and would never finish an eviction.
+    Delete,
+}
+
+impl<'a> Fleet<'a> {
+    /// The index in `members` of the Machine that this Node belongs to. Other Nodes are foreign.
+    pub fn member_of(&self, node: &str) -> Option<usize> {
+        self.member_by_node.get(node).copied()
+    }
+
+    /// The pods bound to a Node.
+    pub fn pods_on(&self, node: &str) -> &[&'a Pod] {
+        self.pods_by_node.get(node).map_or(&[], Vec::as_slice)
+    }
+}
+
+impl Member<'_> {
+    /// On its way to Ready: capacity, at its predicted size and with its startup taints ignored.
+    pub fn is_booting(&self) -> bool {
+        !self.gone && self.status.phase < Phase::Ready
+    }
+
+    /// No longer capacity, though it counts against the caps until it is `gone`.
+    pub fn is_leaving(&self) -> bool {
+        self.gone || self.status.phase > Phase::Ready
+    }
+}
