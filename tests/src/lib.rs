@@ -1,1 +1,15 @@
-//! The lab.
+//! The lab: a real Kubernetes control plane, simulated clouds and stand-in nodes, all on loopback.
+//!
+//! Nothing here shares code with the product, so a misreading of a contract cannot pass on both sides.
+
+mod control_plane;
+mod distribution;
+mod kubernetes;
+pub mod process;
+pub mod scratch;
+pub mod tools;
+pub mod wait;
+
+pub use control_plane::{ControlPlane, EtcdSnapshot, LeasedPlane};
+pub use distribution::Distribution;
+pub use kubernetes::{Kubernetes, Object};

@@ -1,0 +1,23 @@
+# Each topic keeps its targets in make/TOPIC.mk, and joins `make test` and `make test-full` through these.
+TEST_PREREQS :=
+TEST_FULL :=
+
+CARGO ?= cargo
+
+# Libraries and tools that would otherwise call home.
+export AWS_EC2_METADATA_DISABLED := true
+export CHECKPOINT_DISABLE := 1
+
+.DEFAULT_GOAL := help
+include $(sort $(wildcard make/*.mk))
+
+.PHONY: help test test-full
+
+help: ## List the targets
+	@grep -hE '^[a-z0-9-]+:.*## ' $(MAKEFILE_LIST) | sort | awk -F ':.*## ' '{ printf "%-18s %s\n", $$1, $$2 }'
+
+test: $(TEST_PREREQS) ## Fetch what the tests need, then run them
+	$(CARGO) build --workspace --all-targets
+	$(CARGO) test --workspace --no-fail-fast
+
+test-full: test $(TEST_FULL) ## Also arm64, the container, installs and the long runs
