@@ -1,1 +1,14 @@
-fn main() {}
+use std::process::ExitCode;
+
+use clap::Parser;
+use slipway::cli::Cli;
+
+// Two threads keep joins and the Lease going while a long pass plans.
+#[tokio::main(worker_threads = 2)]
+async fn main() -> ExitCode {
+    slipway::install_tls_provider();
+    Cli::parse().execute().await.unwrap_or_else(|error| {
+        eprintln!("slipway: {error:#}");
+        ExitCode::FAILURE
+    })
+}

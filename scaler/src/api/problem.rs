@@ -1,0 +1,23 @@
+//! Something wrong with a pool, in words that name the field and the fix.
+
+use serde::{Deserialize, Serialize};
+
+#[derive(Debug, Clone, PartialEq, Eq, Serialize, Deserialize, thiserror::Error)]
+#[error("{field}: {message}")]
+pub struct Problem {
+    /// One CamelCase word for the condition, such as `UnknownServerType`.
+    pub reason: String,
+    /// A path such as `spec.hetzner.serverTypes[1]`.
+    pub field: String,
+    pub message: String,
+}
+
+impl Problem {
+    pub fn new(reason: &str, field: impl Into<String>, message: impl Into<String>) -> Self {
+        Self { reason: reason.to_owned(), field: field.into(), message: message.into() }
+    }
+
+    pub fn invalid(field: impl Into<String>, message: impl Into<String>) -> Self {
+        Self::new("InvalidSpec", field, message)
+    }
+}

@@ -1,0 +1,40 @@
+//! The command line.
+
+mod connection;
+
+use std::io::Write;
+use std::process::ExitCode;
+
+use clap::{Parser, Subcommand};
+
+pub use connection::Connection;
+
+/// Gives a k3s, k0s or RKE2 cluster the nodes that its pending pods need, and takes them away again.
+#[derive(Debug, Parser)]
+#[command(name = "slipway", version)]
+pub struct Cli {
+    #[command(subcommand)]
+    command: Command,
+}
+
+#[derive(Debug, Subcommand)]
+enum Command {
+    /// Print the CustomResourceDefinitions
+    Crds,
+}
+
+impl Cli {
+    pub async fn execute(self) -> anyhow::Result<ExitCode> {
+        match self.command {
+            Command::Crds => print(&crate::api::crds_yaml()?),
+        }
+    }
+}
+
+/// A reader that has seen enough, such as `head`, is no error.
+fn print(text: &str) -> anyhow::Result<ExitCode> {
+    match std::io::stdout().write_all(text.as_bytes()) {
+        Err(error) if error.kind() != std::io::ErrorKind::BrokenPipe => Err(error.into()),
+        _ => Ok(ExitCode::SUCCESS),
+    }
+}
