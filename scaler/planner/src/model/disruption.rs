@@ -1,24 +1,34 @@
 use std::time::Duration;
 
-use crate::{Name, PodKey, Selector};
+use crate::{Name, Owner, PodKey, Selector, Shape, Time};
+
+const WEEK: Duration = Duration::from_hours(7 * 24);
+/// The Unix epoch fell on a Thursday.
+const FIRST_MONDAY: Time = Time(-3 * 24 * 3_600_000);
 
 /// When and how fast a pool's nodes may go.
 #[derive(Debug, Clone, PartialEq)]
 pub struct Disruption {
     /// How many nodes may be leaving at once.
     pub budget: Budget,
+    /// How many of those may have pods to evict.
+    pub max_drains: Option<u32>,
     /// If there are any, nodes leave by choice only within one.
     pub windows: Vec<Window>,
     /// Remove nodes whose pods fit elsewhere.
     pub shrink: bool,
     /// How long a node must have been unneeded.
     pub idle_after: Duration,
-    /// A node that is fuller than this, in CPU or memory, stays.
+    /// A node that is at least this full, in CPU or memory, stays. 100 sets no limit.
     pub max_utilization_percent: u32,
-    /// No node goes for this long after the pool has grown.
+    /// DaemonSet and static pods count towards how full a node is.
+    pub count_daemon_utilization: bool,
+    /// The pool does not shrink for this long after it has grown.
     pub delay_after_add: Duration,
-    /// No node goes for this long after a drain has failed.
+    /// No node goes by choice for this long after a drain has failed.
     pub delay_after_failure: Duration,
+    /// Growth and failed drains in other pools start those delays too.
+    pub delays_span_pools: bool,
     pub hold_paid_hour: bool,
     /// Replace nodes by a cheaper one.
     pub replace: bool,
@@ -28,6 +38,10 @@ pub struct Disruption {
     pub max_node_age: Option<Duration>,
     /// Replace a node that has been NotReady for this long.
     pub repair_after: Option<Duration>,
+    /// When more than this share of the nodes are NotReady, the fault is not theirs and repair stops...
+    pub max_unready_percent: u32,
+    /// ...unless they are no more than this many.
+    pub tolerated_unready: u32,
     /// A drain that takes longer, grace periods aside, is undone.
     pub drain_timeout: Duration,
     /// Pods that neither buy nor keep a node.
@@ -41,24 +55,71 @@ impl Default for Disruption {
     fn default() -> Self {
         Self {
             budget: Budget::Percent(10),
+            max_drains: None,
             windows: Vec::new(),
             shrink: true,
             idle_after: Duration::from_mins(5),
             max_utilization_percent: 100,
+            count_daemon_utilization: true,
             delay_after_add: Duration::ZERO,
             delay_after_failure: Duration::from_mins(3),
+            delays_span_pools: false,
             hold_paid_hour: true,
             replace: true,
             min_saving_percent: 15,
             roll: true,
             max_node_age: None,
             repair_after: Some(Duration::from_mins(10)),
+            max_unready_percent: 20,
+            tolerated_unready: 1,
             drain_timeout: Duration::from_mins(10),
             ignored_pods: Vec::new(),
             kept_by_system_pods: true,
             kept_by_local_storage: true,
             kept_by_custom_controllers: true,
         }
+    }
+}
+
+impl Disruption {
+    /// What cluster-autoscaler does when given no flags.
+    pub fn upstream() -> Self {
+        Self {
+            budget: Budget::Nodes(10),
+            max_drains: Some(1),
+            idle_after: Duration::from_mins(10),
+            max_utilization_percent: 50,
+            delay_after_add: Duration::from_mins(10),
+            delays_span_pools: true,
+            hold_paid_hour: false,
+            replace: false,
+            roll: false,
+            repair_after: Some(Duration::from_mins(20)),
+            max_unready_percent: 45,
+            tolerated_unready: 3,
+            drain_timeout: Duration::from_mins(2),
+            ..Self::default()
+        }
+    }
+
+    /// Whether pods of this shape neither buy nor keep one of the pool's nodes.
+    pub fn ignores(&self, shape: &Shape) -> bool {
+        self.ignored_pods.iter().any(|pods| {
+            pods.namespace.as_ref().is_none_or(|namespace| *namespace == shape.namespace)
+                && pods.selector.matches(&shape.labels)
+        })
+    }
+
+    /// The first moment, from `time` on, at which nodes may leave by choice.
+    pub fn next_opening(&self, time: Time) -> Time {
+        self.windows.iter().map(|window| window.next_opening(time)).min().unwrap_or(time)
+    }
+}
+
+impl Shape {
+    /// Such a pod belongs to its node, and never needs room on another.
+    pub fn stays_with_node(&self) -> bool {
+        matches!(self.owner, Owner::DaemonSet | Owner::Mirror)
     }
 }
 
@@ -69,12 +130,30 @@ pub enum Budget {
     Percent(u32),
 }
 
+impl Budget {
+    /// How many may be leaving a pool of this size.
+    pub fn of(self, nodes: u32) -> u32 {
+        match self {
+            Budget::Nodes(count) => count,
+            Budget::Percent(percent) => nodes.saturating_mul(percent).div_ceil(100),
+        }
+    }
+}
+
 /// A span of each week, in UTC.
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
 pub struct Window {
     /// From Monday 00:00.
     pub start: Duration,
     pub length: Duration,
+}
+
+impl Window {
+    fn next_opening(self, time: Time) -> Time {
+        let since_first = time.since(FIRST_MONDAY + self.start - WEEK);
+        let since_latest = Duration::from_millis((since_first.as_millis() % WEEK.as_millis()) as u64);
+        if since_latest < self.length { time } else { time + (WEEK - since_latest) }
+    }
 }
 
 #[derive(Debug, Clone, Default, PartialEq)]
@@ -89,4 +168,37 @@ pub struct PodBudget {
     pub key: PodKey,
     pub selector: Selector,
     pub disruptions_allowed: u32,
+}
+
+impl PodBudget {
+    pub fn covers(&self, shape: &Shape) -> bool {
+        self.key.namespace == shape.namespace && self.selector.matches(&shape.labels)
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    /// 2026-12-21, a Monday.
+    const MONDAY: Time = Time(1_797_811_200_000);
+
+    fn hours(count: u64) -> Duration {
+        Duration::from_hours(count)
+    }
+
+    #[test]
+    fn a_share_rounds_up_so_that_a_small_pool_can_still_shrink() {
+        assert_eq!([0, 1, 10, 11].map(|nodes| Budget::Percent(10).of(nodes)), [0, 1, 1, 2]);
+        assert_eq!(Budget::Percent(0).of(50), 0);
+    }
+
+    #[test]
+    fn a_window_may_span_the_end_of_the_week() {
+        let sunday_night = Window { start: hours(6 * 24 + 22), length: hours(4) };
+        let disruption = Disruption { windows: vec![sunday_night], ..Disruption::default() };
+        assert_eq!(disruption.next_opening(MONDAY - hours(3)), MONDAY - hours(2));
+        assert_eq!(disruption.next_opening(MONDAY + hours(1)), MONDAY + hours(1));
+        assert_eq!(disruption.next_opening(MONDAY + hours(2)), MONDAY + WEEK - hours(2));
+    }
 }
