@@ -1,0 +1,161 @@
+//! Kubernetes Events, written in the background so that nothing waits for them.
+
+use std::collections::HashMap;
+use std::hash::{BuildHasher, RandomState};
+use std::sync::{Arc, Mutex, PoisonError};
+use std::time::{Duration, Instant};
+
+use futures::StreamExt;
+use k8s_openapi::api::core::v1::{Event, EventSource, ObjectReference};
+use kube::api::{ObjectMeta, PostParams};
+use kube::{Api, Client};
+use tokio::sync::mpsc;
+
+use crate::identity::Identity;
+use crate::time;
+
+/// Kubernetes keeps an Event for an hour, so what still holds is said again before then.
+const REPEAT_AFTER: Duration = Duration::from_mins(30);
+const QUEUE_LENGTH: usize = 4096;
+/// Few, so that a burst of Events does not slow the writes that buy servers.
+const PARALLEL_WRITES: usize = 2;
+const MAX_MESSAGE_BYTES: usize = 2048;
+
+#[derive(Clone)]
+pub struct Events {
+    queue: mpsc::Sender<Announcement>,
+    recent: Arc<Mutex<Recent>>,
+}
+
+struct Announcement {
+    about: ObjectReference,
+    warning: bool,
+    reason: String,
+    message: String,
+}
+
+impl Events {
+    pub fn new(client: Client, identity: &Identity) -> Self {
+        let (queue, mut queued) = mpsc::channel(QUEUE_LENGTH);
+        let scaler = identity.scaler.clone();
+        let announcements = futures::stream::poll_fn(move |context| queued.poll_recv(context));
+        tokio::spawn(
+            announcements.for_each_concurrent(PARALLEL_WRITES, move |announcement: Announcement| {
+                write(client.clone(), announcement.into_event(&scaler))
+            }),
+        );
+        Self { queue, recent: Arc::default() }
+    }
+
+    /// Only logs, for a dry run.
+    pub fn unwritten() -> Self {
+        let (queue, mut queued) = mpsc::channel(QUEUE_LENGTH);
+        tokio::spawn(async move { while queued.recv().await.is_some() {} });
+        Self { queue, recent: Arc::default() }
+    }
+
+    /// Logs it and queues it, unless the same was said of the same object lately.
+    pub fn publish(&self, about: ObjectReference, warning: bool, reason: &str, message: &str) {
+        let mut recent = self.recent.lock().unwrap_or_else(PoisonError::into_inner);
+        // With the queue full it is not remembered either, so a later pass says it again.
+        let Ok(slot) = self.queue.try_reserve() else { return };
+        if !recent.is_news((&about.uid, &about.name, reason, message), Instant::now()) {
+            return;
+        }
+        drop(recent);
+        let message = printable(message);
+        log(&about, warning, reason, &message);
+        slot.send(Announcement { about, warning, reason: reason.to_owned(), message });
+    }
+}
+
+fn log(about: &ObjectReference, warning: bool, reason: &str, message: &str) {
+    let kind = about.kind.as_deref().unwrap_or_default();
+    let name = about.name.as_deref().unwrap_or_default();
+    let message = message.replace('\n', " | ");
+    match (kind, warning) {
+        ("Pod", _) => tracing::debug!(kind, name, reason, "{message}"),
+        (_, true) => tracing::warn!(kind, name, reason, "{message}"),
+        (_, false) => tracing::info!(kind, name, reason, "{message}"),
+    }
+}
+
+/// Messages quote nodes and users, and end up in terminals.
+fn printable(message: &str) -> String {
+    let kept = &message[..message.floor_char_boundary(MAX_MESSAGE_BYTES)];
+    kept.chars()
+        .map(|character| if character.is_control() && character != '\n' { ' ' } else { character })
+        .collect()
+}
+
+impl Announcement {
+    fn into_event(self, scaler: &str) -> Event {
+        let now = time::to_kube(time::now());
+        Event {
+            metadata: ObjectMeta {
+                generate_name: Some(format!("{}-", self.about.name.as_deref().unwrap_or("slipway"))),
+                // Events of cluster-scoped objects live in the default namespace.
+                namespace: Some(self.about.namespace.clone().unwrap_or_else(|| "default".to_owned())),
+                ..ObjectMeta::default()
+            },
+            involved_object: self.about,
+            type_: Some(if self.warning { "Warning" } else { "Normal" }.to_owned()),
+            reason: Some(self.reason),
+            message: Some(self.message),
+            count: Some(1),
+            first_timestamp: Some(now.clone()),
+            last_timestamp: Some(now),
+            source: Some(EventSource { component: Some("slipway".to_owned()), host: None }),
+            reporting_instance: Some(scaler.to_owned()),
+            ..Event::default()
+        }
+    }
+}
+
+async fn write(client: Client, event: Event) {
+    let events = Api::<Event>::namespaced(client, event.metadata.namespace.as_deref().unwrap_or_default());
+    if let Err(error) = events.create(&PostParams::default(), &event).await {
+        tracing::warn!(reason = event.reason, "could not write an Event: {error}");
+    }
+}
+
+#[derive(Default)]
+struct Recent {
+    hasher: RandomState,
+    said_at: HashMap<u64, Instant>,
+}
+
+impl Recent {
+    fn is_news(&mut self, saying: impl std::hash::Hash, now: Instant) -> bool {
+        let is_fresh = |said_at: &Instant| now.duration_since(*said_at) < REPEAT_AFTER;
+        let digest = self.hasher.hash_one(saying);
+        if self.said_at.get(&digest).is_some_and(is_fresh) {
+            return false;
+        }
+        if self.said_at.len() == self.said_at.capacity() {
+            self.said_at.retain(|_, said_at| is_fresh(said_at));
+        }
+        self.said_at.insert(digest, now);
+        true
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn the_same_thing_is_said_again_only_before_its_event_expires() {
+        let (mut recent, start) = (Recent::default(), Instant::now());
+        assert!(recent.is_news("sold out", start));
+        assert!(!recent.is_news("sold out", start + Duration::from_mins(29)));
+        assert!(recent.is_news("over quota", start + Duration::from_mins(29)));
+        assert!(recent.is_news("sold out", start + Duration::from_mins(31)));
+    }
+
+    #[test]
+    fn messages_lose_terminal_escapes_and_are_cut_between_characters() {
+        assert_eq!(printable("a\u{1b}[2J\rb\nc"), "a [2J b\nc");
+        assert_eq!(printable(&"€".repeat(1000)).chars().count(), MAX_MESSAGE_BYTES / 3);
+    }
+}
