@@ -1,0 +1,39 @@
+#!/usr/bin/env bash
+# Step 5, after a reboot: checks the system, then removes all that identifies this server or the build.
+# Settings: DISTRIBUTION_VERSION, FIRST_BOOT, PLATFORM.
+# shellcheck source=images/node/lib.sh
+source "$(dirname "$0")/lib.sh"
+
+check() {
+  local distribution=$1 policy=$1 modules
+  [[ $distribution != k0s ]] || policy=container
+  [[ $(getenforce) == Enforcing ]] || die "SELinux is not enforcing"
+  modules=$(semodule --list-modules)
+  for module in "$policy" slipway; do
+    grep -qx "$module" <<<"$modules" || die "the SELinux module $module is not loaded"
+  done
+  systemctl --quiet is-enabled slipway-agent.service || die "slipway-agent.service is not enabled"
+  ! systemctl --quiet is-enabled "$distribution-agent.service" 2>/dev/null ||
+    die "$distribution-agent.service is enabled, and would start before the node has its settings"
+}
+
+forget_identity() {
+  cloud-init clean --logs --seed
+  rm -rf /etc/ssh/ssh_host_* /root/.ssh/authorized_keys /home/*/.ssh/authorized_keys /root/.bash_history \
+    /etc/NetworkManager/system-connections/* /var/lib/NetworkManager/* /etc/udev/rules.d/*persistent-net*.rules \
+    /etc/iscsi/initiatorname.iscsi /etc/nvme/host{id,nqn} /etc/hostname \
+    /var/lib/systemd/{random-seed,credential.secret} /var/lib/zypp/AnonymousUniqueId /var/lib/dbus/machine-id \
+    /var/log/journal/* /etc/slipway /var/lib/slipway /etc/rancher/node
+  # An empty file gets a new ID at boot. A missing one would also start the first-boot wizard.
+  : >/etc/machine-id
+}
+
+distribution=$(distribution)
+check "$distribution"
+# It would write a new seed at shutdown.
+systemctl stop systemd-random-seed.service
+forget_identity
+[[ $FIRST_BOOT != ignition ]] || bash "$here/use-ignition.sh"
+rm -rf "$here"
+# Snapshots are billed by their size.
+fstrim --all || say "this disk cannot be trimmed"

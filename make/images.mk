@@ -1,0 +1,31 @@
+TEST_PREREQS += static-amd64 guest-root
+
+PACKER ?= packer
+ARCHES ?= amd64 arm64
+PROFILE ?= release
+
+comma := ,
+only = $(subst $() ,$(comma),$(addprefix $(1).,$(ARCHES)))
+packer_build = $(PACKER) build -var 'distribution_version=$(or $(VERSION),$(error \
+	set VERSION to the release your control plane runs, such as VERSION=v1.34.3+k3s1))' $(PACKER_FLAGS)
+
+.PHONY: static static-amd64 static-arm64 images amis guest-root
+
+static: $(addprefix static-,$(ARCHES)) ## Build the static node agents into dist/
+
+static-amd64 static-arm64: static-%:
+	@make/cross-build.sh slipway-agent slipway-agent agent $* dist/slipway-agent-$*
+	@make/check-static.sh dist/slipway-agent-$* 3000000
+	cd dist && sha256sum slipway-agent-$* >slipway-agent-$*.sha256
+
+images: static ## Build Hetzner snapshots: VERSION=v1.34.3+k3s1, optionally ARCHES=amd64 and PACKER_FLAGS
+	$(PACKER) init packer
+	$(packer_build) -only '$(call only,hcloud)' packer
+
+amis: static ## Build AMIs: VERSION=v1.34.3+k3s1 PACKER_FLAGS='-var region=eu-central-1'
+	$(PACKER) init packer/aws
+	$(packer_build) -only '$(call only,base.amazon-ebssurrogate)' packer/aws
+	$(packer_build) -only '$(call only,node.amazon-ebs)' packer/aws
+
+guest-root:
+	@[ "$$(id -u)" != 0 ] || tests/boot/guest-root.sh >/dev/null
