@@ -1,3 +1,4 @@
 //! Slipway's programs against the lab. One binary, so that its tests can take turns on control planes.
 
 mod control_plane;
+mod simulated_hetzner;

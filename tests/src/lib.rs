@@ -4,6 +4,10 @@
 
 mod control_plane;
 mod distribution;
+pub mod faults;
+pub mod hardware;
+pub mod hetzner;
+pub mod http;
 mod kubernetes;
 pub mod process;
 pub mod scratch;

@@ -1,0 +1,41 @@
+//! The parts of the lab that run as programs.
+
+use std::net::Ipv4Addr;
+
+use anyhow::Result;
+use clap::Parser;
+use serde_json::json;
+use slipway_lab::faults::Rule;
+use slipway_lab::hetzner::Hetzner;
+
+#[derive(Parser)]
+enum Command {
+    /// Serve the simulated Hetzner API on loopback until interrupted
+    ///
+    /// Prints JSON lines: first the endpoint and token, then each call. Every server's public address is
+    /// 127.0.0.1.
+    Hetzner {
+        #[arg(long, default_value_t = 0)]
+        port: u16,
+    },
+}
+
+#[tokio::main]
+async fn main() -> Result<()> {
+    match Command::parse() {
+        Command::Hetzner { port } => serve_hetzner(port).await,
+    }
+}
+
+async fn serve_hetzner(port: u16) -> Result<()> {
+    let hetzner = Hetzner::start_with(port, tokio::sync::mpsc::unbounded_channel().0)?;
+    hetzner.configure(|settings| settings.public_ip = Some(Ipv4Addr::LOCALHOST));
+    hetzner.traffic().inject(Rule::on("*").before(|call| {
+        println!(
+            "{}",
+            json!({"method": call.method, "path": call.path, "query": call.query, "body": call.json()})
+        );
+    }));
+    println!("{}", json!({"endpoint": hetzner.endpoint(), "token": hetzner.token()}));
+    Ok(tokio::signal::ctrl_c().await?)
+}
