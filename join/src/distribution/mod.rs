@@ -1,0 +1,175 @@
+//! How each distribution turns a [`Worker`] into files, commands and a unit.
+
+mod k0s;
+mod k3s;
+mod rancher;
+mod rke2;
+
+use std::fmt;
+use std::net::IpAddr;
+use std::str::FromStr;
+
+use serde::{Deserialize, Serialize};
+use serde_json::Value;
+
+use crate::worker::{overlap, require_flag};
+use crate::{File, Invalid, Version, Worker, capability, require};
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash, Serialize, Deserialize)]
+#[serde(rename_all = "lowercase")]
+pub enum Distribution {
+    K3s,
+    Rke2,
+    K0s,
+}
+
+/// What only the node knows about itself.
+#[derive(Clone, Debug, Default, PartialEq)]
+pub struct Addresses {
+    pub private: Option<IpAddr>,
+    pub private_interface: Option<String>,
+    pub public: Option<IpAddr>,
+}
+
+/// Write the files, run the commands, then enable and start the distribution's unit.
+#[derive(Clone, Debug, Default, PartialEq)]
+pub struct Installation {
+    pub files: Vec<File>,
+    /// Argument lists, never meant for a shell. They hold no secret.
+    pub commands: Vec<Vec<String>>,
+}
+
+/// Everything that differs between distributions.
+struct Profile {
+    name: &'static str,
+    unit: &'static str,
+    version_argument: &'static str,
+    /// Exists once the node has a certificate of its own.
+    identity_file: &'static str,
+    /// The port that workers join, where it is not the API server's.
+    join_port: Option<u16>,
+    /// How many minor releases a worker may trail the control plane.
+    max_minors_behind: u16,
+    /// Settings that Slipway derives from other fields.
+    own_settings: &'static [&'static str],
+    install: fn(&Worker, &Addresses) -> Result<Installation, Invalid>,
+}
+
+impl Distribution {
+    pub const ALL: [Self; 3] = [Self::K3s, Self::Rke2, Self::K0s];
+
+    fn profile(self) -> &'static Profile {
+        match self {
+            Self::K3s => &k3s::PROFILE,
+            Self::Rke2 => &rke2::PROFILE,
+            Self::K0s => &k0s::PROFILE,
+        }
+    }
+
+    /// The distribution whose API server reports this version, such as `v1.34.3+k3s1`.
+    pub fn detect(git_version: &str) -> Option<Self> {
+        let (_, build) = git_version.split_once('+')?;
+        Self::ALL.into_iter().find(|distribution| build.starts_with(distribution.name()))
+    }
+
+    /// Also the name of its program and of its [`capability`].
+    pub fn name(self) -> &'static str {
+        self.profile().name
+    }
+
+    pub fn unit(self) -> &'static str {
+        self.profile().unit
+    }
+
+    pub fn version_command(self) -> [&'static str; 2] {
+        [self.name(), self.profile().version_argument]
+    }
+
+    /// A file that exists once the node has a certificate of its own.
+    pub fn identity_file(self) -> &'static str {
+        self.profile().identity_file
+    }
+
+    /// The port that workers join when the API server listens on `api_port`.
+    pub fn join_port(self, api_port: u16) -> u16 {
+        self.profile().join_port.unwrap_or(api_port)
+    }
+
+    /// How many more minor upgrades of the control plane a worker's image will survive, or why it
+    /// cannot join even now.
+    pub fn check_skew(self, worker: Version, control_plane: Version) -> Result<u16, String> {
+        let limit = self.profile().max_minors_behind;
+        let problem = match control_plane.minor.checked_sub(worker.minor) {
+            _ if worker.major != control_plane.major => "of another major release than".to_owned(),
+            None => "newer than".to_owned(),
+            Some(behind) if behind <= limit => return Ok(limit - behind),
+            Some(behind) => format!("{behind} minor releases (at most {limit} may be) behind"),
+        };
+        let Version { major, minor, .. } = control_plane;
+        Err(format!(
+            "the image's {self} {worker} is {problem} the control plane's {control_plane}; \
+             build an image with {self} v{major}.{minor}"
+        ))
+    }
+}
+
+impl fmt::Display for Distribution {
+    fn fmt(&self, formatter: &mut fmt::Formatter<'_>) -> fmt::Result {
+        formatter.write_str(self.name())
+    }
+}
+
+impl FromStr for Distribution {
+    type Err = Invalid;
+
+    fn from_str(name: &str) -> Result<Self, Invalid> {
+        let known = Self::ALL.into_iter().find(|each| each.name().eq_ignore_ascii_case(name));
+        known.ok_or_else(|| Invalid::new("distribution", format!("{name:?} is not one of k3s, rke2, k0s")))
+    }
+}
+
+impl Worker {
+    /// What makes a machine with these addresses this worker. The scaler calls it to check a pool
+    /// and to render one; the agent calls it to join.
+    pub fn installation(&self, addresses: &Addresses) -> Result<Installation, Invalid> {
+        let profile = self.distribution.profile();
+        self.validate()?;
+        for (key, value) in &self.settings {
+            require_flag("settings", key, profile.own_settings)?;
+            require(setting_values(value).is_some(), "settings", || {
+                format!("{key} must be one line of text, a number, true, false, or a list of these")
+            })?;
+        }
+        let mut installation = (profile.install)(self, addresses)?;
+        for file in &self.files {
+            let clash = installation.files.iter().find(|other| overlap(&other.path, &file.path));
+            if let Some(File { path, .. }) = clash {
+                return Err(Invalid::new(
+                    "files",
+                    format!("{} clashes with {path}, which is also written", file.path),
+                ));
+            }
+            installation.files.push(file.clone());
+        }
+        Ok(installation)
+    }
+
+    fn refuse_tailscale(&self) -> Result<(), Invalid> {
+        require(self.tailscale.is_none(), capability::TAILSCALE, || {
+            format!("only k3s has Tailscale built in; give {} a routed VPN instead", self.distribution)
+        })
+    }
+}
+
+/// A setting as the values of a repeated flag, if it can be one.
+fn setting_values(setting: &Value) -> Option<Vec<String>> {
+    let scalar = |value: &Value| match value {
+        Value::String(text) => (!text.contains(char::is_control)).then(|| text.clone()),
+        Value::Bool(_) | Value::Number(_) => Some(value.to_string()),
+        _ => None,
+    };
+    match setting {
+        Value::Array(values) => values.iter().map(scalar).collect(),
+        value => Some(vec![scalar(value)?]),
+    }
+}

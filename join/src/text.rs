@@ -1,0 +1,88 @@
+//! Keeps text from nodes and users harmless in Events, terminals and configuration files.
+
+use crate::{Invalid, Secret, require};
+
+/// One line of at most `limit` bytes, with everything that could steer a terminal written out.
+pub fn printable(text: &str, limit: usize) -> String {
+    const CUT: &str = "...";
+    let mut line = String::new();
+    for character in text.trim().chars() {
+        if character.is_control() || is_invisible_format(character) {
+            line.extend(character.escape_default());
+        } else {
+            line.push(character);
+        }
+        if line.len() > limit {
+            line.truncate(line.floor_char_boundary(limit.saturating_sub(CUT.len())));
+            line.push_str(&CUT[..CUT.len().min(limit)]);
+            break;
+        }
+    }
+    line
+}
+
+/// Line separators, and the marks that reorder or hide what follows them.
+fn is_invisible_format(character: char) -> bool {
+    matches!(character, '\u{200b}'..='\u{200f}' | '\u{2028}'..='\u{202e}' | '\u{2060}'..='\u{2069}' | '\u{feff}')
+}
+
+/// Masks whatever is shaped like a bootstrap token, and each of the known secrets.
+pub fn redact(text: &str, known: &[&Secret]) -> String {
+    const ID: usize = 6;
+    const TOKEN: usize = ID + 1 + 16;
+    let known = known.iter().map(|secret| secret.expose().trim()).filter(|secret| !secret.is_empty());
+    let mut text = known.fold(text.to_owned(), |text, secret| text.replace(secret, Secret::MASK));
+    let is_token = |window: &[u8]| {
+        let fits = |(at, byte): (usize, &u8)| match at {
+            ID => *byte == b'.',
+            _ => byte.is_ascii_lowercase() || byte.is_ascii_digit(),
+        };
+        window.iter().enumerate().all(fits)
+    };
+    while let Some(start) = text.as_bytes().windows(TOKEN).position(is_token) {
+        text.replace_range(start..start + TOKEN, Secret::MASK);
+    }
+    text
+}
+
+/// Says what is wrong with some JSON without quoting it, as serde would: it may hold a secret.
+pub fn json_problem(error: &serde_json::Error) -> String {
+    let message = error.to_string();
+    match message.split_once(" expected ") {
+        Some((found, expected)) if error.is_data() && found.starts_with("invalid") => {
+            format!("expected {}", expected.rsplit(" expected ").next().unwrap_or_default())
+        }
+        _ => printable(&message, 200),
+    }
+}
+
+/// Whether Linux takes this as an interface's name, and no command takes it for an option.
+pub fn is_interface_name(name: &str) -> bool {
+    name.len() <= 15 && name.starts_with(|first: char| first.is_ascii_alphabetic()) && consists_of(name, "-_")
+}
+
+/// Whether `text` is not empty and holds only ASCII letters, digits and the given marks.
+pub(crate) fn consists_of(text: &str, marks: &str) -> bool {
+    !text.is_empty() && text.chars().all(|each| each.is_ascii_alphanumeric() || marks.contains(each))
+}
+
+/// Accepts `https://HOST[:PORT]` and nothing more.
+pub fn require_https_origin(field: &str, url: &str) -> Result<(), Invalid> {
+    let authority = url.strip_prefix("https://").map(|rest| rest.strip_suffix('/').unwrap_or(rest));
+    require(authority.is_some_and(is_authority), field, || {
+        format!("{url:?} is not of the form https://HOST:PORT")
+    })
+}
+
+/// Whether this is a host name, an IPv4 address or a bracketed IPv6 address, with or without a port.
+pub(crate) fn is_authority(authority: &str) -> bool {
+    let (host, port) = match authority.rsplit_once(':') {
+        Some((host, port)) if !authority.ends_with(']') => (host, Some(port)),
+        _ => (authority, None),
+    };
+    let host_fits = match host.strip_prefix('[').and_then(|host| host.strip_suffix(']')) {
+        Some(address) => address.parse::<std::net::Ipv6Addr>().is_ok(),
+        None => host.starts_with(|first: char| first.is_ascii_alphanumeric()) && consists_of(host, ".-_"),
+    };
+    host_fits && port.is_none_or(|port| consists_of(port, "") && port.parse::<std::num::NonZeroU16>().is_ok())
+}
