@@ -21,8 +21,8 @@ mod worker;
 pub use boot::{BOOT_FILE_PATH, BootFile, Cloud, DefaultRoute, PrivateNetwork};
 pub use distribution::{Addresses, Distribution, Installation};
 pub use message::{
-    Caller, JOIN_PATH, JoinReply, JoinRequest, MAX_REPLY_BYTES, MAX_REQUEST_BYTES, PING_PATH, REPORT_PATH, Refusal,
-    Report, ReportReply, SERVER_NAME,
+    Caller, JOIN_PATH, JoinReply, JoinRequest, MAX_REPLY_BYTES, MAX_REQUEST_BYTES, PING_PATH, REPORT_PATH,
+    Refusal, Report, ReportReply, SERVER_NAME,
 };
 pub use secret::Secret;
 pub use stage::Stage;

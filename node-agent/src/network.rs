@@ -1,0 +1,151 @@
+//! Makes the private interface the node's own, now and after every reboot.
+//!
+//! Each step is safe to repeat, and the whole is repeated until the scaler has answered: a link that
+//! comes late or flaps, and so loses its route, is simply set up again.
+
+use std::fs;
+use std::net::{IpAddr, Ipv4Addr};
+
+use anyhow::{Context, Result, ensure};
+use serde::Deserialize;
+use slipway_join::text::is_interface_name;
+use slipway_join::{Addresses, BootFile, PrivateNetwork};
+
+use crate::host::{Host, run};
+use crate::metadata::{Attachment, Metadata};
+
+const LINK_FILE: &str = "/etc/systemd/network/10-slipway-private.link";
+const PROFILE_NAME: &str = "slipway-private";
+const PROFILE_FILE: &str = "/etc/NetworkManager/system-connections/slipway-private.nmconnection";
+/// Keeps NetworkManager from replacing the pool's resolv.conf.
+const DNS_FILE: &str = "/etc/NetworkManager/conf.d/90-slipway-dns.conf";
+
+/// Sets the network up as the boot file asks, or says what is still missing.
+pub async fn prepare(host: &Host, boot: &BootFile, metadata: &Metadata) -> Result<Addresses> {
+    set_nameservers(host, &boot.nameservers).await?;
+    let Some(wanted) = &boot.private_network else {
+        return Ok(Addresses { private: metadata.primary_private_ip().await?, ..Addresses::default() });
+    };
+    let attachment = metadata.attachment(&wanted.network).await?;
+    let gateway = gateway(wanted, &attachment)?;
+    let found = find_interface(host, &attachment.mac_address)?;
+    let name = wanted.interface_name.as_deref().unwrap_or(&found);
+    let has_new_profile = persist(host, &attachment.mac_address, name, gateway).await?;
+    if name != found {
+        run(&["ip", "link", "set", "dev", &found, "down"]).await?;
+        run(&["ip", "link", "set", "dev", &found, "name", name]).await?;
+    }
+    if !is_up(host, name) {
+        run(&["ip", "link", "set", "dev", name, "up"]).await?;
+    }
+    if has_new_profile {
+        // It would otherwise take over only at the next flap. If it fails now, it still will then.
+        let _ = run(&["nmcli", "--wait", "0", "connection", "up", "id", PROFILE_NAME]).await;
+    }
+    require_address(host, name, attachment.ip).await?;
+    if let Some(gateway) = gateway {
+        run(&["ip", "route", "replace", "default", "via", &gateway.to_string(), "dev", name, "onlink"])
+            .await?;
+    }
+    Ok(Addresses {
+        private: Some(attachment.ip.into()),
+        private_interface: Some(name.to_owned()),
+        public: None,
+    })
+}
+
+/// Describes the private interface if it is ready, changing nothing.
+pub async fn inspect(host: &Host, wanted: &PrivateNetwork, metadata: &Metadata) -> Result<String> {
+    let attachment = metadata.attachment(&wanted.network).await?;
+    let name = find_interface(host, &attachment.mac_address)?;
+    require_address(host, &name, attachment.ip).await?;
+    Ok(format!("{name} is up with {}", attachment.ip))
+}
+
+fn gateway(wanted: &PrivateNetwork, attachment: &Attachment) -> Result<Option<Ipv4Addr>> {
+    let Some(route) = &wanted.default_route else { return Ok(None) };
+    route.via.or(attachment.gateway).context("the metadata names no gateway; set one in the pool").map(Some)
+}
+
+/// Names vary with the server type and the order of attachment; the MAC address does not.
+fn find_interface(host: &Host, mac: &str) -> Result<String> {
+    let entries = fs::read_dir(host.path("/sys/class/net")).context("cannot list /sys/class/net")?;
+    let names = entries.flatten().filter_map(|entry| entry.file_name().into_string().ok());
+    let matching = names
+        .filter(|name| is_interface_name(name) && attribute(host, name, "address").eq_ignore_ascii_case(mac));
+    matching.min().with_context(|| format!("no interface has the private network's MAC address {mac}"))
+}
+
+/// Empty if the interface has just gone.
+fn attribute(host: &Host, interface: &str, attribute: &str) -> String {
+    let path = host.path(&format!("/sys/class/net/{interface}/{attribute}"));
+    fs::read_to_string(path).unwrap_or_default().trim().to_owned()
+}
+
+fn is_up(host: &Host, interface: &str) -> bool {
+    // Drivers that do not track their carrier say "unknown".
+    matches!(attribute(host, interface, "operstate").as_str(), "up" | "unknown")
+}
+
+async fn require_address(host: &Host, interface: &str, ip: Ipv4Addr) -> Result<()> {
+    #[derive(Deserialize)]
+    struct Link {
+        #[serde(default)]
+        addr_info: Vec<Address>,
+    }
+    #[derive(Deserialize)]
+    struct Address {
+        local: Option<IpAddr>,
+    }
+    ensure!(is_up(host, interface), "the private interface {interface} is down");
+    let listing = run(&["ip", "-j", "addr", "show", "dev", interface]).await?;
+    let links: Vec<Link> =
+        serde_json::from_str(&listing).context("cannot read the output of `ip -j addr`")?;
+    let has_address =
+        links.iter().flat_map(|link| &link.addr_info).any(|address| address.local == Some(ip.into()));
+    ensure!(has_address, "DHCP has not given the private interface {interface} its address {ip}");
+    Ok(())
+}
+
+/// Writes what udev and NetworkManager need to arrive at the same name and route without the agent.
+/// Says whether a running NetworkManager was given a new profile.
+async fn persist(host: &Host, mac: &str, name: &str, gateway: Option<Ipv4Addr>) -> Result<bool> {
+    update(host, LINK_FILE, 0o644, &format!("[Match]\nPermanentMACAddress={mac}\n\n[Link]\nName={name}\n"))?;
+    let route = gateway
+        .map(|via| format!("route1=0.0.0.0/0,{via}\nroute1_options=onlink=true\n"))
+        .unwrap_or_default();
+    // It matches by MAC address, and outranks cloud-init's profile, which matches the old name.
+    let profile = format!(
+        "[connection]\nid={PROFILE_NAME}\ntype=ethernet\nautoconnect-priority=999\nautoconnect-retries=0\n\n\
+         [ethernet]\nmac-address={mac}\n\n[ipv4]\nmethod=auto\n{route}\n[ipv6]\nmethod=disabled\n"
+    );
+    if !update(host, PROFILE_FILE, 0o600, &profile)? || !network_manager_runs(host) {
+        return Ok(false);
+    }
+    run(&["nmcli", "connection", "load", PROFILE_FILE]).await?;
+    Ok(gateway.is_some())
+}
+
+async fn set_nameservers(host: &Host, nameservers: &[IpAddr]) -> Result<()> {
+    if nameservers.is_empty() {
+        return Ok(());
+    }
+    if update(host, DNS_FILE, 0o644, "[main]\ndns=none\n")? && network_manager_runs(host) {
+        run(&["nmcli", "general", "reload", "conf"]).await?;
+    }
+    let lines: String = nameservers.iter().map(|address| format!("nameserver {address}\n")).collect();
+    update(host, "/etc/resolv.conf", 0o644, &lines).map(drop)
+}
+
+fn network_manager_runs(host: &Host) -> bool {
+    host.has("/run/NetworkManager")
+}
+
+/// Writes the file unless it already has this content, and says whether it did.
+fn update(host: &Host, path: &str, mode: u32, content: &str) -> Result<bool> {
+    let differs = host.read(path)?.as_deref() != Some(content.as_bytes());
+    if differs {
+        host.write(path, mode, content)?;
+    }
+    Ok(differs)
+}
