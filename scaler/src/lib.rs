@@ -5,6 +5,7 @@ pub mod cli;
 pub mod cloud;
 pub mod events;
 pub mod identity;
+pub mod input;
 pub mod time;
 
 /// Call before any TLS client or server is made.
