@@ -48,7 +48,7 @@ pub struct Step {
     pub effects: Vec<Effect>,
 }
 
-/// Every effect is safe to repeat, and removing what is already gone succeeds.
+/// Every effect is safe to repeat. Changing or removing a Kubernetes object that is already gone succeeds.
 #[derive(Debug, Clone, PartialEq)]
 pub enum Effect {
     /// Create the server. Answers [`Outcome::Launched`], which a [`Outcome::LaunchFailed`] may follow much
@@ -56,6 +56,7 @@ pub enum Effect {
     Launch,
     /// Look the server up: by provider ID if the Machine has one, else by name.
     Find,
+    /// Answers [`Outcome::ServerDeleted`], or [`CloudErrorKind::Gone`] if the cloud knows no such server.
     DeleteServer {
         provider_id: Name,
     },
@@ -83,7 +84,8 @@ pub enum Effect {
     Release,
 }
 
-/// What came of a step. Each report is in exactly one snapshot; a crash loses those not yet planned on.
+/// What came of a step. Each report is in exactly one snapshot, at the latest in the first that shows the
+/// Machine idle again. A crash loses those not yet planned on.
 #[derive(Debug, Clone, PartialEq)]
 pub struct Report {
     pub machine: Name,

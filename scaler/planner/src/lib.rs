@@ -18,6 +18,7 @@ use pass::Pass;
 
 /// Decides everything that should happen now. The same input always gives the same plan.
 pub fn plan(snapshot: &Snapshot, memory: &Memory, now: Time) -> Plan {
-    let pass = Pass::new(snapshot, memory.clone(), now);
+    let mut pass = Pass::new(snapshot, memory.clone(), now);
+    life::run(&mut pass);
     pass.finish()
 }

@@ -4,12 +4,21 @@ use std::collections::BTreeMap;
 
 use serde::{Deserialize, Serialize};
 
-use crate::Name;
+use crate::life::LifeMemory;
+use crate::{Name, Time};
 
 /// Lost when the leader changes, except for `records`.
 #[derive(Debug, Clone, Default, PartialEq)]
 pub struct Memory {
     pub records: BTreeMap<Name, PoolRecord>,
+    pub(crate) life: LifeMemory,
+}
+
+impl Memory {
+    /// What a new leader starts with.
+    pub fn restored(records: BTreeMap<Name, PoolRecord>) -> Self {
+        Self { records, ..Self::default() }
+    }
 }
 
 /// What must survive a restart. Stored in the NodePool's status, so fields are only ever added.
@@ -19,4 +28,26 @@ pub struct PoolRecord {
     /// Images whose trial node failed; the pool buys its next best instead.
     #[serde(skip_serializing_if = "Vec::is_empty")]
     pub bad_images: Vec<Name>,
+    /// How many servers in a row have failed to join.
+    pub failed_joins: u32,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub pause: Option<Pause>,
+    /// When each server was bought that went, within the last hour, without having run a pod.
+    #[serde(skip_serializing_if = "Vec::is_empty")]
+    pub unused_purchases: Vec<Time>,
+}
+
+/// A pool whose servers do not join buys one at a time, ever more rarely, until one does.
+#[derive(Debug, Clone, Default, PartialEq, Serialize, Deserialize)]
+#[serde(default, rename_all = "camelCase")]
+pub struct Pause {
+    /// Machines bought from then on are probes.
+    pub since: Time,
+    /// When the next probe may be bought.
+    pub until: Time,
+    pub rounds: u32,
+    /// What the last failure said.
+    pub cause: String,
+    /// The pool's hash and images. When they change, the next probe is bought at once.
+    pub setup: String,
 }

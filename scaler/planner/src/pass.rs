@@ -1,7 +1,7 @@
 //! One planning pass: what its stages read, and the plan that they add to.
 
 use crate::life::Fleet;
-use crate::{Action, Condition, Memory, Notice, Reason, Snapshot, Subject, Time};
+use crate::{Action, Condition, Memory, Notice, Reason, Server, Snapshot, Subject, Time};
 
 #[derive(Debug, Clone, Default, PartialEq)]
 pub struct Plan {
@@ -9,6 +9,8 @@ pub struct Plan {
     pub actions: Vec<Action>,
     pub notices: Vec<Notice>,
     pub conditions: Vec<Condition>,
+    /// Servers with this cluster's ID but neither Machine nor Node. Only a person removes them.
+    pub strays: Vec<Server>,
     /// For the next pass. Changed records are stored before any action starts.
     pub memory: Memory,
     /// When to plan again even if nothing changes.

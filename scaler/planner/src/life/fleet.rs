@@ -4,6 +4,7 @@ use std::collections::BTreeMap;
 
 use rustc_hash::FxHashMap;
 
+use super::spending::Rest;
 use crate::{Machine, MachineStatus, Name, Node, OfferingId, Phase, Pod, Pool, Reason, Server, Time};
 
 #[derive(Debug, Default)]
@@ -11,14 +12,13 @@ pub(crate) struct Fleet<'a> {
     /// One for each of the snapshot's Machines, in the same order.
     pub members: Vec<Member<'a>>,
     pub unrecorded: Vec<Unrecorded<'a>>,
-    /// Offerings that must not be bought now.
-    pub resting: BTreeMap<OfferingId, Reason>,
     /// Pools that are not listed may buy whatever their caps allow.
     pub pool_allowances: BTreeMap<Name, Allowance>,
     /// For all the pools of a cloud together.
     pub cloud_allowances: BTreeMap<Name, Allowance>,
     /// Clouds where nothing may be removed now.
     pub held: BTreeMap<Name, Reason>,
+    pub(super) rests: Vec<Rest>,
     pub(super) member_by_node: FxHashMap<&'a str, usize>,
     pub(super) pods_by_node: FxHashMap<&'a str, Vec<&'a Pod>>,
 }
@@ -67,6 +67,13 @@ pub(crate) enum Removal {
 }
 
 impl<'a> Fleet<'a> {
+    /// Why the pool must not buy this offering now.
+    pub fn rest(&self, pool: &str, offering: &OfferingId) -> Option<&Reason> {
+        let applies =
+            |rest: &&Rest| rest.offering == *offering && rest.pool.as_deref().is_none_or(|only| only == pool);
+        self.rests.iter().find(applies).map(|rest| &rest.reason)
+    }
+
     /// The index in `members` of the Machine that this Node belongs to. Other Nodes are foreign.
     pub fn member_of(&self, node: &str) -> Option<usize> {
         self.member_by_node.get(node).copied()

@@ -1,5 +1,229 @@
 //! A Machine's life, from the intent to buy a server until it is certainly gone.
+//!
+//! This is the first stage of a pass. It gives each Machine its [`step`](step::step), and leaves a [`Fleet`]
+//! for buying and shrinking to work with.
 
+mod boot;
+mod delete;
+mod doubt;
+mod drain;
 mod fleet;
+mod launch;
+mod matching;
+mod ownership;
+mod ready;
+mod spending;
+mod step;
+mod track;
+
+use std::collections::BTreeMap;
 
 pub(crate) use fleet::*;
+use matching::{Index, Match};
+use rustc_hash::{FxHashMap, FxHashSet};
+use step::{Facts, Move, Turn};
+use track::{Chore, Track};
+
+use crate::{Action, Condition, Machine, Name, Pass, Phase, Placement, Pool, Reason, Step, Subject, Time};
+
+/// Why a Machine that never worked is being deleted. Upstream's name, as is the next.
+pub(crate) const JOIN_FAILED: &str = "ScaleUpTimedOut";
+/// Why a Machine is Ready again.
+pub(crate) const DRAIN_FAILED: &str = "ScaleDownFailed";
+
+/// With more unwell Nodes than this, the next listing is the cheaper way to learn what became of them.
+const FEW_UNWELL: usize = 20;
+
+/// What this stage hands to the next pass.
+#[derive(Debug, Clone, Default, PartialEq)]
+pub(crate) struct LifeMemory {
+    tracks: BTreeMap<Name, Track>,
+    rests: Vec<spending::Rest>,
+    setbacks: BTreeMap<Name, spending::Setback>,
+    /// The cloud and time of each deleted server that a listing may still show.
+    departed: BTreeMap<Name, (Name, Time)>,
+}
+
+pub(crate) fn run(pass: &mut Pass<'_>) {
+    let snapshot = pass.snapshot;
+    let mut tracks = std::mem::take(&mut pass.plan.memory.life.tracks);
+    for report in &snapshot.reports {
+        tracks.entry(report.machine.clone()).or_default().hear(report, &snapshot.settings.cluster_id);
+    }
+    for pod in &snapshot.pods {
+        if let Placement::Bound(node) = &pod.placement {
+            pass.fleet.pods_by_node.entry(node).or_default().push(pod);
+        }
+    }
+    let index = Index::new(snapshot);
+    let heard = |machine: &Machine| tracks.get(&machine.name).and_then(Track::server);
+    let matches: Vec<_> =
+        snapshot.machines.iter().map(|machine| index.machine(machine, heard(machine), snapshot)).collect();
+    doubt::weigh(pass, &matches);
+    advance_all(pass, &matches, tracks);
+    ownership::forget_departed(pass, &index);
+    if snapshot.uninstalling {
+        stand_down(pass);
+    } else {
+        ownership::survey(pass, &index, &matches);
+    }
+    spending::limit(pass);
+    release_pools(pass);
+}
+
+fn advance_all<'a>(pass: &mut Pass<'a>, matches: &[Match<'a>], mut tracks: BTreeMap<Name, Track>) {
+    let snapshot = pass.snapshot;
+    let pools: FxHashMap<&Name, &Pool> = snapshot.pools.iter().map(|pool| (&pool.name, &**pool)).collect();
+    let unwell = snapshot.machines.iter().zip(matches).filter(|(machine, found)| {
+        machine.status.phase == Phase::Ready && !found.node.is_some_and(|node| node.ready)
+    });
+    let widespread_trouble = unwell.count() > FEW_UNWELL;
+    let bought: FxHashSet<&Name> = (snapshot.machines.iter())
+        .filter(|machine| machine.spec.adopted.is_none())
+        .filter_map(|machine| machine.status.provider_id.as_ref())
+        .collect();
+    let mut adopted = FxHashSet::default();
+    for (machine, found) in snapshot.machines.iter().zip(matches) {
+        // A create whose reply was lost can leave a server adopted twice.
+        let twin = machine.spec.adopted.as_ref().is_some_and(|id| bought.contains(id) || !adopted.insert(id));
+        let pool = pools.get(&machine.spec.pool).copied().filter(|_| !snapshot.uninstalling && !twin);
+        let node = found.node.filter(|_| !twin);
+        let mut track = tracks.remove(&machine.name).unwrap_or_default();
+        let member = pass.fleet.members.len();
+        pass.fleet.member_by_node.extend(node.map(|node| (&*node.name, member)));
+        let quiet_until = track.quiet_until().filter(|until| *until > pass.now);
+        let engaged = machine.busy || quiet_until.is_some();
+        let gone = twin || track.gone;
+        pass.fleet.members.push(Member {
+            machine,
+            pool,
+            node,
+            status: machine.status.clone(),
+            gone,
+            engaged,
+        });
+        match pool {
+            _ if engaged => quiet_until.into_iter().for_each(|until| pass.wake_at(until)),
+            Some(pool) => {
+                let facts = Facts { widespread_trouble, ..facts(pass, machine, pool, found) };
+                let next = step::step(facts, &mut track);
+                apply(pass, member, next, &mut track);
+            }
+            None => abandon(pass, member, &mut track),
+        }
+        keep(pass, machine, track);
+    }
+}
+
+fn facts<'f>(pass: &'f Pass<'_>, machine: &'f Machine, pool: &'f Pool, found: &'f Match<'f>) -> Facts<'f> {
+    Facts {
+        snapshot: pass.snapshot,
+        now: pass.now,
+        machine,
+        pool,
+        found,
+        pods: found.node.map_or(&[], |node| pass.fleet.pods_on(&node.name)),
+        held: pass.fleet.held.get(&pool.cloud),
+        widespread_trouble: false,
+    }
+}
+
+fn keep(pass: &mut Pass<'_>, machine: &Machine, track: Track) {
+    if track != Track::default() {
+        pass.plan.memory.life.tracks.insert(machine.name.clone(), track);
+    }
+}
+
+fn apply(pass: &mut Pass<'_>, index: usize, next: Move, track: &mut Track) {
+    let Member { machine, pool, .. } = pass.fleet.members[index];
+    pass.plan.notices.extend(next.notices);
+    next.wake_at.into_iter().for_each(|time| pass.wake_at(time));
+    if let (Some(lesson), Some(pool)) = (next.lesson, pool) {
+        spending::learn(pass, machine, pool, lesson);
+    }
+    if next.gone
+        && !std::mem::replace(&mut track.gone, true)
+        && let Some(provider_id) = &next.status.provider_id
+    {
+        let departure = (machine.spec.offering.cloud.clone(), pass.now);
+        pass.plan.memory.life.departed.insert(provider_id.clone(), departure);
+        if !next.status.used && !track.was_never_filled() {
+            spending::wasted(pass, machine);
+        }
+    }
+    let step =
+        Step { status: (next.status != machine.status).then(|| next.status.clone()), effects: next.effects };
+    let member = &mut pass.fleet.members[index];
+    (member.status, member.gone, member.engaged) = (next.status, track.gone, step != Step::default());
+    if member.engaged {
+        pass.plan.actions.push(Action::Advance { machine: machine.name.clone(), step });
+    }
+}
+
+/// Without its pool, a Machine goes and its server stays. It is adopted again if the pool comes back.
+fn abandon(pass: &mut Pass<'_>, index: usize, track: &mut Track) {
+    let member = &mut pass.fleet.members[index];
+    member.engaged = true;
+    let (name, effects) = (member.machine.name.clone(), delete::release(member.node));
+    if let Some(later) = track.retry_at(Chore::Release).filter(|time| *time > pass.now) {
+        return pass.wake_at(later);
+    }
+    track.tried(Chore::Release, pass.now);
+    if let Some(node) = member.node {
+        let message =
+            format!("Slipway no longer manages this node, as pool {} is gone", member.machine.spec.pool);
+        pass.inform(Subject::Node(node.name.clone()), Reason::new("ServerLeftRunning", message));
+    }
+    pass.plan.actions.push(Action::Advance { machine: name, step: Step { status: None, effects } });
+}
+
+fn stand_down(pass: &mut Pass<'_>) {
+    let reason = Reason::new("Uninstalling", "Slipway's CRDs are being deleted");
+    for pool in &pass.snapshot.pools {
+        pass.fleet
+            .cloud_allowances
+            .insert(pool.cloud.clone(), Allowance { at_most: 0, reason: reason.clone() });
+        pass.fleet.held.insert(pool.cloud.clone(), reason.clone());
+    }
+}
+
+fn release_pools(pass: &mut Pass<'_>) {
+    let snapshot = pass.snapshot;
+    for pool in snapshot.pools.iter().filter(|pool| pool.deleting) {
+        if !snapshot.machines.iter().any(|machine| machine.spec.pool == pool.name) {
+            pass.plan.actions.push(Action::ReleasePool { pool: pool.name.clone() });
+        }
+    }
+}
+
+/// Starts a member's removal. Declines, with `false`, if it is engaged or leaving, or its cloud is in doubt.
+pub(crate) fn remove(pass: &mut Pass<'_>, index: usize, how: Removal, reason: Reason) -> bool {
+    let member = &pass.fleet.members[index];
+    let (machine, Some(pool), Some(node)) = (member.machine, member.pool, member.node) else { return false };
+    if member.engaged
+        || member.is_leaving()
+        || node.control_plane
+        || pass.fleet.held.contains_key(&pool.cloud)
+    {
+        return false;
+    }
+    let mut track = pass.plan.memory.life.tracks.remove(&machine.name).unwrap_or_default();
+    let found = Match { node: Some(node), ..Match::default() };
+    let mut turn = Turn::new(facts(pass, machine, pool, &found), &mut track);
+    turn.announce(&reason, false);
+    match how {
+        Removal::Drain => turn.start_drain(reason, None),
+        Removal::DrainBy(time) => turn.start_drain(reason, Some(time)),
+        Removal::Delete => turn.start_deleting(Some(reason)),
+    }
+    let next = turn.run();
+    apply(pass, index, next, &mut track);
+    keep(pass, machine, track);
+    true
+}
+
+/// Stands on the pool as a condition, and is said once as an Event.
+fn flag(pass: &mut Pass<'_>, pool: &Name, kind: &'static str, reason: &Reason) {
+    pass.warn(Subject::Pool(pool.clone()), reason.clone());
+    pass.plan.conditions.push(Condition { pool: pool.clone(), kind, reason: reason.clone() });
+}

@@ -1,0 +1,171 @@
+//! Launched and Joining: waiting for the server to become a working Node.
+
+use std::time::Duration;
+
+use super::JOIN_FAILED;
+use super::step::{Lesson, Turn, brief, whole};
+use super::track::{Chore, Order, Sign};
+use crate::{Effect, Node, Phase, Placement, Reason, ServerState, Taint};
+
+/// A server is off for a moment while its network is attached, but not for this long.
+const STALL: Duration = Duration::from_mins(2);
+/// How long a Ready Node's labels and devices, which others add, are waited for.
+const FINISHING_TOUCHES: Duration = Duration::from_mins(1);
+const CLOCK_SKEW: Duration = Duration::from_mins(5);
+
+/// Kubernetes lifts these by itself once a new node works.
+const BOOT_TAINTS: [&str; 3] = [
+    "node.kubernetes.io/not-ready",
+    "node.kubernetes.io/network-unavailable",
+    "node.cloudprovider.kubernetes.io/uninitialized",
+];
+const UPSTREAM_STARTUP_TAINTS: [&str; 2] =
+    ["startup-taint.cluster-autoscaler.kubernetes.io/", "ignore-taint.cluster-autoscaler.kubernetes.io/"];
+
+impl Turn<'_> {
+    pub fn launched(&mut self) {
+        let adopted = self.facts.machine.spec.adopted.is_some();
+        if let Some(node) = self.node() {
+            self.next.status.node = Some(node.name.clone());
+            if adopted {
+                self.next.status.used = true;
+                return self.become_ready();
+            }
+            return self.enter(Phase::Joining, self.next.status.deadline, None);
+        }
+        if let Some(ambiguity) = &self.facts.found.ambiguity {
+            if ambiguity.probably_joined || self.missed_join_deadline() {
+                self.enter(Phase::Ready, None, Some(ambiguity.reason.clone()));
+            }
+        } else if let Some(reason) = self.dismissal() {
+            self.leave(reason);
+        } else if adopted || self.predates_machine() {
+            if self.missed_join_deadline() {
+                self.let_go("the server is older than its Machine, and its Node is not in this cluster");
+            }
+        } else {
+            self.await_node();
+        }
+    }
+
+    /// A Machine restored from a backup can find the server of the cluster that the backup came from.
+    fn predates_machine(&self) -> bool {
+        self.next
+            .status
+            .launched_at
+            .is_some_and(|launched| launched + CLOCK_SKEW < self.facts.machine.created)
+    }
+
+    fn await_node(&mut self) {
+        if let Some(refusal) = self.track.refusal.clone() {
+            self.refused(&refusal);
+        } else if self.has_vanished() {
+            self.vanished();
+        } else if self.missed_join_deadline() {
+            self.time_out("no Node registered");
+        } else if self.has_stalled() {
+            let message = "the server was left switched off halfway through its creation";
+            self.fail(Reason::new("LaunchInterrupted", message));
+        }
+    }
+
+    /// Whether the server is off, with nobody left to switch it on.
+    fn has_stalled(&mut self) -> bool {
+        let stopped = self.server().is_some_and(|server| server.state == ServerState::Stopped);
+        if !stopped || self.track.order == Order::Accepted {
+            self.track.unsee(Sign::Stopped);
+            return false;
+        }
+        let overdue = self.track.first_seen(Sign::Stopped, self.facts.now) + STALL;
+        let confirmed = self.track.looked_at().is_some_and(|at| at >= overdue);
+        if !confirmed && self.reached(overdue) {
+            self.attempt(Chore::Find, [Effect::Find]);
+        }
+        confirmed
+    }
+
+    pub fn joining(&mut self) {
+        if let Some(reason) = self.dismissal() {
+            return self.leave(reason);
+        }
+        if let Some(node) = self.node()
+            && self.track.retry_at(Chore::Welcome).is_none()
+        {
+            // Not before now: k3s accepts a node's own certificate only once its Node exists.
+            self.attempt(
+                Chore::Welcome,
+                [Effect::LabelNode { node: node.name.clone() }, Effect::RevokeToken],
+            );
+            return;
+        }
+        let shortfall = match self.node() {
+            Some(node) if !node.ready => "its Node never turned Ready".to_owned(),
+            Some(node) => match node.taints.iter().find(|taint| self.is_startup_taint(taint)) {
+                Some(taint) => format!("its Node kept the startup taint {}", taint.key),
+                None if self.awaits_finishing_touches(node) => return,
+                None => {
+                    self.next.lesson = Some(Lesson::Joined);
+                    return self.become_ready();
+                }
+            },
+            None => "its Node was deleted".to_owned(),
+        };
+        if self.has_vanished() {
+            self.vanished();
+        } else if self.facts.found.ambiguity.is_none() && self.missed_join_deadline() {
+            self.time_out(&shortfall);
+        }
+    }
+
+    fn is_startup_taint(&self, taint: &Taint) -> bool {
+        BOOT_TAINTS.contains(&&*taint.key)
+            || UPSTREAM_STARTUP_TAINTS.iter().any(|prefix| taint.key.starts_with(prefix))
+            || self.facts.machine.spec.node.startup_taints.iter().any(|startup| startup.key == taint.key)
+    }
+
+    /// Pods that wait for a CSI driver's label or a device would otherwise be bought for again.
+    fn awaits_finishing_touches(&mut self, node: &Node) -> bool {
+        let expected = &self.facts.machine.spec.node;
+        let has = |resource| node.allocatable.other.get(resource).is_some_and(|amount| *amount > 0);
+        let complete = expected.labels.keys().all(|key| node.labels.contains_key(key))
+            && expected.allocatable.other.iter().all(|(resource, amount)| *amount == 0 || has(resource));
+        !complete
+            && self
+                .facts
+                .snapshot
+                .pods
+                .iter()
+                .any(|pod| matches!(pod.placement, Placement::Unschedulable { .. }))
+            && !self.has_lasted(Sign::NodeReady, FINISHING_TOUCHES)
+    }
+
+    pub fn become_ready(&mut self) {
+        self.enter(Phase::Ready, None, None);
+        self.next.status.ready_at = self.next.status.ready_at.or(self.next.status.phase_since);
+    }
+
+    /// Time that this leader did not watch is given back, in the status, as the ticket lasts as long.
+    pub fn missed_join_deadline(&mut self) -> bool {
+        let fair = whole(self.facts.snapshot.watching_since + self.facts.machine.spec.join_timeout);
+        self.next.status.deadline = self.next.status.deadline.max(Some(fair));
+        self.past_deadline()
+    }
+
+    fn time_out(&mut self, shortfall: &str) {
+        let machine = self.facts.machine;
+        let progress = match (&machine.boot.stage, &machine.boot.failure) {
+            (Some(stage), Some(failure)) => {
+                format!("the last boot stage was {stage}, which failed: {failure}")
+            }
+            (None, Some(failure)) => format!("the boot failed: {failure}"),
+            (Some(stage), None) => format!("the last boot stage was {stage}"),
+            (None, None) => {
+                "no boot stage was reported; check its user data, network and firewall".to_owned()
+            }
+        };
+        let limit = brief(machine.spec.join_timeout);
+        let reason = Reason::new(JOIN_FAILED, format!("not working after {limit}: {shortfall}; {progress}"));
+        self.teach(Lesson::FailedToJoin(reason.clone()));
+        self.fail(reason);
+    }
+}

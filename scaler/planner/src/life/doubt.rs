@@ -1,0 +1,105 @@
+//! When what a cloud says cannot be trusted enough to delete by.
+
+use super::fleet::Allowance;
+use super::matching::Match;
+use super::ready::VISIBILITY;
+use crate::{CloudErrorKind, CloudView, Machine, Name, Pass, Phase, Reason};
+
+/// Fewer than this can be bad luck, or a person tidying up.
+const MANY: usize = 3;
+
+type Matched<'m, 'a> = (&'m Machine, &'m Match<'a>);
+
+/// Stops deletions, and if need be purchases, in each cloud that is in doubt.
+pub(super) fn weigh(pass: &mut Pass<'_>, matches: &[Match<'_>]) {
+    let snapshot = pass.snapshot;
+    let mut clouds: Vec<&Name> = snapshot.pools.iter().map(|pool| &pool.cloud).collect();
+    clouds.sort();
+    clouds.dedup();
+    for cloud in clouds {
+        let settled = snapshot.machines.iter().zip(matches).filter(|(machine, _)| {
+            machine.spec.offering.cloud == *cloud
+                && machine.status.node.is_some()
+                && machine.status.phase != Phase::Deleting
+        });
+        let Some(doubt) = doubt(snapshot.clouds.get(cloud), &settled.collect::<Vec<_>>()) else { continue };
+        if doubt.stops_buying {
+            pass.fleet
+                .cloud_allowances
+                .insert(cloud.clone(), Allowance { at_most: 0, reason: doubt.reason.clone() });
+        }
+        // Every start begins without a listing, which is nothing to warn of.
+        if snapshot.clouds.get(cloud).is_some_and(|view| view.listing.is_some() || view.failure.is_some()) {
+            for pool in snapshot.pools.iter().filter(|pool| pool.cloud == *cloud) {
+                super::flag(pass, &pool.name, "DeletionsStopped", &doubt.reason);
+            }
+        }
+        pass.fleet.held.insert(cloud.clone(), doubt.reason);
+    }
+}
+
+struct Doubt {
+    reason: Reason,
+    stops_buying: bool,
+}
+
+fn doubt(view: Option<&CloudView>, machines: &[Matched]) -> Option<Doubt> {
+    let listed = view.is_some_and(|view| view.listing.is_some());
+    let vanished = servers_vanished(machines);
+    match view.and_then(|view| view.failure.as_ref()) {
+        Some(error) => Some(Doubt {
+            reason: Reason::new("ListingFailed", format!("the cloud's servers could not be listed: {error}")),
+            stops_buying: !listed
+                || error.kind == CloudErrorKind::Misconfigured
+                || vanished.is_some_and(|doubt| doubt.stops_buying),
+        }),
+        None if !listed => Some(Doubt {
+            reason: Reason::new("NotListedYet", "the cloud's servers have not been listed yet"),
+            stops_buying: true,
+        }),
+        None => vanished.or_else(|| nodes_vanished(machines)),
+    }
+}
+
+/// Credentials for the wrong project make every server vanish.
+fn servers_vanished(machines: &[Matched]) -> Option<Doubt> {
+    let launched = |machine: &Machine| machine.status.launched_at.unwrap_or(machine.created);
+    let alive = |found: &Match| found.node.is_some_and(|node| node.ready);
+    let (present, missing): (Vec<Matched>, Vec<Matched>) =
+        machines.iter().partition(|(_, found)| found.listed.is_some());
+    let missing: Vec<Matched> = missing
+        .into_iter()
+        .filter(|(machine, found)| found.listed_at.is_some_and(|at| at >= launched(machine) + VISIBILITY))
+        // Spot instances do go all at once, and a cloud controller deletes the Nodes of servers that have gone.
+        .filter(|(machine, found)| alive(found) || (found.node.is_some() && !machine.spec.offering.spot))
+        .collect();
+    let newest = missing.iter().map(|(machine, _)| launched(machine)).max()?;
+    let right_project = present.iter().any(|(machine, _)| launched(machine) <= newest);
+    let many = missing.len() >= MANY && missing.len() >= present.len();
+    let some_alive = missing.iter().any(|(_, found)| alive(found));
+    let suspicious = if right_project { many && some_alive } else { many || some_alive };
+    let message = format!(
+        "{} of {} servers are missing from the cloud's listing; check that the credentials are for the right \
+         project, or, if the servers are really gone, delete their Machines",
+        missing.len(),
+        missing.len() + present.len(),
+    );
+    suspicious.then(|| Doubt {
+        reason: Reason::new("ServersVanished", message),
+        stops_buying: some_alive && !right_project,
+    })
+}
+
+/// In a copy of a cluster, the Machines' servers live on but their Nodes are elsewhere.
+fn nodes_vanished(machines: &[Matched]) -> Option<Doubt> {
+    let lost = machines.iter().filter(|(_, found)| found.node.is_none() && found.listed.is_some()).count();
+    let message = || {
+        format!(
+            "{lost} of {} servers have lost their Nodes, as if this were a copy of their cluster; \
+             if they are this cluster's to delete, delete their Machines",
+            machines.len(),
+        )
+    };
+    (lost >= MANY && lost * 2 >= machines.len())
+        .then(|| Doubt { reason: Reason::new("NodesVanished", message()), stops_buying: false })
+}

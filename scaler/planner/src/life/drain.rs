@@ -1,0 +1,170 @@
+//! Draining: emptying a node through the Eviction API, or giving up and saying why.
+
+use std::time::Duration;
+
+use super::DRAIN_FAILED;
+use super::step::{Turn, is_tainted};
+use super::track::{Chore, Sign, Track};
+use crate::{Effect, Node, Owner, Phase, Pod, Reason, Subject, Time};
+
+/// The scheduler may still bind a pod that it placed just before it saw the taint.
+const TAINT_SETTLE: Duration = Duration::from_secs(2);
+/// A pod that outlives its grace period by this much is stuck, and only the node's end will free it.
+const STUCK: Duration = Duration::from_mins(1);
+/// A volume that is still attached this long after the last pod left belongs to a DaemonSet.
+const DETACH: Duration = Duration::from_mins(2);
+
+impl<'a> Turn<'a> {
+    pub fn start_drain(&mut self, reason: Reason, by: Option<Time>) {
+        let grace = self.tenants().map(|pod| pod.shape.eviction.grace_period).max().unwrap_or_default();
+        let detach =
+            if self.node().is_some_and(|node| node.attached_volumes > 0) { DETACH } else { TAINT_SETTLE };
+        let deadline = self.facts.now + self.facts.pool.disruption.drain_timeout + grace + detach;
+        if let Some(node) = self.node() {
+            let told = Reason::new("ScaleDown", reason.message.clone());
+            self.notify(Subject::Node(node.name.clone()), told, false);
+        }
+        self.enter(Phase::Draining, Some(by.map_or(deadline, |by| by.min(deadline))), Some(reason));
+        *self.track = Track::default();
+    }
+
+    pub fn draining(&mut self) {
+        let Some(node) = self.node() else {
+            return match &self.facts.found.ambiguity {
+                Some(ambiguity) => self.enter(Phase::Ready, None, Some(ambiguity.reason.clone())),
+                None => self.start_deleting(self.next.status.reason.clone()),
+            };
+        };
+        if node.control_plane {
+            return match self.dismissal() {
+                Some(_) => self.let_go("its Node is part of the control plane"),
+                None => self.cannot_finish(node, "it is part of the control plane".to_owned()),
+            };
+        }
+        if self.has_vanished() {
+            return self.vanished();
+        }
+        if !is_tainted(node) {
+            self.track.unsee(Sign::Tainted);
+            if !self.past_deadline() || self.dismissal().is_some() {
+                self.attempt(Chore::Taint, [Effect::TaintNode { node: node.name.clone() }]);
+            } else {
+                self.cannot_finish(node, "its Node could not be tainted".to_owned());
+            }
+        } else if let Some(obstacle) = self.obstacle(node) {
+            self.cannot_finish(node, obstacle);
+        } else {
+            match self.empty(node) {
+                None => self.start_deleting(self.next.status.reason.clone()),
+                Some(delay) if self.past_deadline() => self.cannot_finish(node, delay),
+                Some(_) => {}
+            }
+        }
+    }
+
+    /// What makes it wrong to evict anything.
+    fn obstacle(&self, node: &Node) -> Option<String> {
+        let snapshot = self.facts.snapshot;
+        let has_room =
+            |other: &Node| other.name != node.name && other.ready && !other.cordoned && !is_tainted(other);
+        if snapshot.settings.own_node.as_ref() == Some(&node.name)
+            && !snapshot.nodes.iter().any(|other| has_room(other))
+        {
+            return Some("Slipway itself runs on it and has no other node to go to".to_owned());
+        }
+        None
+    }
+
+    /// Takes the next step towards an empty node, and tells what is still being waited for.
+    fn empty(&mut self, node: &Node) -> Option<String> {
+        let settled = self.has_lasted(Sign::Tainted, TAINT_SETTLE);
+        if let Some(reason) = self.held(node.ready) {
+            return Some(format!("deletions are stopped: {}", reason.message));
+        }
+        if let Some(delay) = self.evict_tenants(node) {
+            self.track.unsee(Sign::Emptied);
+            return Some(delay);
+        }
+        if !settled {
+            return Some("its taint had only just been set".to_owned());
+        }
+        if node.ready && node.attached_volumes > 0 && !self.has_lasted(Sign::Emptied, DETACH) {
+            return Some("volumes are still attached".to_owned());
+        }
+        self.evict_daemons(node)
+    }
+
+    /// The pods that must be gone before the server is.
+    pub fn tenants(&self) -> impl Iterator<Item = &'a Pod> + use<'a> {
+        let disruption = &self.facts.pool.disruption;
+        let pods = self.facts.pods.iter().copied();
+        pods.filter(|pod| !pod.shape.stays_with_node() && !disruption.ignores(&pod.shape))
+    }
+
+    fn evict_tenants(&mut self, node: &Node) -> Option<String> {
+        let first_time = self.track.retry_at(Chore::Evict).is_none();
+        // Pods that keep no node are asked once; a refusal holds nothing up.
+        let asked: Vec<&Pod> = if first_time {
+            self.facts.pods.iter().copied().filter(|pod| !pod.shape.stays_with_node()).collect()
+        } else {
+            self.tenants().collect()
+        };
+        let running: Vec<_> =
+            asked.iter().filter(|pod| pod.terminating.is_none()).map(|pod| &pod.key).collect();
+        if let Some(first) = running.first() {
+            let evict = Effect::Evict { pods: running.iter().copied().cloned().collect() };
+            if !self.past_deadline() || self.dismissal().is_some() {
+                self.attempt(Chore::Evict, [evict]);
+            }
+            if first_time {
+                let told =
+                    Reason::new("ScaleDown", format!("evicted, as node {} is being removed", node.name));
+                running.iter().for_each(|&pod| self.notify(Subject::Pod(pod.clone()), told.clone(), false));
+            }
+            return Some(match &self.track.eviction_refusal {
+                Some(refusal) => format!("eviction was refused for {refusal}"),
+                None => format!("{first} has not been evicted"),
+            });
+        }
+        let ending = self.facts.pods.iter().copied().filter(|pod| !pod.shape.stays_with_node());
+        self.await_termination(node, ending)
+    }
+
+    /// Last of all, as other pods need them for networking and volumes. They come straight back, so only once.
+    fn evict_daemons(&mut self, node: &Node) -> Option<String> {
+        let pods = self.facts.pods.iter().copied();
+        let asking = pods.filter(|pod| {
+            pod.shape.owner == Owner::DaemonSet && pod.shape.eviction.evict_daemon == Some(true)
+        });
+        let keys: Vec<_> = asking.clone().map(|pod| pod.key.clone()).collect();
+        if !keys.is_empty() && self.track.retry_at(Chore::EvictDaemons).is_none() {
+            self.attempt(Chore::EvictDaemons, [Effect::Evict { pods: keys }]);
+        }
+        // The watch needs a moment to show that they are terminating.
+        match self.track.retry_at(Chore::EvictDaemons) {
+            Some(shown) if !self.reached(shown) => Some("DaemonSet pods are being evicted".to_owned()),
+            _ => self.await_termination(node, asking),
+        }
+    }
+
+    fn await_termination(&mut self, node: &Node, pods: impl Iterator<Item = &'a Pod>) -> Option<String> {
+        let patience = if node.ready { STUCK } else { Duration::ZERO };
+        let (end, last) = pods.filter_map(|pod| Some((pod.terminating?, &pod.key))).max()?;
+        (!self.reached(end + patience)).then(|| format!("{last} is still shutting down"))
+    }
+
+    /// Undoes the drain, unless a person asked for it: a deletion cannot be taken back.
+    fn cannot_finish(&mut self, node: &Node, why: String) {
+        if self.dismissal().is_some() {
+            return self.warn(Reason::new("DrainBlocked", format!("still draining: {why}")));
+        }
+        let reason = Reason::new(DRAIN_FAILED, format!("the drain was undone: {why}"));
+        self.announce(&reason, true);
+        self.notify(Subject::Node(node.name.clone()), reason.clone(), true);
+        self.become_ready();
+        self.next.status.reason = Some(reason);
+        self.next.effects = vec![Effect::UntaintNode { node: node.name.clone() }];
+        *self.track = Track::default();
+        self.track.tried(Chore::Untaint, self.facts.now);
+    }
+}

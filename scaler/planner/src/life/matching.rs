@@ -1,0 +1,152 @@
+//! Which server and which Node a Machine stands for.
+
+use std::time::Duration;
+
+use rustc_hash::FxHashMap;
+
+use crate::{Machine, Name, Node, Reason, Server, ServerState, Settings, Snapshot, Time};
+
+const CLOCK_SKEW: Duration = Duration::from_mins(1);
+
+#[derive(Debug, Default)]
+pub(super) struct Match<'a> {
+    pub provider_id: Option<Name>,
+    pub listed: Option<&'a Server>,
+    /// When its cloud's last good listing began.
+    pub listed_at: Option<Time>,
+    pub node: Option<&'a Node>,
+    pub ambiguity: Option<Ambiguity>,
+}
+
+/// Some Node may be the server's, but nothing proves which.
+#[derive(Debug)]
+pub(super) struct Ambiguity {
+    pub reason: Reason,
+    pub probably_joined: bool,
+}
+
+#[derive(Default)]
+pub(super) struct Index<'a> {
+    node_by_provider_id: FxHashMap<&'a str, &'a Node>,
+    /// Only Nodes whose provider ID names no server, and likewise below.
+    node_by_name: FxHashMap<&'a str, &'a Node>,
+    nodes_by_ip: FxHashMap<&'a str, Vec<&'a Node>>,
+    server_by_provider_id: FxHashMap<&'a str, &'a Server>,
+    server_by_machine: FxHashMap<&'a str, &'a Server>,
+    servers_per_ip: FxHashMap<&'a str, u32>,
+}
+
+/// The cloud controller built into k3s and RKE2 makes up an ID from the node's name.
+fn has_made_up_id(node: &Node) -> bool {
+    node.provider_id.as_ref().is_some_and(|id| id.starts_with("k3s://") || id.starts_with("rke2://"))
+}
+
+/// Whether its labels say that this scaler bought it.
+pub(super) fn bought_here(server: &Server, settings: &Settings) -> bool {
+    server.owner.cluster.as_ref() == Some(&settings.cluster_id)
+        && server.owner.scaler.as_ref().is_none_or(|scaler| *scaler == settings.scaler_id)
+}
+
+impl<'a> Index<'a> {
+    pub fn new(snapshot: &'a Snapshot) -> Self {
+        let mut index = Self::default();
+        snapshot.nodes.iter().for_each(|node| index.add_node(node));
+        let listings = snapshot.clouds.values().filter_map(|cloud| cloud.listing.as_ref());
+        for server in listings.flat_map(|listing| listing.servers.iter()) {
+            let repeated = index.server_by_provider_id.insert(&server.provider_id, server).is_some();
+            if let Some(machine) =
+                server.owner.machine.as_ref().filter(|_| bought_here(server, &snapshot.settings))
+            {
+                index.server_by_machine.insert(machine, server);
+            }
+            if !repeated && !index.nodes_by_ip.is_empty() && server.state != ServerState::Ending {
+                server.private_ips.iter().for_each(|ip| *index.servers_per_ip.entry(ip).or_default() += 1);
+            }
+        }
+        index
+    }
+
+    fn add_node(&mut self, node: &'a Node) {
+        match &node.provider_id {
+            Some(id) if !has_made_up_id(node) => {
+                // A server that registered again under another name has left a dead Node behind.
+                let known = self.node_by_provider_id.entry(id).or_insert(node);
+                if (node.ready, node.created) > (known.ready, known.created) {
+                    *known = node;
+                }
+            }
+            id => {
+                self.node_by_name.insert(&node.name, node);
+                for ip in node.internal_ips.iter().filter(|_| id.is_some()) {
+                    self.nodes_by_ip.entry(ip).or_default().push(node);
+                }
+            }
+        }
+    }
+
+    /// `heard` is the server that the cloud last answered with.
+    pub fn machine(&self, machine: &Machine, heard: Option<&Server>, snapshot: &Snapshot) -> Match<'a> {
+        let provider_id = (machine.status.provider_id.as_ref())
+            .or(machine.spec.adopted.as_ref())
+            .or(heard.map(|server| &server.provider_id))
+            .or_else(|| self.server_by_machine.get(&*machine.name).map(|server| &server.provider_id));
+        let listing =
+            snapshot.clouds.get(&machine.spec.offering.cloud).and_then(|cloud| cloud.listing.as_ref());
+        let mut found = Match { listed_at: listing.map(|listing| listing.started), ..Match::default() };
+        let Some(provider_id) = provider_id else { return found };
+        found.provider_id = Some(provider_id.clone());
+        found.listed = self.server_by_provider_id.get(&**provider_id).copied();
+        // Slipway made the name up, so a Node that bears it can only be this server's.
+        let own_name = machine.spec.adopted.is_none().then_some(&machine.name);
+        let mut names = machine.status.node.iter().chain(own_name);
+        found.node = (self.node_by_provider_id.get(&**provider_id))
+            .or_else(|| names.find_map(|name| self.node_by_name.get(&**name)))
+            .copied();
+        if let (None, None, Some(server)) = (found.node, &machine.status.node, found.listed.or(heard)) {
+            match self.node_of(server) {
+                Ok(node) => found.node = node,
+                Err(ambiguity) => found.ambiguity = Some(ambiguity),
+            }
+        }
+        found
+    }
+
+    pub fn is_listed(&self, provider_id: &str) -> bool {
+        self.server_by_provider_id.contains_key(provider_id)
+    }
+
+    pub fn node_of(&self, server: &Server) -> Result<Option<&'a Node>, Ambiguity> {
+        let named = self.node_by_name.get(&*server.name).filter(|node| node.provider_id.is_none());
+        match self.node_by_provider_id.get(&*server.provider_id).or(named) {
+            Some(node) => Ok(Some(node)),
+            None if server.owner.group.is_some() => self.node_at_address_of(server),
+            None => Ok(None),
+        }
+    }
+
+    /// Private addresses repeat between networks and are handed out again, so one must fit in every way.
+    fn node_at_address_of(&self, server: &Server) -> Result<Option<&'a Node>, Ambiguity> {
+        let ips = || server.private_ips.iter().map(|ip| &**ip);
+        let mut nodes: Vec<&Node> =
+            ips().filter_map(|ip| self.nodes_by_ip.get(ip)).flatten().copied().collect();
+        nodes.sort_by_key(|node| &node.name);
+        nodes.dedup_by_key(|node| &node.name);
+        let younger = |node: &Node| node.created + CLOCK_SKEW >= server.created;
+        let shared = ips().any(|ip| self.servers_per_ip.get(ip).is_some_and(|servers| *servers > 1));
+        match nodes[..] {
+            [] => Ok(None),
+            [node] if younger(node) && (!shared || node.name == server.name) => Ok(Some(node)),
+            _ => {
+                let names: Vec<&str> = nodes.iter().map(|node| &*node.name).collect();
+                let message = format!(
+                    "the private address of {} does not tell whether its Node is {}, so it is never deleted; \
+                     delete the Node that is stale, or have kubelets register with their provider ID",
+                    server.provider_id,
+                    names.join(" or "),
+                );
+                let probably_joined = nodes.iter().any(|node| node.ready && younger(node));
+                Err(Ambiguity { reason: Reason::new("AmbiguousNode", message), probably_joined })
+            }
+        }
+    }
+}

@@ -1,0 +1,96 @@
+//! Ready: noticing that a server or its Node has gone.
+
+use std::time::Duration;
+
+use super::step::{Lesson, Turn, is_tainted};
+use super::track::{Chore, Sign, Track};
+use crate::{Effect, Reason, ServerState};
+
+/// A cloud may deny for this long that a new server exists.
+pub(super) const VISIBILITY: Duration = Duration::from_mins(3);
+/// A kubelet that is restarted registers again; a running one never does.
+const READMISSION: Duration = Duration::from_mins(1);
+
+impl Turn<'_> {
+    pub fn ready(&mut self) {
+        if self.has_vanished() {
+            return self.vanished();
+        }
+        if let Some(ambiguity) = &self.facts.found.ambiguity {
+            return self.warn(ambiguity.reason.clone());
+        }
+        if !self.next.effects.is_empty() {
+            return;
+        }
+        if let Some(reason) = self.dismissal() {
+            return self.leave(reason);
+        }
+        let Some(node) = self.node() else {
+            if self.facts.held.is_none() && self.has_lasted(Sign::NodeMissing, READMISSION) {
+                self.fail(Reason::new("NodeDeleted", "its Node was deleted and has not registered again"));
+            }
+            return;
+        };
+        self.track.unsee(Sign::NodeMissing);
+        self.next.status.node = Some(node.name.clone());
+        if self.next.status.ready_at.is_none() {
+            self.become_ready();
+        }
+        if is_tainted(node) {
+            self.attempt(Chore::Untaint, [Effect::UntaintNode { node: node.name.clone() }]);
+        } else if node.ready
+            && self.facts.found.listed.is_some()
+            && self.next.status == self.facts.machine.status
+        {
+            *self.track = Track::default();
+        }
+    }
+
+    /// Whether the server is certainly gone. Asks the cloud if there is cause to wonder.
+    pub fn has_vanished(&mut self) -> bool {
+        if self.facts.held.is_some() || self.node().is_some_and(|node| node.ready) {
+            return false;
+        }
+        if self.is_absent() {
+            return true;
+        }
+        let visible_at = self.next.status.launched_at.unwrap_or(self.facts.machine.created) + VISIBILITY;
+        let looked_at = self.track.looked_at();
+        let unlisted = self.facts.found.listed.is_none()
+            && self.facts.found.listed_at.is_some_and(|at| at >= visible_at && looked_at < Some(at));
+        let fell_silent = self.next.status.ready_at.is_some()
+            && !self.facts.widespread_trouble
+            && match self.node() {
+                Some(node) => looked_at < Some(node.ready_changed.min(self.facts.now)),
+                None => looked_at < Some(self.track.first_seen(Sign::NodeMissing, self.facts.now)),
+            };
+        let unconfirmed = self.track.not_found_at().is_some() && self.reached(visible_at);
+        if unlisted || fell_silent || unconfirmed {
+            self.attempt(Chore::Find, [Effect::Find]);
+        }
+        false
+    }
+
+    /// Whether the cloud has denied the server, at a time when it must have known of it.
+    pub fn is_absent(&self) -> bool {
+        let status = &self.next.status;
+        let visible_at = status.launched_at.unwrap_or(self.facts.machine.created) + VISIBILITY;
+        let must_know = status.node.is_some() || self.track.refusal.is_some();
+        match self.server() {
+            Some(server) => server.state == ServerState::Ending,
+            None => self.track.not_found_at().is_some_and(|at| must_know || at >= visible_at),
+        }
+    }
+
+    pub fn vanished(&mut self) {
+        let offering = &self.facts.machine.spec.offering;
+        let reason = if offering.spot {
+            let reason = Reason::new("ServerReclaimed", format!("the cloud took back a {offering}"));
+            self.teach(Lesson::SoldOut(reason.clone()));
+            reason
+        } else {
+            Reason::new("ServerGone", "the server no longer exists, and Slipway did not delete it")
+        };
+        self.fail(reason);
+    }
+}
