@@ -41,7 +41,8 @@ fn generated_files_match_the_code() -> Result<()> {
 }
 
 fn output(program: &Path, arguments: &[&str]) -> Result<String> {
-    let output = Command::new(program).args(arguments).env_clear().current_dir(tools::repository()).output()?;
+    let output =
+        Command::new(program).args(arguments).env_clear().current_dir(tools::repository()).output()?;
     ensure!(output.status.success(), "{arguments:?}: {}", String::from_utf8_lossy(&output.stderr));
     let text = String::from_utf8(output.stdout)?;
     Ok(text.trim_end().lines().flat_map(|line| [line.trim_end(), "\n"]).collect())
@@ -66,7 +67,9 @@ fn command_line_page() -> Result<String> {
     let overview = slipway(&["help"])?;
     let mut page = format!("<!-- {NOTICE} -->\n# Command line\n\n```text\n{overview}```\n");
     let listed = overview.lines().skip_while(|line| *line != "Commands:").skip(1);
-    for command in listed.map_while(|line| line.split_whitespace().next()).filter(|command| *command != "help") {
+    for command in
+        listed.map_while(|line| line.split_whitespace().next()).filter(|command| *command != "help")
+    {
         page += &format!("\n## slipway {command}\n\n```text\n{}```\n", slipway(&[command, "-h"])?);
     }
     Ok(page)
@@ -74,12 +77,15 @@ fn command_line_page() -> Result<String> {
 
 fn fields_page(crds: &str) -> Result<String> {
     let crds: Vec<Value> = serde_saphyr::from_multiple(crds)?;
-    let pool = crds.iter().find(|crd| crd["spec"]["names"]["kind"] == "NodePool").context("no NodePool CRD")?;
+    let pool =
+        crds.iter().find(|crd| crd["spec"]["names"]["kind"] == "NodePool").context("no NodePool CRD")?;
     let root = &pool["spec"]["versions"][0]["schema"]["openAPIV3Schema"];
-    let mut page = format!("<!-- {NOTICE} -->\n# NodePool fields\n\n`kubectl explain nodepool.spec` shows the same.\n");
+    let mut page =
+        format!("<!-- {NOTICE} -->\n# NodePool fields\n\n`kubectl explain nodepool.spec` shows the same.\n");
     let (spec, status) = (&root["properties"]["spec"], &root["properties"]["status"]);
 
-    let (sections, plain): (Vec<_>, Vec<_>) = properties(spec).partition(|(_, field)| field["properties"].is_object());
+    let (sections, plain): (Vec<_>, Vec<_>) =
+        properties(spec).partition(|(_, field)| field["properties"].is_object());
     page += &section("spec", spec, plain);
     for (name, schema) in sections {
         page += &section(&format!("spec.{name}"), schema, properties(schema));
@@ -96,7 +102,10 @@ fn properties(schema: &Value) -> impl Iterator<Item = Field<'_>> {
 fn section<'a>(title: &str, schema: &Value, fields: impl IntoIterator<Item = Field<'a>>) -> String {
     let rows: String = fields.into_iter().map(|field| rows("", schema, field)).collect();
     let introduction = Some(meaning(schema)).filter(|text| !text.is_empty()).map(|text| text + "\n\n");
-    format!("\n## {title}\n\n{}| Field | Type | Meaning |\n|---|---|---|\n{rows}", introduction.unwrap_or_default())
+    format!(
+        "\n## {title}\n\n{}| Field | Type | Meaning |\n|---|---|---|\n{rows}",
+        introduction.unwrap_or_default()
+    )
 }
 
 /// One row for the field, then those of the fields inside it.

@@ -1,4 +1,5 @@
 //! Slipway's programs against the lab. One binary, so that its tests can take turns on control planes.
 
 mod control_plane;
+mod generated;
 mod simulated_hetzner;

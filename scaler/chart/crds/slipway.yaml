@@ -1,0 +1,932 @@
+# Written by `make generate`. Do not edit.
+apiVersion: apiextensions.k8s.io/v1
+kind: CustomResourceDefinition
+metadata:
+  name: nodepools.slipway.dev
+spec:
+  group: slipway.dev
+  names:
+    categories:
+    - slipway
+    kind: NodePool
+    plural: nodepools
+    singular: nodepool
+  scope: Cluster
+  versions:
+  - additionalPrinterColumns:
+    - jsonPath: .status.conditions[?(@.type=="Ready")].status
+      name: Ready
+      type: string
+    - jsonPath: .status.nodes
+      name: Nodes
+      type: integer
+    - jsonPath: .status.booting
+      name: Booting
+      type: integer
+    - jsonPath: .spec.limits.maxNodes
+      name: Max
+      type: integer
+    - jsonPath: .status.monthlyCost
+      name: Monthly
+      type: string
+    - jsonPath: .status.conditions[?(@.type=="Ready")].reason
+      name: Reason
+      type: string
+    - jsonPath: .metadata.creationTimestamp
+      name: Age
+      type: date
+    name: v1
+    schema:
+      openAPIV3Schema:
+        description: A set of nodes that Slipway may buy, and the rules for keeping them.
+        properties:
+          spec:
+            description: A set of nodes that Slipway may buy, and the rules for keeping them.
+            properties:
+              autoScalingGroup:
+                description: Drive an Auto Scaling group, which keeps its own launch template and bootstrap.
+                nullable: true
+                properties:
+                  name:
+                    type: string
+                  region:
+                    description: "Default: `AWS_REGION`."
+                    nullable: true
+                    type: string
+                required:
+                - name
+                type: object
+              boot:
+                description: "How servers become Nodes: through the agent (the default), or by user data of your own."
+                properties:
+                  agent:
+                    description: Join through slipway-agent, with a token made for each node.
+                    nullable: true
+                    properties:
+                      distribution:
+                        description: "`k3s`, `k0s` or `rke2`. Default: the API server's."
+                        nullable: true
+                        type: string
+                      server:
+                        description: "The URL that workers join, such as `https://10.0.0.2:6443`. Default: the API server's own address."
+                        nullable: true
+                        type: string
+                      version:
+                        description: "The control plane's release, such as `v1.34.3+k3s1`. Default: the API server's."
+                        nullable: true
+                        type: string
+                    type: object
+                  joinTimeout:
+                    description: A server that has not joined by then is deleted. Default 15m.
+                    nullable: true
+                    type: string
+                  userData:
+                    description: Sent to each server unchanged.
+                    nullable: true
+                    properties:
+                      inline:
+                        description: "Anyone who can read the pool can read this: put user data with a token in a Secret."
+                        nullable: true
+                        type: string
+                      nodeGroup:
+                        description: "Set by the scaler on pools made from `--nodes`: the user data that its variables give this group."
+                        nullable: true
+                        type: string
+                      secretRef:
+                        description: One value of a Secret in the scaler's namespace.
+                        nullable: true
+                        properties:
+                          key:
+                            type: string
+                          name:
+                            type: string
+                        required:
+                        - key
+                        - name
+                        type: object
+                    type: object
+                    x-kubernetes-validations:
+                    - message: set exactly one of inline and secretRef
+                      rule: "[has(self.inline), has(self.secretRef), has(self.nodeGroup)].exists_one(set, set)"
+                type: object
+                x-kubernetes-validations:
+                - message: set agent or userData, not both
+                  rule: "!(has(self.agent) && has(self.userData))"
+              disruption:
+                description: When and how fast the pool's nodes may go.
+                properties:
+                  budget:
+                    description: "How many nodes may be leaving at once: a count, or a share such as `10%` (the default), rounded up."
+                    nullable: true
+                    x-kubernetes-int-or-string: true
+                  delayAfterAdd:
+                    description: No node goes for this long after the pool has grown.
+                    nullable: true
+                    type: string
+                  delayAfterFailure:
+                    description: No node goes for this long after a drain has failed.
+                    nullable: true
+                    type: string
+                  drainTimeout:
+                    description: A drain that takes longer, grace periods aside, is undone.
+                    nullable: true
+                    type: string
+                  holdPaidHour:
+                    description: Keep an idle node until shortly before its paid hour ends. Default true.
+                    nullable: true
+                    type: boolean
+                  idleAfter:
+                    description: How long a node must have been unneeded.
+                    nullable: true
+                    type: string
+                  ignoredPods:
+                    description: >-
+                      Pods that neither buy nor keep a node, such as add-ons whose replicas follow
+                      the node count.
+                    items:
+                      properties:
+                        matchLabels:
+                          additionalProperties:
+                            type: string
+                          type: object
+                        namespace:
+                          nullable: true
+                          type: string
+                      type: object
+                    type: array
+                  keptByCustomControllers:
+                    description: A pod whose controller is of an unknown kind keeps its node. Default true.
+                    nullable: true
+                    type: boolean
+                  keptByLocalStorage:
+                    description: A pod with a hostPath or a disk-backed emptyDir keeps its node. Default true.
+                    nullable: true
+                    type: boolean
+                  keptBySystemPods:
+                    description: A kube-system pod without a PodDisruptionBudget keeps its node. Default true.
+                    nullable: true
+                    type: boolean
+                  maxNodeAge:
+                    description: Replace nodes older than this, such as `30d`.
+                    nullable: true
+                    type: string
+                  maxUtilizationPercent:
+                    description: A node that is fuller than this, in CPU or memory, stays.
+                    format: uint32
+                    minimum: 0.0
+                    nullable: true
+                    type: integer
+                  minSavingPercent:
+                    description: What a replacement must save.
+                    format: uint32
+                    minimum: 0.0
+                    nullable: true
+                    type: integer
+                  repairAfter:
+                    description: Replace a node that has been NotReady for this long; `0` never does.
+                    nullable: true
+                    type: string
+                  replace:
+                    description: Replace nodes by a cheaper one. Default true.
+                    nullable: true
+                    type: boolean
+                  roll:
+                    description: Replace nodes that differ from the pool or its newest image. Default true.
+                    nullable: true
+                    type: boolean
+                  shrink:
+                    description: Remove nodes whose pods fit elsewhere. Default true.
+                    nullable: true
+                    type: boolean
+                  windows:
+                    description: If there are any, nodes leave by choice only within one.
+                    items:
+                      properties:
+                        days:
+                          description: Such as `[Sat, Sun]`. Default every day.
+                          items:
+                            type: string
+                          type: array
+                        length:
+                          description: Such as `4h`.
+                          type: string
+                        start:
+                          description: "`HH:MM`, in UTC."
+                          type: string
+                      required:
+                      - length
+                      - start
+                      type: object
+                    type: array
+                type: object
+              ec2:
+                description: Launch EC2 instances.
+                nullable: true
+                properties:
+                  instanceTypes:
+                    items:
+                      type: string
+                    type: array
+                  region:
+                    type: string
+                  subnets:
+                    items:
+                      type: string
+                    type: array
+                required:
+                - instanceTypes
+                - region
+                - subnets
+                type: object
+              headroom:
+                description: Room to keep free, so that new pods need not wait for a server.
+                items:
+                  properties:
+                    count:
+                      description: How many such pods. Default 1.
+                      format: uint32
+                      minimum: 0.0
+                      nullable: true
+                      type: integer
+                    requests:
+                      additionalProperties:
+                        x-kubernetes-int-or-string: true
+                      description: "The requests of one imagined pod, such as `{cpu: 1, memory: 2Gi}`."
+                      type: object
+                  required:
+                  - requests
+                  type: object
+                type: array
+              hetzner:
+                description: Buy servers from Hetzner Cloud.
+                nullable: true
+                properties:
+                  cloudController:
+                    description: "Whether Hetzner's cloud controller runs: `external`, `none`, or `auto` (the default) to find out."
+                    enum:
+                    - auto
+                    - external
+                    - none
+                    - null
+                    nullable: true
+                    type: string
+                  firewalls:
+                    description: IDs or names.
+                    items:
+                      x-kubernetes-int-or-string: true
+                    type: array
+                  image:
+                    description: "The image to boot: the newest that matches, for each server type's architecture."
+                    properties:
+                      amd64:
+                        description: "For amd64 alone, as cluster-autoscaler takes it: an ID, else a name, else a selector."
+                        nullable: true
+                        x-kubernetes-int-or-string: true
+                      arm64:
+                        description: The same for arm64.
+                        nullable: true
+                        x-kubernetes-int-or-string: true
+                      id:
+                        nullable: true
+                        x-kubernetes-int-or-string: true
+                      name:
+                        nullable: true
+                        type: string
+                      selector:
+                        description: A label selector over snapshots, such as `slipway.dev/image=node`.
+                        nullable: true
+                        type: string
+                    type: object
+                    x-kubernetes-validations:
+                    - message: set exactly one of id, name, selector, and amd64 with arm64
+                      rule: "[has(self.id), has(self.name), has(self.selector), has(self.amd64) || has(self.arm64)].exists_one(set, set)"
+                  locations:
+                    description: Such as `[fsn1, nbg1]`.
+                    items:
+                      type: string
+                    type: array
+                  network:
+                    description: The private network's ID or name.
+                    nullable: true
+                    x-kubernetes-int-or-string: true
+                  nodeGroup:
+                    description: |-
+                      cluster-autoscaler's name for this pool. New servers get it as `hcloud/node-group`, and servers
+                      that have it are adopted if their Node is in this cluster.
+                    nullable: true
+                    type: string
+                  placementGroup:
+                    description: ID or name.
+                    nullable: true
+                    x-kubernetes-int-or-string: true
+                  publicIPv4:
+                    description: Default true.
+                    nullable: true
+                    type: boolean
+                  publicIPv6:
+                    description: Default true.
+                    nullable: true
+                    type: boolean
+                  serverLabels:
+                    additionalProperties:
+                      type: string
+                    description: Labels for the servers, beside Slipway's own.
+                    type: object
+                  serverTypes:
+                    description: >-
+                      Names, or patterns such as `cpx*`. Architectures may mix; the cheapest that
+                      fits and is in stock wins.
+                    items:
+                      type: string
+                    type: array
+                  sshKeys:
+                    description: IDs or names.
+                    items:
+                      x-kubernetes-int-or-string: true
+                    type: array
+                  subnet:
+                    description: A subnet of that network, such as `10.0.2.0/24`.
+                    nullable: true
+                    type: string
+                required:
+                - image
+                - locations
+                - serverTypes
+                type: object
+              limits:
+                description: How small and how large the pool may be.
+                properties:
+                  enforceMinNodes:
+                    description: >-
+                      Buy up to minNodes with no pod pending. Default true; if false, the minimum
+                      only stops shrinking.
+                    nullable: true
+                    type: boolean
+                  maxMonthlyCost:
+                    description: In the cloud's currency, net of tax. Booting and replacement servers count.
+                    nullable: true
+                    x-kubernetes-int-or-string: true
+                  maxNodes:
+                    description: >-
+                      Booting and leaving servers count. Default 10, or an Auto Scaling group's own
+                      maximum.
+                    format: uint32
+                    minimum: 0.0
+                    nullable: true
+                    type: integer
+                  minNodes:
+                    description: Default 0.
+                    format: uint32
+                    minimum: 0.0
+                    nullable: true
+                    type: integer
+                type: object
+              node:
+                description: >-
+                  What the pool's Nodes look like. Without the agent, your user data must make it
+                  so.
+                properties:
+                  kubeReserved:
+                    additionalProperties:
+                      x-kubernetes-int-or-string: true
+                    description: "Held back for the kubelet and the runtime. With the agent, default `{cpu: 50m, memory: 256Mi}`."
+                    nullable: true
+                    type: object
+                  labels:
+                    additionalProperties:
+                      type: string
+                    type: object
+                  maxPods:
+                    description: Default 110.
+                    format: uint32
+                    minimum: 0.0
+                    nullable: true
+                    type: integer
+                  resources:
+                    additionalProperties:
+                      x-kubernetes-int-or-string: true
+                    description: Huge pages and extended resources that each node will advertise.
+                    type: object
+                  startupTaints:
+                    description: >-
+                      Taints that something else removes once the node is usable. Pods need not
+                      tolerate them.
+                    items:
+                      properties:
+                        effect:
+                          description: "`NoSchedule`, `PreferNoSchedule` or `NoExecute`."
+                          type: string
+                        key:
+                          type: string
+                        value:
+                          nullable: true
+                          type: string
+                      required:
+                      - effect
+                      - key
+                      type: object
+                    type: array
+                  systemReserved:
+                    additionalProperties:
+                      x-kubernetes-int-or-string: true
+                    description: Held back for the operating system.
+                    nullable: true
+                    type: object
+                  taints:
+                    items:
+                      properties:
+                        effect:
+                          description: "`NoSchedule`, `PreferNoSchedule` or `NoExecute`."
+                          type: string
+                        key:
+                          type: string
+                        value:
+                          nullable: true
+                          type: string
+                      required:
+                      - effect
+                      - key
+                      type: object
+                    type: array
+                type: object
+              scaler:
+                description: |-
+                  Where several scalers share a cluster, the Lease name of the one that runs this pool.
+                  By default, the first to see it.
+                nullable: true
+                type: string
+              weight:
+                description: A heavier pool is preferred whatever the price. Default 0.
+                format: int32
+                nullable: true
+                type: integer
+            type: object
+            x-kubernetes-validations:
+            - message: set exactly one of hetzner, ec2 and autoScalingGroup
+              rule: "[has(self.hetzner), has(self.ec2), has(self.autoScalingGroup)].exists_one(set, set)"
+          status:
+            nullable: true
+            properties:
+              booting:
+                description: Machines that have not joined yet.
+                format: uint32
+                minimum: 0.0
+                nullable: true
+                type: integer
+              cloudController:
+                description: "Whether nodes wait for a cloud controller: `external` or `none`."
+                nullable: true
+                type: string
+              conditions:
+                items:
+                  description: >-
+                    Condition contains details for one aspect of the current state of this API
+                    Resource.
+                  properties:
+                    lastTransitionTime:
+                      description: >-
+                        lastTransitionTime is the last time the condition transitioned from one status
+                        to another. This should be when the underlying condition changed.  If that is not
+                        known, then using the time when the API field changed is acceptable.
+                      format: date-time
+                      type: string
+                    message:
+                      description: >-
+                        message is a human readable message indicating details about the transition.
+                        This may be an empty string.
+                      type: string
+                    observedGeneration:
+                      description: >-
+                        observedGeneration represents the .metadata.generation that the condition was
+                        set based upon. For instance, if .metadata.generation is currently 12, but the
+                        .status.conditions[x].observedGeneration is 9, the condition is out of date with
+                        respect to the current state of the instance.
+                      format: int64
+                      type: integer
+                    reason:
+                      description: >-
+                        reason contains a programmatic identifier indicating the reason for the
+                        condition's last transition. Producers of specific condition types may define expected
+                        values and meanings for this field, and whether the values are considered a
+                        guaranteed API. The value should be a CamelCase string. This field may not be empty.
+                      type: string
+                    status:
+                      description: status of the condition, one of True, False, Unknown.
+                      type: string
+                    type:
+                      description: type of condition in CamelCase or in foo.example.com/CamelCase.
+                      type: string
+                  required:
+                  - lastTransitionTime
+                  - message
+                  - reason
+                  - status
+                  - type
+                  type: object
+                type: array
+              distribution:
+                description: The distribution and version that agents join with.
+                nullable: true
+                type: string
+              images:
+                description: The images that new servers boot.
+                items:
+                  properties:
+                    architecture:
+                      type: string
+                    created:
+                      type: string
+                    id:
+                      type: string
+                  required:
+                  - architecture
+                  - created
+                  - id
+                  type: object
+                type: array
+              monthlyCost:
+                description: What the pool's servers cost a month, with the currency.
+                nullable: true
+                type: string
+              nodes:
+                description: Machines that have joined.
+                format: uint32
+                minimum: 0.0
+                nullable: true
+                type: integer
+              observedGeneration:
+                format: int64
+                nullable: true
+                type: integer
+              offerings:
+                description: How many pairs of server type and location the pool can buy.
+                format: uint32
+                minimum: 0.0
+                nullable: true
+                type: integer
+              record:
+                description: What the planner must remember across restarts.
+                type: object
+                x-kubernetes-preserve-unknown-fields: true
+              scaler:
+                description: The scaler that runs this pool.
+                nullable: true
+                type: string
+            type: object
+        required:
+        - spec
+        title: NodePool
+        type: object
+    served: true
+    storage: true
+    subresources:
+      status: {}
+---
+apiVersion: apiextensions.k8s.io/v1
+kind: CustomResourceDefinition
+metadata:
+  name: machines.slipway.dev
+spec:
+  group: slipway.dev
+  names:
+    categories:
+    - slipway
+    kind: Machine
+    plural: machines
+    singular: machine
+  scope: Cluster
+  versions:
+  - additionalPrinterColumns:
+    - jsonPath: .spec.pool
+      name: Pool
+      type: string
+    - jsonPath: .spec.offering.serverType
+      name: Type
+      type: string
+    - jsonPath: .spec.offering.location
+      name: Location
+      type: string
+    - jsonPath: .status.phase
+      name: Phase
+      type: string
+    - jsonPath: .status.boot.stage
+      name: Stage
+      type: string
+    - jsonPath: .status.reason
+      name: Reason
+      type: string
+    - jsonPath: .spec.price.monthly
+      name: Monthly
+      priority: 1
+      type: string
+    - jsonPath: .status.providerID
+      name: Provider-ID
+      priority: 1
+      type: string
+    - jsonPath: .metadata.creationTimestamp
+      name: Age
+      type: date
+    name: v1
+    schema:
+      openAPIV3Schema:
+        description: >-
+          One server, from the intent to buy it until it is certainly gone. Slipway
+          writes these.
+        properties:
+          spec:
+            description: "What was ordered. It never changes: falling back to another offering makes a new Machine."
+            properties:
+              adopted:
+                description: The provider ID of the server, if it was there before the Machine.
+                nullable: true
+                type: string
+              image:
+                type: string
+              joinTimeoutSeconds:
+                format: uint32
+                minimum: 0.0
+                type: integer
+              message:
+                type: string
+              node:
+                description: The Node that it is expected to become.
+                properties:
+                  allocatable:
+                    additionalProperties:
+                      x-kubernetes-int-or-string: true
+                    type: object
+                  kubelet:
+                    description: Set if it joins through the agent.
+                    nullable: true
+                    properties:
+                      evictionHard:
+                        description: The value of `--eviction-hard`.
+                        type: string
+                      externalCloudController:
+                        description: The Node waits for Hetzner's cloud controller.
+                        type: boolean
+                      kubeReserved:
+                        additionalProperties:
+                          x-kubernetes-int-or-string: true
+                        type: object
+                      labels:
+                        additionalProperties:
+                          type: string
+                        description: "The labels that Slipway sets: by the kubelet where it may, else by the scaler."
+                        type: object
+                      maxPods:
+                        format: uint32
+                        minimum: 0.0
+                        type: integer
+                      systemReserved:
+                        additionalProperties:
+                          x-kubernetes-int-or-string: true
+                        type: object
+                    required:
+                    - evictionHard
+                    - maxPods
+                    type: object
+                  labels:
+                    additionalProperties:
+                      type: string
+                    description: All that it will carry, whoever sets them.
+                    type: object
+                  startupTaints:
+                    items:
+                      properties:
+                        effect:
+                          description: "`NoSchedule`, `PreferNoSchedule` or `NoExecute`."
+                          type: string
+                        key:
+                          type: string
+                        value:
+                          nullable: true
+                          type: string
+                      required:
+                      - effect
+                      - key
+                      type: object
+                    type: array
+                  taints:
+                    items:
+                      properties:
+                        effect:
+                          description: "`NoSchedule`, `PreferNoSchedule` or `NoExecute`."
+                          type: string
+                        key:
+                          type: string
+                        value:
+                          nullable: true
+                          type: string
+                      required:
+                      - effect
+                      - key
+                      type: object
+                    type: array
+                  volumeLimits:
+                    additionalProperties:
+                      format: uint32
+                      minimum: 0.0
+                      type: integer
+                    description: How many volumes each CSI driver can attach.
+                    type: object
+                type: object
+              offering:
+                properties:
+                  cloud:
+                    type: string
+                  location:
+                    type: string
+                  serverType:
+                    type: string
+                  spot:
+                    type: boolean
+                required:
+                - cloud
+                - location
+                - serverType
+                type: object
+              pool:
+                type: string
+              poolHash:
+                description: Of the pool's node fields when it was bought, as `version:digest`.
+                type: string
+              price:
+                nullable: true
+                properties:
+                  billingPeriod:
+                    description: "`hour` if each started hour is paid in full, else `second`."
+                    type: string
+                  currency:
+                    type: string
+                  hourly:
+                    type: string
+                  monthly:
+                    type: string
+                required:
+                - billingPeriod
+                - currency
+                - hourly
+                - monthly
+                type: object
+              reason:
+                description: Why it was bought or adopted.
+                type: string
+              replaces:
+                description: The Machines that go once this one works.
+                items:
+                  type: string
+                type: array
+              scaler:
+                description: The scaler that owns it.
+                type: string
+            required:
+            - image
+            - joinTimeoutSeconds
+            - message
+            - node
+            - offering
+            - pool
+            - poolHash
+            - reason
+            - scaler
+            type: object
+            x-kubernetes-validations:
+            - message: a Machine's spec never changes; delete it to have it replaced
+              rule: self == oldSelf
+          status:
+            nullable: true
+            properties:
+              boot:
+                description: What the agent has said.
+                nullable: true
+                properties:
+                  agentVersion:
+                    nullable: true
+                    type: string
+                  failure:
+                    description: Why that stage failed, with the unit's last log lines.
+                    nullable: true
+                    type: string
+                  nonceHash:
+                    description: Binds the ticket to the first agent that used it.
+                    nullable: true
+                    type: string
+                  stage:
+                    description: The last stage reached.
+                    nullable: true
+                    type: string
+                  tokenID:
+                    description: The public half of its bootstrap token.
+                    nullable: true
+                    type: string
+                  updatedAt:
+                    description: >-
+                      Time is a wrapper around time.Time which supports correct marshaling to YAML
+                      and JSON.  Wrappers are provided for many of the factory methods that the time
+                      package offers.
+                    format: date-time
+                    nullable: true
+                    type: string
+                type: object
+              conditions:
+                items:
+                  description: >-
+                    Condition contains details for one aspect of the current state of this API
+                    Resource.
+                  properties:
+                    lastTransitionTime:
+                      description: >-
+                        lastTransitionTime is the last time the condition transitioned from one status
+                        to another. This should be when the underlying condition changed.  If that is not
+                        known, then using the time when the API field changed is acceptable.
+                      format: date-time
+                      type: string
+                    message:
+                      description: >-
+                        message is a human readable message indicating details about the transition.
+                        This may be an empty string.
+                      type: string
+                    observedGeneration:
+                      description: >-
+                        observedGeneration represents the .metadata.generation that the condition was
+                        set based upon. For instance, if .metadata.generation is currently 12, but the
+                        .status.conditions[x].observedGeneration is 9, the condition is out of date with
+                        respect to the current state of the instance.
+                      format: int64
+                      type: integer
+                    reason:
+                      description: >-
+                        reason contains a programmatic identifier indicating the reason for the
+                        condition's last transition. Producers of specific condition types may define expected
+                        values and meanings for this field, and whether the values are considered a
+                        guaranteed API. The value should be a CamelCase string. This field may not be empty.
+                      type: string
+                    status:
+                      description: status of the condition, one of True, False, Unknown.
+                      type: string
+                    type:
+                      description: type of condition in CamelCase or in foo.example.com/CamelCase.
+                      type: string
+                  required:
+                  - lastTransitionTime
+                  - message
+                  - reason
+                  - status
+                  - type
+                  type: object
+                type: array
+              deadline:
+                description: When the phase must be over.
+                format: date-time
+                nullable: true
+                type: string
+              launchedAt:
+                description: When the cloud made the server.
+                format: date-time
+                nullable: true
+                type: string
+              message:
+                nullable: true
+                type: string
+              nodeName:
+                description: Its Node, once one has registered. From then on the ticket is closed.
+                nullable: true
+                type: string
+              phase:
+                description: Requested (also when empty), Launched, Joining, Ready, Draining or Deleting.
+                nullable: true
+                type: string
+              phaseSince:
+                description: >-
+                  Time is a wrapper around time.Time which supports correct marshaling to YAML
+                  and JSON.  Wrappers are provided for many of the factory methods that the time
+                  package offers.
+                format: date-time
+                nullable: true
+                type: string
+              providerID:
+                nullable: true
+                type: string
+              readyAt:
+                description: When it first worked.
+                format: date-time
+                nullable: true
+                type: string
+              reason:
+                description: Why it is in this phase.
+                nullable: true
+                type: string
+              used:
+                description: It has run a pod other than a DaemonSet's.
+                nullable: true
+                type: boolean
+            type: object
+        required:
+        - spec
+        title: Machine
+        type: object
+    served: true
+    storage: true
+    subresources:
+      status: {}
