@@ -1,14 +1,32 @@
 //! What Slipway needs from a cloud.
 
+mod cache;
+mod clouds;
+mod hetzner;
+mod http;
+mod names;
+
 use std::collections::BTreeMap;
 
 use async_trait::async_trait;
 use futures::future::BoxFuture;
+use kube::ResourceExt;
 use secrecy::SecretString;
 use serde::{Deserialize, Serialize};
-use slipway_planner::{CloudError, Name, OfferingId, Price, Resources, Server, SharedCap, Time};
+use slipway_planner::{
+    CloudError, CloudErrorKind, Name, OfferingId, Price, Resources, Server, SharedCap, Time,
+};
 
-use crate::api::{Machine, NodePool, Problem, Taint};
+pub use self::clouds::{CloudArgs, Clouds, key_of};
+use crate::api::{CLUSTER_LABEL, MACHINE_LABEL, Machine, NodePool, POOL_LABEL, Problem, SCALER_LABEL, Taint};
+use crate::identity::Identity;
+
+const INSTANCE_TYPE_LABEL: &str = "node.kubernetes.io/instance-type";
+const REGION_LABEL: &str = "topology.kubernetes.io/region";
+const ZONE_LABEL: &str = "topology.kubernetes.io/zone";
+
+/// Enough to fall back past several bad ones.
+const IMAGES_PER_OFFER: usize = 10;
 
 #[async_trait]
 pub trait Cloud: Send + Sync {
@@ -26,6 +44,11 @@ pub trait Cloud: Send + Sync {
 
     /// Succeeds if the server is already gone.
     async fn delete(&self, provider_id: &str) -> Result<(), CloudError>;
+
+    /// What is left of the API's allowance, where the cloud says.
+    fn calls_left(&self) -> Option<u32> {
+        None
+    }
 }
 
 pub struct Order<'a> {
@@ -46,6 +69,15 @@ pub enum CatalogueError {
     Invalid(#[from] Problem),
     #[error(transparent)]
     Unavailable(#[from] CloudError),
+}
+
+impl From<CatalogueError> for CloudError {
+    fn from(error: CatalogueError) -> Self {
+        match error {
+            CatalogueError::Invalid(problem) => Self::new(CloudErrorKind::Misconfigured, problem.to_string()),
+            CatalogueError::Unavailable(error) => error,
+        }
+    }
 }
 
 /// What one pool can buy.
@@ -91,4 +123,19 @@ pub struct Image {
     pub id: Name,
     pub created: Time,
     pub labels: BTreeMap<String, String>,
+}
+
+/// What a server carries from its first moment, so that it can be told from everyone else's.
+fn ownership_labels(identity: &Identity, machine: &Machine) -> [(String, String); 4] {
+    [
+        (CLUSTER_LABEL.to_owned(), identity.cluster.clone()),
+        (SCALER_LABEL.to_owned(), identity.scaler.clone()),
+        (POOL_LABEL.to_owned(), machine.spec.pool.clone()),
+        (MACHINE_LABEL.to_owned(), machine.name_any()),
+    ]
+}
+
+fn provider_id_of(machine: &Machine) -> Option<&str> {
+    let recorded = machine.status.as_ref().and_then(|status| status.provider_id.as_deref());
+    recorded.or(machine.spec.adopted.as_deref())
 }
