@@ -31,7 +31,6 @@ source "hcloud" "amd64" {
   image           = "ubuntu-24.04" # never booted: the rescue system overwrites it
   rescue          = "linux64"
   ssh_username    = "root"
-  server_labels   = merge({ "slipway.dev/builder" = "packer" }, var.extra_labels)
   snapshot_name   = "${local.name}-amd64"
   snapshot_labels = merge(local.labels, { "slipway.dev/arch" = "amd64" })
 }
@@ -42,7 +41,6 @@ source "hcloud" "arm64" {
   image           = "ubuntu-24.04"
   rescue          = "linux64"
   ssh_username    = "root"
-  server_labels   = merge({ "slipway.dev/builder" = "packer" }, var.extra_labels)
   snapshot_name   = "${local.name}-arm64"
   snapshot_labels = merge(local.labels, { "slipway.dev/arch" = "arm64" })
 }

@@ -5,7 +5,7 @@ variable "distribution_version" {
   description = "The release tag of k3s, k0s or RKE2 that the control plane runs. Its suffix chooses the distribution."
 
   validation {
-    condition     = can(regex("^v1\\.[0-9]+\\.[0-9]+(-[a-z0-9.]+)?\\+(k3s|k0s\\.|rke2r)[0-9]+$", var.distribution_version))
+    condition     = regex_replace(var.distribution_version, "^v1[.][0-9]+[.][0-9]+(-[a-z0-9.]+)?[+](k3s|k0s[.]|rke2r)[0-9]+$", "a tag") == "a tag"
     error_message = "Give a release tag such as v1.34.3+k3s1, v1.34.3+k0s.0 or v1.34.3+rke2r1."
   }
 }
@@ -75,9 +75,9 @@ variable "reboot_pause" {
 }
 
 locals {
-  distribution    = regex("\\+(k3s|k0s|rke2)", var.distribution_version)[0]
-  built_at        = formatdate("YYYYMMDD'T'hhmmss'Z'", timestamp())
-  agent_version   = regex("(?m)^version = \"(.+)\"", file("${local.repository}/Cargo.toml"))[0]
+  distribution    = regex_replace(var.distribution_version, ".*[+](k3s|k0s|rke2).*", "$1")
+  built_at        = regex_replace(timestamp(), "[-:]", "")
+  agent_version   = regex_replace(file("${local.repository}/Cargo.toml"), "(?s).*?\nversion = \"(.*?)\".*", "$1")
   agent_directory = coalesce(var.agent_directory, "${local.repository}/dist")
   scripts         = "${local.repository}/images/node"
 

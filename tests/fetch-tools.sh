@@ -10,7 +10,7 @@ HCLOUD_PYTHON=2.27.0
 
 cache=${SLIPWAY_CACHE:-${XDG_CACHE_HOME:-$HOME/.cache}/slipway}
 bin=$cache/bin
-programs=(etcd kube-apiserver kube-controller-manager kube-scheduler kubectl helm)
+programs=(etcd kubelet kube-apiserver kube-controller-manager kube-scheduler kubectl helm)
 
 say() { echo "fetch-tools: $*" >&2; }
 

@@ -47,7 +47,7 @@ download_image() {
   local digest name
   download "$directory" "$image.sha256"
   download "$directory" "$image.sha256.asc"
-  gpg --homedir "$downloads" --dearmor <"$here/keys/opensuse.asc" >"$downloads/opensuse.gpg"
+  gpg --dearmor <"$here/keys/opensuse.asc" >"$downloads/opensuse.gpg"
   gpgv --keyring "$downloads/opensuse.gpg" "$downloads/$image.sha256.asc" "$downloads/$image.sha256" ||
     die "$image.sha256 is not signed by openSUSE"
   read -r digest name _ < <(tr -d '\r*' <"$downloads/$image.sha256" && echo)

@@ -30,20 +30,18 @@ locals {
   repository = abspath("${path.root}/../..")
 
   architectures = {
-    amd64 = { ec2 = "x86_64", boot_mode = "uefi-preferred", instance_type = var.amd64_instance_type }
-    arm64 = { ec2 = "arm64", boot_mode = "uefi", instance_type = var.arm64_instance_type }
+    amd64 = { ec2 = "x86_64", instance_type = var.amd64_instance_type }
+    arm64 = { ec2 = "arm64", instance_type = var.arm64_instance_type }
   }
 }
 
 source "amazon-ebssurrogate" "base" {
-  region                                    = var.region
-  subnet_id                                 = var.subnet_id
-  associate_public_ip_address               = true
-  temporary_security_group_source_public_ip = true
-  ssh_username                              = "admin"
-  ami_virtualization_type                   = "hvm"
-  ena_support                               = true
-  imds_support                              = "v2.0"
+  region                      = var.region
+  subnet_id                   = var.subnet_id
+  associate_public_ip_address = true
+  ssh_username                = "admin"
+  ami_virtualization_type     = "hvm"
+  ena_support                 = true
 
   # Each build replaces the base AMI of the one before it.
   force_deregister      = true
@@ -53,6 +51,8 @@ source "amazon-ebssurrogate" "base" {
     device_name           = "/dev/xvdf"
     volume_size           = var.volume_size
     volume_type           = "gp3"
+    iops                  = 3000
+    throughput            = 125
     delete_on_termination = true
   }
 
@@ -77,7 +77,6 @@ build {
       instance_type    = source.value.instance_type
       ami_name         = "slipway-base-${var.os}-${source.key}"
       ami_architecture = source.value.ec2
-      boot_mode        = source.value.boot_mode
 
       source_ami_filter {
         owners      = ["136693071363"] # Debian

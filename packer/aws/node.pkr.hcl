@@ -1,13 +1,11 @@
 # Stage 2: boots the base AMI and runs the same steps as on Hetzner.
 
 source "amazon-ebs" "node" {
-  region                                    = var.region
-  subnet_id                                 = var.subnet_id
-  associate_public_ip_address               = true
-  temporary_security_group_source_public_ip = true
-  ssh_username                              = "root"
-  user_data                                 = "#cloud-config\ndisable_root: false\n"
-  imds_support                              = "v2.0"
+  region                      = var.region
+  subnet_id                   = var.subnet_id
+  associate_public_ip_address = true
+  ssh_username                = "root"
+  user_data                   = "#cloud-config\ndisable_root: false\n"
 }
 
 build {

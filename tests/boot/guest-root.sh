@@ -6,7 +6,7 @@ set -euo pipefail
 installed=(
   systemd systemd-sysv systemd-container dbus cloud-init iproute2 mount kmod
   containerd runc containernetworking-plugins iptables busybox-static umoci
-  openssh-server curl gpg gpg-agent gpgv openssl qemu-utils rpm
+  openssh-server curl gpg gpg-agent gpgv openssl qemu-utils rpm zstd
 )
 # One program each is wanted from these, without their dependencies.
 unpacked=(ignition packer qemu-user-static)

@@ -2,4 +2,5 @@
 
 mod control_plane;
 mod generated;
+mod images;
 mod simulated_hetzner;

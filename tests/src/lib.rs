@@ -5,6 +5,7 @@
 mod control_plane;
 mod distribution;
 pub mod faults;
+pub mod guest;
 pub mod hardware;
 pub mod hetzner;
 pub mod http;

@@ -15,7 +15,7 @@ impl Project {
             }
         };
         let mut response = match answer {
-            Ok(Value::Null) => reply(204, "application/json", ""),
+            Ok(Value::Null) => reply(204, "text/plain", ""),
             Ok(body) => json_reply(if call.method == "POST" { 201 } else { 200 }, &body),
             Err(error) => error.response(),
         };

@@ -1,0 +1,191 @@
+//! Debian's Packer with the real templates, against the simulated Hetzner API and a real sshd.
+
+use anyhow::{Context, Result};
+use serde_json::json;
+use slipway_lab::guest::{Guest, Mirror, isolated, shell};
+use slipway_lab::hardware::{Hardware, Power};
+use slipway_lab::hetzner::Hetzner;
+use slipway_lab::process::Process;
+use slipway_lab::wait;
+use tokio::sync::mpsc::{UnboundedReceiver, unbounded_channel};
+
+use super::scripts::stand_in_agents;
+
+const RELEASE: &str = "v1.34.3+k3s1";
+
+/// Makes a checkout that Debian's Packer can read: its builders are built in, and it knows no `required_plugins`.
+async fn check_out(guest: &Guest) -> Result<()> {
+    let copy = "mkdir -p /checkout/images; cd /checkout; cp -a /repository/packer /repository/Cargo.toml .
+        cp -a /node images/; find packer -name plugins.pkr.hcl -delete";
+    guest.run(&format!("{copy}; {}", stand_in_agents("/checkout/dist"))).await.map(drop)
+}
+
+fn packer(arguments: &str) -> String {
+    format!("cd /checkout; CHECKPOINT_DISABLE=1 AWS_EC2_METADATA_DISABLED=true packer {arguments}")
+}
+
+#[tokio::test]
+async fn the_templates_are_formatted_and_valid_and_refuse_a_wrong_version() -> Result<()> {
+    isolated(async || {
+        let guest = Guest::new().await?;
+        check_out(&guest).await?;
+        let validate = |version: &str, rest: &str| {
+            format!(
+                "export HCLOUD_TOKEN=unused; {}",
+                packer(&format!("validate -var distribution_version={version} {rest}"))
+            )
+        };
+        guest.run(&packer("fmt -check -diff /repository/packer")).await?;
+        guest.run(&packer("fmt -check -diff /repository/packer/aws")).await?;
+        guest.run(&validate("v1.34.3+k0s.0", "-var os=leap-micro -var first_boot=ignition packer")).await?;
+        guest.run(&validate("v1.34.3+rke2r1", "-var region=eu-central-1 packer/aws")).await?;
+        let refusal = guest.run(&validate("v1.34.3", "packer")).await.unwrap_err();
+        assert!(refusal.to_string().contains("Give a release tag"), "{refusal}");
+        Ok(())
+    })
+    .await
+}
+
+/// One of Packer's servers: the rescue system, and the system that it writes to the disk.
+struct Builder {
+    hardware: Hardware,
+    rescue: Guest,
+    system: Guest,
+}
+
+impl Builder {
+    async fn new(hardware: Hardware, hetzner: &Hetzner) -> Result<Self> {
+        let keys = hetzner.all("ssh_keys");
+        let keys: Vec<_> = keys.iter().filter_map(|key| key["public_key"].as_str()).collect();
+        let machine = if hardware.architecture == "arm64" { "aarch64" } else { "x86_64" };
+        let builder = Self { hardware, rescue: Guest::new().await?, system: Guest::new().await? };
+        for guest in [&builder.rescue, &builder.system] {
+            guest.write("/root/.ssh/authorized_keys", keys.join("\n"))?;
+            guest.write("/usr/local/sbin/uname", format!("#!/bin/sh\necho {machine}\n"))?;
+            guest.run("chmod +x /usr/local/sbin/uname; rm -r /node; /repository/tests/images/microos.sh install").await?;
+        }
+        builder.system.run("systemd-machine-id-setup; mkdir -p /var/lib/cloud/instances/builder").await?;
+        Ok(builder)
+    }
+
+    fn start_sshd(&self, guest: &Guest) -> Result<Process> {
+        let address = self.hardware.interfaces[0].address;
+        guest.spawn(&format!(
+            "mkdir -p /run/sshd; /usr/sbin/sshd -D -e -o UsePAM=no -o ListenAddress={address}"
+        ))
+    }
+
+    /// Serves Packer through its three reboots, and returns the last sshd.
+    async fn serve(&self) -> Result<Process> {
+        for guest in [&self.rescue, &self.system, &self.system] {
+            let sshd = self.start_sshd(guest)?;
+            let reboot =
+                wait::until("Packer reboots", async || Ok(std::fs::remove_file(guest.path("/rebooting"))?));
+            reboot.await.with_context(|| sshd.log())?;
+            drop(sshd);
+            let address = (self.hardware.interfaces[0].address, 22);
+            wait::until("sshd has ended", async || Ok(std::net::TcpListener::bind(address).map(drop)?))
+                .await?;
+        }
+        self.start_sshd(&self.system)
+    }
+}
+
+async fn next_builder(
+    power: &mut UnboundedReceiver<Power>,
+    known: &[Builder],
+    hetzner: &Hetzner,
+) -> Result<Builder> {
+    loop {
+        if let Power::On(hardware) = power.recv().await.context("the simulated cloud has ended")?
+            && known.iter().all(|builder| builder.hardware.provider_id != hardware.provider_id)
+        {
+            return Builder::new(*hardware, hetzner).await;
+        }
+    }
+}
+
+/// Runs one `packer build` for both architectures, and returns the servers as they were snapshotted.
+async fn build(hetzner: &Hetzner, mut power: UnboundedReceiver<Power>) -> Result<Vec<Builder>> {
+    // The simulated servers' public addresses, in this test's own network.
+    shell("ip route add local 198.18.0.0/15 dev lo").await?;
+    let workstation = Guest::new().await?;
+    let mirror = Mirror::publish(&workstation, &["os", "policies", &format!("release {RELEASE}")]).await?;
+    check_out(&workstation).await?;
+    workstation.write("/extra.sh", "#!/bin/sh\nslipway-agent >/etc/extra\n")?;
+    let variables = json!({
+        "distribution_version": RELEASE, "os_mirror": mirror.url(), "release_mirror": mirror.url(),
+        "extra_packages": ["htop", "tmux"], "extra_script": "/extra.sh", "extra_labels": {"team": "web"},
+        "arm64_server_type": "cax21", "arm64_location": "hel1", "reboot_pause": "0s",
+    });
+    workstation.write("/test.pkrvars.json", variables.to_string())?;
+    let cloud = format!("export HCLOUD_ENDPOINT={} HCLOUD_TOKEN={}", hetzner.endpoint(), hetzner.token());
+    let command = format!("{cloud}; {}", packer("build -color=false -var-file /test.pkrvars.json packer"));
+
+    let mut builders = Vec::new();
+    let serve = async {
+        while builders.len() < 2 {
+            builders.push(next_builder(&mut power, &builders, hetzner).await?);
+        }
+        let _sshds = tokio::try_join!(builders[0].serve(), builders[1].serve())?;
+        std::future::pending().await
+    };
+    let packer = workstation.spawn(&command)?;
+    let outcome: Result<_> =
+        tokio::select! { status = packer.exited() => Ok(status), failure = serve => failure };
+    assert!(outcome.with_context(|| packer.log())?.success(), "{}", packer.log());
+    Ok(builders)
+}
+
+async fn check_contents(Builder { hardware, rescue, system }: &Builder) -> Result<()> {
+    let arch = hardware.architecture;
+    let machine = rescue.run("uname").await?;
+    assert!(rescue.read("/dev/sda")?.starts_with(&format!("openSUSE-MicroOS.{}-", machine.trim())));
+    assert_eq!(system.read("/etc/extra")?, format!("slipway-agent-{arch}\n"));
+    assert!(system.has(&format!("/var/lib/rancher/k3s/agent/images/k3s-airgap-images-{arch}.tar.zst")));
+    assert_eq!(system.read("/etc/rancher/k3s/config.yaml.d/10-image.yaml")?, "selinux: true\n");
+    let calls = system.read("/calls")?;
+    for call in ["pkg install htop tmux ", " open-iscsi nfs-client cryptsetup ", "growpart /dev/sda 4"] {
+        assert!(calls.contains(call), "no {call:?} in {calls}");
+    }
+    let updates =
+        system.run("readlink /etc/systemd/system/{transactional-update.timer,rebootmgr.service}").await?;
+    assert_eq!(updates, "/dev/null\n/dev/null\n");
+
+    assert_eq!(system.read("/etc/machine-id")?, "");
+    let traces =
+        "shopt -s nullglob; echo /etc/ssh/ssh_host* /root/.ssh/* /root/slipway* /var/lib/cloud/instances/*";
+    assert_eq!(system.run(traces).await?.trim(), "");
+    Ok(())
+}
+
+#[tokio::test]
+async fn one_packer_build_makes_labelled_snapshots_for_both_architectures() -> Result<()> {
+    isolated(async || {
+        let (line, power) = unbounded_channel();
+        let hetzner = Hetzner::start_with(0, line)?;
+        for builder in build(&hetzner, power).await? {
+            check_contents(&builder).await?;
+        }
+        assert!(hetzner.servers().is_empty() && hetzner.all("ssh_keys").is_empty());
+
+        let images = hetzner.all("images");
+        for (architecture, arch) in [("x86", "amd64"), ("arm", "arm64")] {
+            let snapshot = images
+                .iter()
+                .find(|image| image["type"] == "snapshot" && image["architecture"] == architecture);
+            let labels = &snapshot.context("a snapshot is missing")?["labels"];
+            let built_at = labels["slipway.dev/built-at"].as_str().unwrap_or_default();
+            assert!(built_at.parse::<jiff::Timestamp>()? <= jiff::Timestamp::now());
+            let expected = json!({
+                "slipway.dev/image": "node", "slipway.dev/os": "microos", "slipway.dev/arch": arch,
+                "slipway.dev/first-boot": "cloud-init", "slipway.dev/built-at": built_at,
+                "slipway.dev/distribution": "k3s", "slipway.dev/distribution-version": "v1.34.3_k3s1",
+                "slipway.dev/agent-version": env!("CARGO_PKG_VERSION"), "team": "web",
+            });
+            assert_eq!(labels, &expected);
+        }
+        Ok(())
+    })
+    .await
+}

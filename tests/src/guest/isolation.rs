@@ -1,0 +1,50 @@
+//! Running one test in namespaces of its own.
+
+use std::io::Write;
+use std::process::Command;
+
+use anyhow::{Result, ensure};
+
+use crate::process::Process;
+use crate::{scratch, tools};
+
+/// Set inside the namespaces, to the Debian root that guests are made from.
+pub(super) const BASE_ROOT: &str = "LAB_GUEST_ROOT";
+
+/// Runs the calling test again, as root in a network with no route out, and there runs `test`.
+///
+/// Without root the test is skipped with a notice, except in CI, where that is a failure.
+pub async fn isolated<F: AsyncFnOnce() -> Result<()>>(test: F) -> Result<()> {
+    if std::env::var_os(BASE_ROOT).is_some() {
+        return test().await;
+    }
+    let name = test_name::<F>();
+    if !(nix::unistd::geteuid().is_root() && cfg!(target_arch = "x86_64")) {
+        ensure!(std::env::var_os("CI").is_none(), "CI must run {name}, which needs root on amd64");
+        return skip(name, "it needs root on amd64");
+    }
+    // There is no fetching once inside.
+    tools::fetched("kubelet")?;
+    let base = super::output(Command::new(tools::repository().join("tests/boot/guest-root.sh"))).await?;
+
+    let directory = scratch::directory("isolated")?;
+    let mut command = Command::new(tools::repository().join("tests/boot/isolate.sh"));
+    command.arg(std::env::current_exe()?).args(["--exact", name, "--nocapture"]);
+    command.env(BASE_ROOT, base.trim()).env("TMPDIR", &directory);
+    let inside = Process::spawn(command, &directory.join("test.log"))?;
+    let (status, log) = (inside.exited().await, inside.log());
+    println!("{log}");
+    ensure!(status.success() && log.contains(" 1 passed;"), "{name} failed in its namespaces");
+    Ok(())
+}
+
+/// Says that a test did not run, past the harness's capture of output.
+pub fn skip(test: &str, reason: &str) -> Result<()> {
+    Ok(writeln!(std::io::stderr(), "SKIPPED {test}: {reason}")?)
+}
+
+/// The name of the test function in which the closure `F` stands.
+fn test_name<F>() -> &'static str {
+    let path = std::any::type_name::<F>().trim_end_matches("::{{closure}}");
+    path.split_once("::").map_or(path, |(_crate, name)| name)
+}
