@@ -1,0 +1,65 @@
+//! Server types and pools to start a scenario from.
+
+use slipway_planner::{Labels, Money, NodeTemplate, Offering, OfferingId, Pool, Price, Resources};
+
+use crate::minutes;
+
+/// Like Hetzner: each started hour is billed, and a server's name is unique.
+pub const HOURLY: &str = "hourly";
+/// Like EC2: billed by the second, with client tokens, and slow to admit that a new instance exists.
+pub const PER_SECOND: &str = "per-second";
+/// Like Auto Scaling groups: instances carry no label of ours, and their Nodes have `rke2://` IDs.
+pub const GROUP: &str = "group";
+
+pub const CLUSTER_ID: &str = "this-cluster";
+pub const IMAGE: &str = "image-1";
+/// Every node of a pool carries the pool's name under this key.
+pub const POOL_LABEL: &str = "pool";
+
+pub fn resources(cpu_millis: i64, memory_mib: i64) -> Resources {
+    Resources { cpu_millis, memory_bytes: memory_mib << 20, ..Resources::default() }
+}
+
+/// A type with 2 GiB for each core, of which a node keeps a little for itself. `hourly` is in millionths.
+pub fn offering(cloud: &str, server_type: &str, cores: i64, hourly: i64) -> Offering {
+    let price = Price {
+        currency: if cloud == HOURLY { "EUR" } else { "USD" }.into(),
+        hourly: Money(hourly),
+        monthly: Money(hourly * if cloud == HOURLY { 624 } else { 730 }),
+        billed_by_the_hour: cloud == HOURLY,
+    };
+    let labels = Labels::from([("node.kubernetes.io/instance-type".into(), server_type.into())]);
+    let allocatable = Resources { pods: 110, ..resources(cores * 1000 - 100, cores * 2048 - 512) };
+    Offering {
+        id: OfferingId { cloud: cloud.into(), server_type: server_type.into(), location: "here".into(), spot: false },
+        price: Some(price),
+        images: vec![IMAGE.into()],
+        node: NodeTemplate { labels, allocatable, ..NodeTemplate::default() },
+        in_stock: true,
+    }
+}
+
+/// Up to 20 nodes of the types `small`, `medium` and `large`, with 2, 4 and 8 cores. A group has `medium` only.
+pub fn pool(name: &str, cloud: &str) -> Pool {
+    let types = [("small", 2, 8_800), ("medium", 4, 13_600), ("large", 8, 25_600)];
+    let sold = types.into_iter().filter(|(server_type, ..)| cloud != GROUP || *server_type == "medium");
+    pool_of(name, sold.map(|(server_type, cores, hourly)| offering(cloud, server_type, cores, hourly)).collect())
+}
+
+/// Up to 20 nodes of the given offerings, which are all of one cloud.
+pub fn pool_of(name: &str, mut offerings: Vec<Offering>) -> Pool {
+    for offering in &mut offerings {
+        offering.node.labels.insert(POOL_LABEL.into(), name.into());
+    }
+    Pool {
+        name: name.into(),
+        cloud: offerings[0].id.cloud.clone(),
+        group: Some(name.into()),
+        enforce_min: true,
+        max_nodes: 20,
+        offerings,
+        hash: "1:first".into(),
+        join_timeout: minutes(10),
+        ..Pool::default()
+    }
+}

@@ -1,0 +1,121 @@
+//! What can go wrong, by script or by chance.
+
+use std::collections::BTreeSet;
+use std::time::Duration;
+
+use rand::RngExt;
+use slipway_planner::{CloudErrorKind, Name, Time};
+
+use crate::{Sim, seconds};
+
+/// Everything that a scaler asks of the API server or of a cloud.
+#[derive(Debug, Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
+pub enum Call {
+    CreateMachine,
+    StoreStatus,
+    StoreRecord,
+    LabelNode,
+    RevokeToken,
+    TaintNode,
+    UntaintNode,
+    Evict,
+    DeleteNode,
+    ReleaseMachine,
+    ReleasePool,
+    Launch,
+    Find,
+    List,
+    DeleteServer,
+}
+
+impl Call {
+    pub fn is_to_cloud(self) -> bool {
+        self >= Call::Launch
+    }
+}
+
+#[derive(Debug, Clone, Copy, PartialEq, Eq)]
+pub enum Fault {
+    CrashBefore,
+    CrashAfter,
+    /// Not carried out, and said so. The API server's errors are all alike.
+    Refuse(CloudErrorKind),
+    /// Carried out, but the caller sees a timeout.
+    LoseReply,
+    /// The caller sees a timeout, and a cloud carries it out half a minute later.
+    ArriveLate,
+    /// A listing leaves out some servers, as when its pages shift.
+    SkipSome,
+}
+
+#[derive(Debug)]
+pub struct Faults {
+    /// Servers of these images never join.
+    pub broken_images: BTreeSet<Name>,
+    /// How long startup taints stay on a Ready node.
+    pub startup_taints_last: Duration,
+    /// How likely each call is to meet a fault.
+    pub chance: f64,
+    /// The faults that have struck.
+    pub struck: Vec<(Call, Fault)>,
+    pub(crate) api_down_until: Time,
+    script: Vec<(Call, Fault)>,
+}
+
+impl Default for Faults {
+    fn default() -> Self {
+        Self {
+            broken_images: BTreeSet::new(),
+            startup_taints_last: seconds(10),
+            chance: 0.0,
+            struck: Vec::new(),
+            api_down_until: Time::default(),
+            script: Vec::new(),
+        }
+    }
+}
+
+const BY_CHANCE: [Fault; 7] = [
+    Fault::CrashBefore,
+    Fault::CrashAfter,
+    Fault::Refuse(CloudErrorKind::Throttled),
+    Fault::Refuse(CloudErrorKind::Transient),
+    Fault::LoseReply,
+    Fault::ArriveLate,
+    Fault::SkipSome,
+];
+
+impl Sim {
+    /// The next such call meets this fault. Several for one call strike in turn.
+    pub fn inject(&mut self, call: Call, fault: Fault) {
+        self.faults.script.push((call, fault));
+    }
+
+    /// Ends all scripted and random faults.
+    pub fn calm(&mut self) {
+        self.faults.script.clear();
+        self.faults.chance = 0.0;
+    }
+
+    pub(crate) fn draw_fault(&mut self, call: Call) -> Option<Fault> {
+        let fault = match self.faults.script.iter().position(|(scripted, _)| *scripted == call) {
+            Some(index) => self.faults.script.remove(index).1,
+            None if self.rng.random_bool(self.faults.chance) => BY_CHANCE[self.rng.random_range(0..BY_CHANCE.len())],
+            None => return None,
+        };
+        self.faults.struck.push((call, fault));
+        Some(fault)
+    }
+
+    /// Writes fail, nodes cannot register, and watches show nothing new.
+    pub fn take_api_server_down(&mut self, duration: Duration) {
+        self.faults.api_down_until = self.faults.api_down_until.max(self.now + duration);
+        for scaler in 0..self.scalers.len() {
+            self.drop_watches(scaler, duration);
+            // A leader that cannot renew its Lease stops.
+            if duration > seconds(10) {
+                self.after(seconds(10), move |sim| sim.stop_scaler(scaler, duration - seconds(10)));
+            }
+        }
+    }
+}

@@ -1,0 +1,221 @@
+//! Kubernetes's controllers and scheduler. The placement rules are written apart from the planner's.
+
+use std::collections::BTreeMap;
+use std::sync::Arc;
+use std::time::Duration;
+
+use slipway_planner::{Name, Node, Owner, Placement, Pod, PodKey, TaintEffect};
+
+use crate::cluster::{App, node_of};
+use crate::{Sim, Workload};
+
+const REACTION: Duration = Duration::from_millis(20);
+
+/// What is left of a node.
+#[derive(Clone, Copy)]
+struct Room {
+    cpu: i64,
+    memory: i64,
+    pods: i64,
+}
+
+impl Room {
+    fn after(self, pod: &Pod) -> Room {
+        let requests = &pod.shape.requests;
+        Room { cpu: self.cpu - requests.cpu_millis, memory: self.memory - requests.memory_bytes, pods: self.pods - 1 }
+    }
+
+    /// The default scheduler prefers the node that would be emptiest.
+    fn score(self, node: &Node) -> Option<i64> {
+        let share = |left: i64, whole: i64| left * 1000 / whole.max(1);
+        (self.cpu >= 0 && self.memory >= 0 && self.pods >= 0)
+            .then(|| share(self.cpu, node.allocatable.cpu_millis) + share(self.memory, node.allocatable.memory_bytes))
+    }
+}
+
+fn selects(workload: &Workload, node: &Node) -> bool {
+    workload.node_selector.iter().all(|(key, value)| node.labels.get(key) == Some(value))
+}
+
+fn admits(app: &App, node: &Node) -> bool {
+    let workload = &app.workload;
+    let mut taints = node.taints.iter().filter(|taint| taint.effect != TaintEffect::PreferNoSchedule);
+    node.ready
+        && !node.cordoned
+        && selects(workload, node)
+        && taints.all(|taint| workload.tolerates.contains(&taint.key))
+        && !(workload.one_per_node && app.pods.iter().any(|pod| node_of(pod) == Some(&node.name)))
+}
+
+impl Sim {
+    /// Lets the controllers, and then the scalers, react.
+    pub(crate) fn cluster_changed(&mut self) {
+        if !std::mem::replace(&mut self.reconcile_due, true) {
+            self.after(REACTION, |sim| {
+                sim.reconcile();
+                sim.reconcile_due = false;
+                (0..sim.scalers.len()).for_each(|scaler| sim.plan_soon(scaler));
+            });
+        }
+    }
+
+    fn reconcile(&mut self) {
+        let names: Vec<Name> = self.cluster.apps.keys().cloned().collect();
+        for name in &names {
+            match self.cluster.apps[name].workload.owner {
+                Owner::DaemonSet | Owner::Mirror => self.cover_nodes(name),
+                _ => self.match_replicas(name),
+            }
+        }
+        if self.cluster.pods().any(|pod| node_of(pod).is_none()) {
+            let mut rooms = self.rooms();
+            names.iter().for_each(|name| self.schedule(name, &mut rooms));
+        }
+    }
+
+    fn cover_nodes(&mut self, name: &Name) {
+        let app = &self.cluster.apps[name];
+        let covered: Vec<&Name> = app.pods.iter().filter_map(|pod| node_of(pod)).collect();
+        let bare = self.cluster.nodes.values().filter(|node| selects(&app.workload, node) && !covered.contains(&&node.name));
+        for node in bare.map(|node| node.name.clone()).collect::<Vec<_>>() {
+            let index = self.create_pod(name);
+            self.bind(name, index, node);
+        }
+    }
+
+    fn match_replicas(&mut self, name: &Name) {
+        let app = &self.cluster.apps[name];
+        let wanted = app.workload.replicas;
+        let mut live: Vec<&Arc<Pod>> = app.pods.iter().filter(|pod| pod.terminating.is_none()).collect();
+        let count = live.len();
+        if count > wanted {
+            // A ReplicaSet gives up its pending pods first, then the unready, then the newest.
+            live.sort_by_key(|pod| (node_of(pod).is_none(), !pod.ready));
+            let surplus: Vec<PodKey> = live[wanted..].iter().map(|pod| pod.key.clone()).collect();
+            surplus.iter().for_each(|key| self.terminate(key));
+        }
+        for _ in count..wanted {
+            self.create_pod(name);
+        }
+    }
+
+    fn create_pod(&mut self, name: &Name) -> usize {
+        let pod_name = Name::from(format!("{name}-{:07}", self.next_serial()));
+        let app = self.cluster.apps.get_mut(name).expect("no such workload");
+        let key = PodKey { namespace: app.workload.namespace.clone(), name: pod_name.clone() };
+        app.pods.push(Arc::new(Pod { key, uid: pod_name, shape: app.shape.clone(), created: self.now, ..Pod::default() }));
+        app.pods.len() - 1
+    }
+
+    fn rooms(&self) -> BTreeMap<Name, Room> {
+        let empty = |node: &Node| {
+            let all = &node.allocatable;
+            Room { cpu: all.cpu_millis, memory: all.memory_bytes, pods: all.pods }
+        };
+        let mut rooms: BTreeMap<Name, Room> = self.cluster.nodes.values().map(|node| (node.name.clone(), empty(node))).collect();
+        for pod in self.cluster.pods() {
+            if let Some(room) = node_of(pod).and_then(|node| rooms.get_mut(node)) {
+                *room = room.after(pod);
+            }
+        }
+        rooms
+    }
+
+    fn schedule(&mut self, name: &Name, rooms: &mut BTreeMap<Name, Room>) {
+        let mut full = false;
+        for index in 0..self.cluster.apps[name].pods.len() {
+            let app = &self.cluster.apps[name];
+            let pod = app.pods[index].clone();
+            if node_of(&pod).is_some() {
+                continue;
+            }
+            let scored = self.cluster.nodes.values().take_while(|_| !full).filter_map(|node| {
+                let score = rooms[&node.name].after(&pod).score(node)?;
+                admits(app, node).then_some((score, &node.name))
+            });
+            match scored.max().map(|(_, node)| node.clone()) {
+                Some(node) => {
+                    rooms.insert(node.clone(), rooms[&node].after(&pod));
+                    self.stats.waits.push(self.now.since(pod.created));
+                    self.bind(name, index, node);
+                }
+                None => {
+                    full = true;
+                    if pod.placement == Placement::Undecided {
+                        let since = self.now;
+                        self.edit_pod(&pod.key, |pod| pod.placement = Placement::Unschedulable { since });
+                    }
+                }
+            }
+        }
+    }
+
+    fn bind(&mut self, name: &Name, index: usize, node: Name) {
+        let app = self.cluster.apps.get_mut(name).expect("no such workload");
+        let pod = Arc::make_mut(&mut app.pods[index]);
+        pod.placement = Placement::Bound(node.clone());
+        let (key, startup) = (pod.key.clone(), app.workload.startup);
+        if app.workload.detach.is_some() {
+            self.edit_node(&node, |node| node.attached_volumes += 1);
+        }
+        self.after(startup, move |sim| {
+            let ready = sim.cluster.nodes.get(&node).is_some_and(|node| node.ready);
+            sim.edit_pod(&key, |pod| pod.ready = ready);
+        });
+    }
+
+    fn find_pod(&mut self, key: &PodKey) -> Option<(&mut App, usize)> {
+        let app = self.cluster.apps.get_mut(key.name.rsplit_once('-')?.0)?;
+        let index = app.pods.binary_search_by_key(&key, |pod| &pod.key).ok()?;
+        Some((app, index))
+    }
+
+    fn edit_pod(&mut self, key: &PodKey, edit: impl FnOnce(&mut Pod)) {
+        if let Some((app, index)) = self.find_pod(key) {
+            edit(Arc::make_mut(&mut app.pods[index]));
+            self.cluster_changed();
+        }
+    }
+
+    /// The Eviction API. Tells whether it agreed.
+    pub(crate) fn evict(&mut self, key: &PodKey) -> bool {
+        let Some((app, index)) = self.find_pod(key) else { return true };
+        let pod = &app.pods[index];
+        if pod.terminating.is_some() {
+            return true;
+        }
+        let agreed = !pod.ready || app.disruptions_allowed() != Some(0);
+        if agreed {
+            self.stats.evictions += 1;
+            self.terminate(key);
+        }
+        agreed
+    }
+
+    pub(crate) fn terminate(&mut self, key: &PodKey) {
+        let now = self.now;
+        let Some((app, index)) = self.find_pod(key) else { return };
+        let Some(node) = node_of(&app.pods[index]).cloned() else {
+            let waited = now.since(app.pods.remove(index).created);
+            return self.stats.abandoned_waits.push(waited);
+        };
+        let (key, shutdown) = (key.clone(), app.workload.shutdown);
+        self.edit_pod(&key, |pod| pod.terminating = Some(now + pod.shape.eviction.grace_period));
+        self.after(shutdown, move |sim| sim.reap(&key, node));
+    }
+
+    /// Only a live kubelet confirms that a pod has stopped.
+    pub(crate) fn reap(&mut self, key: &PodKey, node: Name) {
+        if self.cluster.nodes.get(&node).is_some_and(|node| !node.ready) {
+            return;
+        }
+        let Some((app, index)) = self.find_pod(key) else { return };
+        app.pods.remove(index);
+        if let Some(detach) = app.workload.detach {
+            self.after(detach, move |sim| {
+                sim.edit_node(&node, |node| node.attached_volumes = node.attached_volumes.saturating_sub(1));
+            });
+        }
+        self.cluster_changed();
+    }
+}

@@ -1,0 +1,99 @@
+//! Deployments and DaemonSets, as far as the simulation needs them.
+
+use std::time::Duration;
+
+use slipway_planner::{
+    EvictionTraits, Labels, Name, NodeAffinity, Owner, PodSet, PodTerm, Requirement, Resources, Selector, Shape,
+    Test, Toleration,
+};
+
+use crate::{POOL_LABEL, resources, seconds};
+
+#[derive(Debug, Clone)]
+pub struct Workload {
+    pub name: Name,
+    pub namespace: Name,
+    /// Ignored by a DaemonSet, which has a pod on every node that it selects, whatever the taints.
+    pub replicas: usize,
+    pub owner: Owner,
+    pub requests: Resources,
+    pub node_selector: Labels,
+    /// The keys of the taints that it tolerates.
+    pub tolerates: Vec<Name>,
+    pub one_per_node: bool,
+    /// Makes a PodDisruptionBudget.
+    pub max_unavailable: Option<usize>,
+    pub eviction: EvictionTraits,
+    /// From being bound to being Ready.
+    pub startup: Duration,
+    /// From being deleted to being gone. It may overrun its grace period, as with a finalizer.
+    pub shutdown: Duration,
+    /// If set, each pod has a volume that stays attached for this long after the pod has gone.
+    pub detach: Option<Duration>,
+}
+
+impl Workload {
+    pub fn new(name: &str, replicas: usize, cpu_millis: i64, memory_mib: i64) -> Self {
+        Self {
+            name: name.into(),
+            namespace: "default".into(),
+            replicas,
+            owner: Owner::Workload,
+            requests: Resources { pods: 1, ..resources(cpu_millis, memory_mib) },
+            node_selector: Labels::new(),
+            tolerates: Vec::new(),
+            one_per_node: false,
+            max_unavailable: None,
+            eviction: EvictionTraits { grace_period: seconds(30), ..EvictionTraits::default() },
+            startup: seconds(5),
+            shutdown: seconds(3),
+            detach: None,
+        }
+    }
+
+    pub fn daemon(name: &str, cpu_millis: i64, memory_mib: i64) -> Self {
+        Self { owner: Owner::DaemonSet, ..Self::new(name, 0, cpu_millis, memory_mib) }
+    }
+
+    pub fn in_pool(mut self, pool: &str) -> Self {
+        self.node_selector.insert(POOL_LABEL.into(), pool.into());
+        self
+    }
+
+    /// Matches its pods.
+    pub fn selector(&self) -> Selector {
+        equal_to(&self.labels())
+    }
+
+    fn labels(&self) -> Labels {
+        Labels::from([("app".into(), self.name.clone())])
+    }
+
+    /// How the planner is told of its pods.
+    pub(crate) fn shape(&self) -> Shape {
+        let tolerations = match self.owner {
+            Owner::DaemonSet => vec![Toleration::default()],
+            _ => self.tolerates.iter().map(|key| Toleration { key: Some(key.clone()), ..Toleration::default() }).collect(),
+        };
+        let apart = self.one_per_node.then(|| PodTerm {
+            pods: PodSet { namespaces: vec![self.namespace.clone()], selector: self.selector(), ..PodSet::default() },
+            topology_key: "kubernetes.io/hostname".into(),
+        });
+        Shape {
+            namespace: self.namespace.clone(),
+            labels: self.labels(),
+            requests: self.requests.clone(),
+            owner: self.owner,
+            eviction: self.eviction.clone(),
+            node_affinity: NodeAffinity { selector: equal_to(&self.node_selector), ..NodeAffinity::default() },
+            tolerations,
+            anti_affinity: apart.into_iter().collect(),
+            ..Shape::default()
+        }
+    }
+}
+
+fn equal_to(labels: &Labels) -> Selector {
+    let requirement = |(key, value): (&Name, &Name)| Requirement { key: key.clone(), test: Test::In(vec![value.clone()]) };
+    Selector(labels.iter().map(requirement).collect())
+}
