@@ -31,7 +31,12 @@ pub fn offering(cloud: &str, server_type: &str, cores: i64, hourly: i64) -> Offe
     let labels = Labels::from([("node.kubernetes.io/instance-type".into(), server_type.into())]);
     let allocatable = Resources { pods: 110, ..resources(cores * 1000 - 100, cores * 2048 - 512) };
     Offering {
-        id: OfferingId { cloud: cloud.into(), server_type: server_type.into(), location: "here".into(), spot: false },
+        id: OfferingId {
+            cloud: cloud.into(),
+            server_type: server_type.into(),
+            location: "here".into(),
+            spot: false,
+        },
         price: Some(price),
         images: vec![IMAGE.into()],
         node: NodeTemplate { labels, allocatable, ..NodeTemplate::default() },
@@ -43,7 +48,10 @@ pub fn offering(cloud: &str, server_type: &str, cores: i64, hourly: i64) -> Offe
 pub fn pool(name: &str, cloud: &str) -> Pool {
     let types = [("small", 2, 8_800), ("medium", 4, 13_600), ("large", 8, 25_600)];
     let sold = types.into_iter().filter(|(server_type, ..)| cloud != GROUP || *server_type == "medium");
-    pool_of(name, sold.map(|(server_type, cores, hourly)| offering(cloud, server_type, cores, hourly)).collect())
+    pool_of(
+        name,
+        sold.map(|(server_type, cores, hourly)| offering(cloud, server_type, cores, hourly)).collect(),
+    )
 }
 
 /// Up to 20 nodes of the given offerings, which are all of one cloud.

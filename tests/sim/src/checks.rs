@@ -24,7 +24,11 @@ impl Sim {
             let _ = writeln!(story, "{at:>9.1?} {:?} {}: {}", notice.subject, reason.code, reason.message);
         }
         for Machine { name, spec, status, .. } in self.machines() {
-            let _ = writeln!(story, "{name} {} {:?} {:?} {:?}", spec.offering, status.phase, status.provider_id, status.reason);
+            let _ = writeln!(
+                story,
+                "{name} {} {:?} {:?} {:?}",
+                spec.offering, status.phase, status.provider_id, status.reason
+            );
         }
         panic!("seed {}, after {:.1?}: {what}\n{story}", self.seed, self.now.since(START));
     }
@@ -39,18 +43,24 @@ impl Sim {
     /// Every server has its Machine and its Node, every Machine its server, and no token is left.
     #[track_caller]
     pub fn ensure_nothing_leaked(&self) {
-        let servers: BTreeSet<_> = self.servers().into_iter().map(|server| Some(&server.provider_id)).collect();
-        let recorded: Vec<_> = self.machines().into_iter().map(|machine| machine.status.provider_id.as_ref()).collect();
+        let servers: BTreeSet<_> =
+            self.servers().into_iter().map(|server| Some(&server.provider_id)).collect();
+        let recorded: Vec<_> =
+            self.machines().into_iter().map(|machine| machine.status.provider_id.as_ref()).collect();
         let same = recorded.len() == servers.len() && recorded.iter().all(|id| servers.contains(id));
         self.ensure(same, || format!("the servers are {servers:?}, but the Machines record {recorded:?}"));
         for server in self.servers() {
-            self.ensure(self.cluster.nodes.contains_key(&server.name), || format!("{} has no Node", server.name));
+            self.ensure(self.cluster.nodes.contains_key(&server.name), || {
+                format!("{} has no Node", server.name)
+            });
         }
         for node in self.cluster.nodes.keys() {
             let dead = self.instance_of(node).is_some_and(|instance| instance.ended.is_some());
             self.ensure(!dead, || format!("Node {node} outlived its server"));
         }
-        self.ensure(self.cluster.tokens.is_empty(), || format!("tokens are left for {:?}", self.cluster.tokens));
+        self.ensure(self.cluster.tokens.is_empty(), || {
+            format!("tokens are left for {:?}", self.cluster.tokens)
+        });
     }
 
     pub(crate) fn check_plan(&self, snapshot: &Snapshot, actions: &[Action]) {
@@ -58,23 +68,32 @@ impl Sim {
         for action in actions {
             if let Action::Advance { machine, .. } = action {
                 let idle = snapshot.machines.iter().any(|known| known.name == *machine && !known.busy);
-                self.ensure(idle && moved.insert(machine), || format!("{machine} was given two steps at once"));
+                self.ensure(idle && moved.insert(machine), || {
+                    format!("{machine} was given two steps at once")
+                });
             }
         }
     }
 
     pub(crate) fn check_looked_first(&self, machine: &Machine) {
         let blind = self.unanswered.contains(&machine.name);
-        self.ensure(!blind, || format!("{} was ordered again without a look for the first server", machine.name));
+        self.ensure(!blind, || {
+            format!("{} was ordered again without a look for the first server", machine.name)
+        });
     }
 
     pub(crate) fn check_purchase(&self, machine: &Machine) {
         let (name, spec) = (&machine.name, &machine.spec);
-        self.ensure(self.cluster.machines.contains_key(name), || format!("{name} got a server with no Machine"));
+        self.ensure(self.cluster.machines.contains_key(name), || {
+            format!("{name} got a server with no Machine")
+        });
         let Some(pool) = self.cluster.pools.get(&spec.pool).map(|object| &object.pool) else { return };
-        let in_pool = self.servers().into_iter().filter(|server| server.owner.group.as_ref() == Some(&spec.pool));
+        let in_pool =
+            self.servers().into_iter().filter(|server| server.owner.group.as_ref() == Some(&spec.pool));
         let prices: Vec<_> = in_pool.map(|server| &server.price).chain([&spec.price]).collect();
-        self.ensure(prices.len() <= pool.max_nodes as usize, || format!("{name} is a server too many for its pool"));
+        self.ensure(prices.len() <= pool.max_nodes as usize, || {
+            format!("{name} is a server too many for its pool")
+        });
         let cost = prices.into_iter().flatten().map(|price| price.monthly).sum();
         let affordable = pool.max_monthly_cost.is_none_or(|cap| cap >= cost);
         self.ensure(affordable, || format!("{name} takes its pool to {cost} a month"));
@@ -83,13 +102,17 @@ impl Sim {
     /// No more of a pool's nodes drain by Slipway's choice than its budget allows.
     pub(crate) fn check_budget(&self, name: &Name, next: &MachineStatus) {
         let Some(machine) = self.cluster.machines.get(name).map(|object| &object.machine) else { return };
-        let Some(pool) = self.cluster.pools.get(&machine.spec.pool).map(|object| &object.pool) else { return };
+        let Some(pool) = self.cluster.pools.get(&machine.spec.pool).map(|object| &object.pool) else {
+            return;
+        };
         let starts = machine.status.phase == Phase::Ready && next.phase == Phase::Draining;
         if !starts || machine.deletion_requested || pool.deleting {
             return;
         }
-        let members: Vec<&Machine> = self.machines().into_iter().filter(|other| other.spec.pool == pool.name).collect();
-        let draining = members.iter().filter(|other| other.status.phase == Phase::Draining && !other.deletion_requested);
+        let members: Vec<&Machine> =
+            self.machines().into_iter().filter(|other| other.spec.pool == pool.name).collect();
+        let draining =
+            members.iter().filter(|other| other.status.phase == Phase::Draining && !other.deletion_requested);
         let allowed = pool.disruption.budget.of(members.len() as u32) as usize;
         self.ensure(draining.count() < allowed, || format!("draining {name} breaks the budget of {allowed}"));
     }
@@ -104,7 +127,11 @@ impl Sim {
         let owed_a_drain = |pod: &Pod| {
             is_tenant(pod)
                 && pod.terminating.is_none()
-                && !pod.shape.tolerations.iter().any(|any| any.key.as_deref() == Some(slipway_planner::LEAVING_TAINT))
+                && !pod
+                    .shape
+                    .tolerations
+                    .iter()
+                    .any(|any| any.key.as_deref() == Some(slipway_planner::LEAVING_TAINT))
                 && pool.is_none_or(|pool| !pool.disruption.ignores(&pod.shape))
         };
         if let Some(pod) = self.cluster.pods_on(name).find(|pod| node.ready && owed_a_drain(pod)) {

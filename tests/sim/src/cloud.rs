@@ -4,7 +4,8 @@ use std::collections::{BTreeMap, BTreeSet};
 use std::time::Duration;
 
 use slipway_planner::{
-    CloudError, CloudErrorKind, Machine, Money, Name, NodeTemplate, Offering, Server, ServerOwner, ServerState, Time,
+    CloudError, CloudErrorKind, Machine, Money, Name, NodeTemplate, Offering, Server, ServerOwner,
+    ServerState, Time,
 };
 
 use crate::kubelet::SILENCE;
@@ -125,7 +126,10 @@ impl Sim {
 
     /// Every server that Slipway has bought, gone or not.
     pub fn bought(&self) -> impl Iterator<Item = &Instance> {
-        self.clouds.values().flat_map(|cloud| cloud.instances.values()).filter(|instance| instance.machine.is_some())
+        self.clouds
+            .values()
+            .flat_map(|cloud| cloud.instances.values())
+            .filter(|instance| instance.machine.is_some())
     }
 
     /// The servers that run now, but for foreign ones.
@@ -155,7 +159,8 @@ impl Sim {
             owner,
             ..Server::default()
         };
-        let server = self.make(Instance { server, node: offering.node.clone(), machine: None, ended: None, foreign });
+        let server =
+            self.make(Instance { server, node: offering.node.clone(), machine: None, ended: None, foreign });
         if !foreign {
             self.power_on(&server);
         }
@@ -166,7 +171,8 @@ impl Sim {
         let serial = self.next_serial();
         let server = &mut instance.server;
         server.provider_id = format!("{}://{serial:07}", server.offering.cloud).into();
-        server.private_ips = vec![format!("10.{}.{}.{}", serial >> 16, (serial >> 8) & 255, serial & 255).into()];
+        server.private_ips =
+            vec![format!("10.{}.{}.{}", serial >> 16, (serial >> 8) & 255, serial & 255).into()];
         server.created = self.now;
         let server = server.clone();
         let cloud = self.cloud(&server.offering.cloud);
@@ -195,13 +201,16 @@ impl Sim {
         let grouped = ServerOwner { group: Some(spec.pool.clone()), ..ServerOwner::default() };
         let (name, owner) = match cloud.kind {
             CloudKind::Group => (format!("ip-{}", self.serial).into(), grouped),
-            _ => (machine.name.clone(), ServerOwner {
-                cluster: Some(settings.cluster_id.clone()),
-                scaler: Some(settings.scaler_id.clone()),
-                pool: Some(spec.pool.clone()),
-                machine: Some(machine.name.clone()),
-                ..grouped
-            }),
+            _ => (
+                machine.name.clone(),
+                ServerOwner {
+                    cluster: Some(settings.cluster_id.clone()),
+                    scaler: Some(settings.scaler_id.clone()),
+                    pool: Some(spec.pool.clone()),
+                    machine: Some(machine.name.clone()),
+                    ..grouped
+                },
+            ),
         };
         let server = Server {
             name,
@@ -214,7 +223,8 @@ impl Sim {
         };
         self.check_purchase(machine);
         let machine = Some(machine.name.clone());
-        let server = self.make(Instance { server, node: spec.node.clone(), machine, ended: None, foreign: false });
+        let server =
+            self.make(Instance { server, node: spec.node.clone(), machine, ended: None, foreign: false });
         self.fill(&server);
         Ok(server)
     }

@@ -4,8 +4,8 @@ use std::collections::{BTreeMap, BTreeSet};
 use std::sync::Arc;
 
 use slipway_planner::{
-    Condition, DaemonSet, Labels, Machine, Name, Node, Owner, Placement, Pod, PodBudget, PodKey, Pool, PoolRecord,
-    Resources, Shape, Taint, TaintEffect, Time,
+    Condition, DaemonSet, Labels, Machine, Name, Node, Owner, Placement, Pod, PodBudget, PodKey, Pool,
+    PoolRecord, Resources, Shape, Taint, TaintEffect, Time,
 };
 
 use crate::{START, Sim, Workload, resources};
@@ -95,7 +95,11 @@ impl Cluster {
     pub(crate) fn pod_budgets(&self) -> Vec<Arc<PodBudget>> {
         let budget = |app: &App| {
             let disruptions_allowed = app.disruptions_allowed()?.try_into().ok()?;
-            Some(Arc::new(PodBudget { key: app.key(), selector: app.workload.selector(), disruptions_allowed }))
+            Some(Arc::new(PodBudget {
+                key: app.key(),
+                selector: app.workload.selector(),
+                disruptions_allowed,
+            }))
         };
         self.apps.values().filter_map(budget).collect()
     }
@@ -122,7 +126,12 @@ impl Sim {
     }
 
     pub fn add_pool_for(&mut self, scaler: usize, pool: Pool) {
-        let object = PoolObject { pool: Arc::new(pool), scaler, record: PoolRecord::default(), conditions: Vec::new() };
+        let object = PoolObject {
+            pool: Arc::new(pool),
+            scaler,
+            record: PoolRecord::default(),
+            conditions: Vec::new(),
+        };
         self.cluster.pools.insert(object.pool.name.clone(), object);
         self.sync_soon(scaler);
     }
@@ -134,7 +143,8 @@ impl Sim {
 
     /// The reason's message, if the pool has a condition of this kind.
     pub fn condition(&self, pool: &str, kind: &str) -> Option<&str> {
-        let condition = self.cluster.pools.get(pool)?.conditions.iter().find(|condition| condition.kind == kind);
+        let condition =
+            self.cluster.pools.get(pool)?.conditions.iter().find(|condition| condition.kind == kind);
         condition.map(|condition| condition.reason.message.as_str())
     }
 
@@ -151,7 +161,9 @@ impl Sim {
     /// Creates or changes a workload. Pods that exist keep their shape.
     pub fn deploy(&mut self, workload: Workload) {
         let pods = self.cluster.apps.remove(&workload.name).map(|app| app.pods).unwrap_or_default();
-        self.cluster.apps.insert(workload.name.clone(), App { shape: Arc::new(workload.shape()), workload, pods });
+        self.cluster
+            .apps
+            .insert(workload.name.clone(), App { shape: Arc::new(workload.shape()), workload, pods });
         self.cluster_changed();
     }
 

@@ -5,8 +5,8 @@ use std::sync::Arc;
 use std::time::Duration;
 
 use slipway_planner::{
-    Action, Adoption, CloudError, CloudErrorKind, Effect, LEAVING_TAINT, Machine, MachineSpec, MachineStatus, Name,
-    Node, NodeTemplate, Outcome, PodKey, Purchase, Report, Server, Time,
+    Action, Adoption, CloudError, CloudErrorKind, Effect, LEAVING_TAINT, Machine, MachineSpec, MachineStatus,
+    Name, Node, NodeTemplate, Outcome, PodKey, Purchase, Report, Server, Time,
 };
 
 use crate::cluster::{MachineObject, no_schedule};
@@ -29,7 +29,8 @@ fn to_the_second(time: Time) -> Time {
 }
 
 fn as_stored(mut status: MachineStatus) -> MachineStatus {
-    for time in [&mut status.phase_since, &mut status.deadline, &mut status.launched_at, &mut status.ready_at] {
+    for time in [&mut status.phase_since, &mut status.deadline, &mut status.launched_at, &mut status.ready_at]
+    {
         *time = time.map(to_the_second);
     }
     status
@@ -111,10 +112,15 @@ impl Sim {
                 });
                 self.scalers[scaler].leader.busy.insert(machine.clone());
                 let machine = self.cluster.machines[&machine].machine.clone();
-                self.proceed(scaler, machine, step.status.map(Work::Store).into_iter().chain(effects).collect());
+                self.proceed(
+                    scaler,
+                    machine,
+                    step.status.map(Work::Store).into_iter().chain(effects).collect(),
+                );
             }
             Action::ReleasePool { pool } => self.in_term(scaler, LATENCY, move |sim| {
-                let released = sim.write(scaler, Call::ReleasePool, move |sim| drop(sim.cluster.pools.remove(&pool)));
+                let released =
+                    sim.write(scaler, Call::ReleasePool, move |sim| drop(sim.cluster.pools.remove(&pool)));
                 if released.is_some() {
                     sim.in_term(scaler, seconds(1), move |sim| sim.plan_soon(scaler));
                 }
@@ -127,7 +133,8 @@ impl Sim {
         let name = Name::from(format!("{}-{:07}", pool.name, self.next_serial()));
         let pool_hash = if spec.adopted.is_some() { Name::default() } else { pool.hash.clone() };
         let spec = Arc::new(MachineSpec { pool_hash, join_timeout: pool.join_timeout, ..spec });
-        let machine = Machine { name: name.clone(), spec, created: to_the_second(self.now), ..Machine::default() };
+        let machine =
+            Machine { name: name.clone(), spec, created: to_the_second(self.now), ..Machine::default() };
         let leader = &mut self.scalers[scaler].leader;
         leader.busy.insert(name.clone());
         leader.unborn.insert(name.clone(), machine.clone());
@@ -142,7 +149,11 @@ impl Sim {
                 sim.scalers[scaler].leader.unborn.remove(&name);
                 sim.finish(scaler, &name);
             };
-            if created.is_ok() || linger.is_zero() { finish(sim) } else { sim.in_term(scaler, linger, finish) }
+            if created.is_ok() || linger.is_zero() {
+                finish(sim)
+            } else {
+                sim.in_term(scaler, linger, finish)
+            }
         });
     }
 
@@ -174,7 +185,9 @@ impl Sim {
         let written = match work {
             Work::Do(Effect::Launch) => return self.launch(scaler, machine),
             Work::Do(Effect::Find) => return self.find(scaler, machine),
-            Work::Do(Effect::DeleteServer { provider_id }) => return self.delete_server(scaler, machine, provider_id),
+            Work::Do(Effect::DeleteServer { provider_id }) => {
+                return self.delete_server(scaler, machine, provider_id);
+            }
             Work::Do(effect) => self.change_cluster(scaler, machine, effect),
             Work::Evict(pod) => self.ask_eviction(scaler, &name, pod),
             Work::Store(status) => {
@@ -216,7 +229,13 @@ impl Sim {
         }
     }
 
-    fn patch_node(&mut self, scaler: usize, call: Call, node: Name, edit: impl FnOnce(&mut Node) + 'static) -> Answer<()> {
+    fn patch_node(
+        &mut self,
+        scaler: usize,
+        call: Call,
+        node: Name,
+        edit: impl FnOnce(&mut Node) + 'static,
+    ) -> Answer<()> {
         self.check_node_is_ours(&node);
         self.write(scaler, call, move |sim| sim.edit_node(&node, edit))
     }
@@ -234,8 +253,12 @@ impl Sim {
     fn launch(&mut self, scaler: usize, machine: &Machine) -> Option<Result<(), Outcome>> {
         self.check_looked_first(machine);
         let order = machine.clone();
-        let answer = self.call(scaler, Call::Launch, Some(&machine.spec.offering.cloud), move |sim| sim.order(scaler, &order));
-        if answer.as_ref().is_none_or(|answer| answer.as_ref().is_err_and(|error| error.kind == CloudErrorKind::OutcomeUnknown)) {
+        let answer = self.call(scaler, Call::Launch, Some(&machine.spec.offering.cloud), move |sim| {
+            sim.order(scaler, &order)
+        });
+        if answer.as_ref().is_none_or(|answer| {
+            answer.as_ref().is_err_and(|error| error.kind == CloudErrorKind::OutcomeUnknown)
+        }) {
             self.unanswered.insert(machine.name.clone());
         }
         Some(answer?.map_err(Outcome::LaunchFailed).map(|server| {
@@ -265,7 +288,12 @@ impl Sim {
         }))
     }
 
-    fn delete_server(&mut self, scaler: usize, machine: &Machine, provider_id: Name) -> Option<Result<(), Outcome>> {
+    fn delete_server(
+        &mut self,
+        scaler: usize,
+        machine: &Machine,
+        provider_id: Name,
+    ) -> Option<Result<(), Outcome>> {
         let cloud = machine.spec.offering.cloud.clone();
         self.check_server_deletion(machine, &provider_id);
         let delete = move |sim: &mut Sim| {
@@ -273,13 +301,26 @@ impl Sim {
             known.then(|| sim.destroy(&provider_id)).ok_or(CloudError::new(CloudErrorKind::Gone, "not found"))
         };
         let deleted = self.call(scaler, Call::DeleteServer, Some(&machine.spec.offering.cloud), delete)?;
-        Some(deleted.map_err(Outcome::DeleteFailed).map(|()| self.report(scaler, &machine.name, Outcome::ServerDeleted)))
+        Some(
+            deleted
+                .map_err(Outcome::DeleteFailed)
+                .map(|()| self.report(scaler, &machine.name, Outcome::ServerDeleted)),
+        )
     }
 }
 
 fn bought(purchase: Purchase) -> MachineSpec {
     let Purchase { pool, offering, image, node, price, reason, replaces, .. } = purchase;
-    MachineSpec { pool, offering, image, node, price, replaces, bought_for: reason.code, ..MachineSpec::default() }
+    MachineSpec {
+        pool,
+        offering,
+        image,
+        node,
+        price,
+        replaces,
+        bought_for: reason.code,
+        ..MachineSpec::default()
+    }
 }
 
 fn adopted(nodes: &std::collections::BTreeMap<Name, Arc<Node>>, adoption: Adoption) -> MachineSpec {

@@ -100,7 +100,9 @@ impl Sim {
     pub(crate) fn draw_fault(&mut self, call: Call) -> Option<Fault> {
         let fault = match self.faults.script.iter().position(|(scripted, _)| *scripted == call) {
             Some(index) => self.faults.script.remove(index).1,
-            None if self.rng.random_bool(self.faults.chance) => BY_CHANCE[self.rng.random_range(0..BY_CHANCE.len())],
+            None if self.rng.random_bool(self.faults.chance) => {
+                BY_CHANCE[self.rng.random_range(0..BY_CHANCE.len())]
+            }
             None => return None,
         };
         self.faults.struck.push((call, fault));

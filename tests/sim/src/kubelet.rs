@@ -29,8 +29,11 @@ impl Sim {
             }
             return;
         }
-        let broken = instance.server.image.as_ref().is_some_and(|image| self.faults.broken_images.contains(image));
-        if let Some(object) = instance.server.owner.machine.as_ref().and_then(|name| self.cluster.machines.get_mut(name)) {
+        let broken =
+            instance.server.image.as_ref().is_some_and(|image| self.faults.broken_images.contains(image));
+        if let Some(object) =
+            instance.server.owner.machine.as_ref().and_then(|name| self.cluster.machines.get_mut(name))
+        {
             self.cluster.tokens.insert(object.machine.name.clone());
             object.machine.boot.stage = Some("StartingKubelet".into());
             object.machine.boot.failure = broken.then(|| "the unit exited".to_owned());
@@ -67,7 +70,13 @@ impl Sim {
             }),
             internal_ips: server.private_ips.clone(),
             labels,
-            taints: template.taints.iter().chain(&startup_taints).cloned().chain([no_schedule(NOT_READY)]).collect(),
+            taints: template
+                .taints
+                .iter()
+                .chain(&startup_taints)
+                .cloned()
+                .chain([no_schedule(NOT_READY)])
+                .collect(),
             allocatable: template.allocatable.clone(),
             created: self.now,
             ready_changed: self.now,
@@ -97,11 +106,16 @@ impl Sim {
             node.taints.extend((!ready).then(|| no_schedule(NOT_READY)));
         });
         let pods = self.cluster.apps.values_mut().flat_map(|app| &mut app.pods);
-        pods.filter(|pod| node_of(pod).is_some_and(|node| &**node == name)).for_each(|pod| Arc::make_mut(pod).ready = ready);
+        pods.filter(|pod| node_of(pod).is_some_and(|node| &**node == name))
+            .for_each(|pod| Arc::make_mut(pod).ready = ready);
         let name = Name::from(name);
         if ready {
-            let stopped: Vec<PodKey> =
-                self.cluster.pods_on(&name).filter(|pod| pod.terminating.is_some()).map(|pod| pod.key.clone()).collect();
+            let stopped: Vec<PodKey> = self
+                .cluster
+                .pods_on(&name)
+                .filter(|pod| pod.terminating.is_some())
+                .map(|pod| pod.key.clone())
+                .collect();
             stopped.iter().for_each(|key| self.reap(key, name.clone()));
         } else {
             self.after(TOLERATION, move |sim| {
@@ -113,7 +127,10 @@ impl Sim {
     }
 
     fn clear_dead_node(&mut self, name: &str) {
-        let doomed = self.cluster.pods_on(name).filter(|pod| pod.terminating.is_none() && crate::checks::is_tenant(pod));
+        let doomed = self
+            .cluster
+            .pods_on(name)
+            .filter(|pod| pod.terminating.is_none() && crate::checks::is_tenant(pod));
         let keys: Vec<PodKey> = doomed.map(|pod| pod.key.clone()).collect();
         keys.iter().for_each(|key| self.terminate(key));
     }

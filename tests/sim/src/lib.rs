@@ -78,7 +78,8 @@ pub const fn hours(count: u64) -> Duration {
 impl Sim {
     /// A cluster of one control-plane node that takes no pods, with a cloud of each kind and no pools.
     pub fn new(seed: u64) -> Self {
-        let kinds = [(HOURLY, CloudKind::Hourly), (PER_SECOND, CloudKind::PerSecond), (GROUP, CloudKind::Group)];
+        let kinds =
+            [(HOURLY, CloudKind::Hourly), (PER_SECOND, CloudKind::PerSecond), (GROUP, CloudKind::Group)];
         let mut sim = Self {
             cluster: Cluster::new(),
             clouds: kinds.into_iter().map(|(name, kind)| (name.into(), Cloud::new(name, kind))).collect(),

@@ -57,7 +57,11 @@ impl Sim {
     /// Another installation in the same cluster. Returns its index.
     pub fn add_scaler(&mut self, name: &str) -> usize {
         self.scalers.push(Scaler {
-            settings: Settings { cluster_id: CLUSTER_ID.into(), scaler_id: name.into(), ..Settings::default() },
+            settings: Settings {
+                cluster_id: CLUSTER_ID.into(),
+                scaler_id: name.into(),
+                ..Settings::default()
+            },
             sync_interval: minutes(5),
             leader: Leader { watching_since: self.now, ..Leader::default() },
             down_until: None,
@@ -125,7 +129,8 @@ impl Sim {
 
     fn list(&mut self, scaler: usize, cloud: Name) {
         let (struck, name) = (self.faults.struck.len(), cloud.clone());
-        let listing = self.call(scaler, Call::List, Some(&cloud), move |sim| Ok(sim.clouds[&name].list(sim.now)));
+        let listing =
+            self.call(scaler, Call::List, Some(&cloud), move |sim| Ok(sim.clouds[&name].list(sim.now)));
         let Some(mut listing) = listing else { return };
         if let (Ok(servers), Some((_, Fault::SkipSome))) = (&mut listing, self.faults.struck.get(struck)) {
             servers.retain(|_| self.rng.random_bool(0.5));
@@ -144,7 +149,8 @@ impl Sim {
     }
 
     pub(crate) fn plan_soon(&mut self, scaler: usize) {
-        if self.scalers[scaler].is_up() && !std::mem::replace(&mut self.scalers[scaler].leader.pass_due, true) {
+        if self.scalers[scaler].is_up() && !std::mem::replace(&mut self.scalers[scaler].leader.pass_due, true)
+        {
             self.in_term(scaler, DEBOUNCE, move |sim| sim.pass(scaler));
         }
     }
@@ -166,14 +172,17 @@ impl Sim {
     fn snapshot(&mut self, scaler: usize) -> Snapshot {
         let reports = std::mem::take(&mut self.scalers[scaler].leader.reports);
         let leader = &self.scalers[scaler].leader;
-        let (own, foreign): (Vec<_>, Vec<_>) = self.cluster.machines.values().partition(|object| object.scaler == scaler);
+        let (own, foreign): (Vec<_>, Vec<_>) =
+            self.cluster.machines.values().partition(|object| object.scaler == scaler);
         let machines = own.into_iter().map(|object| &object.machine).chain(leader.unborn.values());
         let pools = self.cluster.pools.values().filter(|object| object.scaler == scaler);
         let server = |machine: &Machine| machine.status.provider_id.clone().or(machine.spec.adopted.clone());
         Snapshot {
             settings: self.scalers[scaler].settings.clone(),
             pools: pools.map(|object| Arc::clone(&object.pool)).collect(),
-            machines: machines.map(|machine| Machine { busy: leader.busy.contains(&machine.name), ..machine.clone() }).collect(),
+            machines: machines
+                .map(|machine| Machine { busy: leader.busy.contains(&machine.name), ..machine.clone() })
+                .collect(),
             foreign_servers: foreign.into_iter().filter_map(|object| server(&object.machine)).collect(),
             clouds: leader.clouds.clone(),
             reports,
@@ -187,7 +196,8 @@ impl Sim {
         let snapshot = self.snapshot(scaler);
         let leader = &mut self.scalers[scaler].leader;
         leader.pass_due = false;
-        let Plan { actions, notices, conditions, memory, wake_at, .. } = plan(&snapshot, &leader.memory, self.now);
+        let Plan { actions, notices, conditions, memory, wake_at, .. } =
+            plan(&snapshot, &leader.memory, self.now);
         leader.memory = memory;
         self.stats.passes += 1;
         self.check_plan(&snapshot, &actions);
@@ -197,7 +207,8 @@ impl Sim {
             }
         }
         for (name, object) in self.cluster.pools.iter_mut().filter(|(_, object)| object.scaler == scaler) {
-            object.conditions = conditions.iter().filter(|condition| condition.pool == *name).cloned().collect();
+            object.conditions =
+                conditions.iter().filter(|condition| condition.pool == *name).cloned().collect();
         }
         self.set_alarm(scaler, wake_at);
         self.execute(scaler, actions);

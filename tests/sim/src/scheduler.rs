@@ -22,14 +22,19 @@ struct Room {
 impl Room {
     fn after(self, pod: &Pod) -> Room {
         let requests = &pod.shape.requests;
-        Room { cpu: self.cpu - requests.cpu_millis, memory: self.memory - requests.memory_bytes, pods: self.pods - 1 }
+        Room {
+            cpu: self.cpu - requests.cpu_millis,
+            memory: self.memory - requests.memory_bytes,
+            pods: self.pods - 1,
+        }
     }
 
     /// The default scheduler prefers the node that would be emptiest.
     fn score(self, node: &Node) -> Option<i64> {
         let share = |left: i64, whole: i64| left * 1000 / whole.max(1);
-        (self.cpu >= 0 && self.memory >= 0 && self.pods >= 0)
-            .then(|| share(self.cpu, node.allocatable.cpu_millis) + share(self.memory, node.allocatable.memory_bytes))
+        (self.cpu >= 0 && self.memory >= 0 && self.pods >= 0).then(|| {
+            share(self.cpu, node.allocatable.cpu_millis) + share(self.memory, node.allocatable.memory_bytes)
+        })
     }
 }
 
@@ -76,7 +81,11 @@ impl Sim {
     fn cover_nodes(&mut self, name: &Name) {
         let app = &self.cluster.apps[name];
         let covered: Vec<&Name> = app.pods.iter().filter_map(|pod| node_of(pod)).collect();
-        let bare = self.cluster.nodes.values().filter(|node| selects(&app.workload, node) && !covered.contains(&&node.name));
+        let bare = self
+            .cluster
+            .nodes
+            .values()
+            .filter(|node| selects(&app.workload, node) && !covered.contains(&&node.name));
         for node in bare.map(|node| node.name.clone()).collect::<Vec<_>>() {
             let index = self.create_pod(name);
             self.bind(name, index, node);
@@ -103,7 +112,13 @@ impl Sim {
         let pod_name = Name::from(format!("{name}-{:07}", self.next_serial()));
         let app = self.cluster.apps.get_mut(name).expect("no such workload");
         let key = PodKey { namespace: app.workload.namespace.clone(), name: pod_name.clone() };
-        app.pods.push(Arc::new(Pod { key, uid: pod_name, shape: app.shape.clone(), created: self.now, ..Pod::default() }));
+        app.pods.push(Arc::new(Pod {
+            key,
+            uid: pod_name,
+            shape: app.shape.clone(),
+            created: self.now,
+            ..Pod::default()
+        }));
         app.pods.len() - 1
     }
 
@@ -112,7 +127,8 @@ impl Sim {
             let all = &node.allocatable;
             Room { cpu: all.cpu_millis, memory: all.memory_bytes, pods: all.pods }
         };
-        let mut rooms: BTreeMap<Name, Room> = self.cluster.nodes.values().map(|node| (node.name.clone(), empty(node))).collect();
+        let mut rooms: BTreeMap<Name, Room> =
+            self.cluster.nodes.values().map(|node| (node.name.clone(), empty(node))).collect();
         for pod in self.cluster.pods() {
             if let Some(room) = node_of(pod).and_then(|node| rooms.get_mut(node)) {
                 *room = room.after(pod);

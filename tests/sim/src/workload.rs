@@ -3,8 +3,8 @@
 use std::time::Duration;
 
 use slipway_planner::{
-    EvictionTraits, Labels, Name, NodeAffinity, Owner, PodSet, PodTerm, Requirement, Resources, Selector, Shape,
-    Test, Toleration,
+    EvictionTraits, Labels, Name, NodeAffinity, Owner, PodSet, PodTerm, Requirement, Resources, Selector,
+    Shape, Test, Toleration,
 };
 
 use crate::{POOL_LABEL, resources, seconds};
@@ -73,10 +73,18 @@ impl Workload {
     pub(crate) fn shape(&self) -> Shape {
         let tolerations = match self.owner {
             Owner::DaemonSet => vec![Toleration::default()],
-            _ => self.tolerates.iter().map(|key| Toleration { key: Some(key.clone()), ..Toleration::default() }).collect(),
+            _ => self
+                .tolerates
+                .iter()
+                .map(|key| Toleration { key: Some(key.clone()), ..Toleration::default() })
+                .collect(),
         };
         let apart = self.one_per_node.then(|| PodTerm {
-            pods: PodSet { namespaces: vec![self.namespace.clone()], selector: self.selector(), ..PodSet::default() },
+            pods: PodSet {
+                namespaces: vec![self.namespace.clone()],
+                selector: self.selector(),
+                ..PodSet::default()
+            },
             topology_key: "kubernetes.io/hostname".into(),
         });
         Shape {
@@ -85,7 +93,10 @@ impl Workload {
             requests: self.requests.clone(),
             owner: self.owner,
             eviction: self.eviction.clone(),
-            node_affinity: NodeAffinity { selector: equal_to(&self.node_selector), ..NodeAffinity::default() },
+            node_affinity: NodeAffinity {
+                selector: equal_to(&self.node_selector),
+                ..NodeAffinity::default()
+            },
             tolerations,
             anti_affinity: apart.into_iter().collect(),
             ..Shape::default()
@@ -94,6 +105,7 @@ impl Workload {
 }
 
 fn equal_to(labels: &Labels) -> Selector {
-    let requirement = |(key, value): (&Name, &Name)| Requirement { key: key.clone(), test: Test::In(vec![value.clone()]) };
+    let requirement =
+        |(key, value): (&Name, &Name)| Requirement { key: key.clone(), test: Test::In(vec![value.clone()]) };
     Selector(labels.iter().map(requirement).collect())
 }
