@@ -4,14 +4,16 @@ use std::collections::BTreeMap;
 
 use serde::{Deserialize, Serialize};
 
+use crate::buy::Buying;
 use crate::life::LifeMemory;
-use crate::{Name, Time};
+use crate::{LearnedSize, Mismatch, Name, Time};
 
 /// Lost when the leader changes, except for `records`.
 #[derive(Debug, Clone, Default, PartialEq)]
 pub struct Memory {
     pub records: BTreeMap<Name, PoolRecord>,
     pub(crate) life: LifeMemory,
+    pub(crate) buying: Buying,
 }
 
 impl Memory {
@@ -35,6 +37,11 @@ pub struct PoolRecord {
     /// When each server was bought that went, within the last hour, without having run a pod.
     #[serde(skip_serializing_if = "Vec::is_empty")]
     pub unused_purchases: Vec<Time>,
+    /// By server type.
+    #[serde(skip_serializing_if = "BTreeMap::is_empty")]
+    pub sizes: BTreeMap<Name, LearnedSize>,
+    #[serde(skip_serializing_if = "Vec::is_empty")]
+    pub mismatches: Vec<Mismatch>,
 }
 
 /// A pool whose servers do not join buys one at a time, ever more rarely, until one does.

@@ -1,5 +1,6 @@
 //! The planner's picture of a cluster and its clouds.
 
+mod constraints;
 mod disruption;
 mod machine;
 mod money;
@@ -10,8 +11,10 @@ mod resources;
 mod selector;
 mod server;
 mod snapshot;
+mod storage;
 mod time;
 
+pub use constraints::*;
 pub use disruption::*;
 pub use machine::*;
 pub use money::*;
@@ -22,6 +25,7 @@ pub use resources::*;
 pub use selector::*;
 pub use server::*;
 pub use snapshot::*;
+pub use storage::*;
 pub use time::*;
 
 /// A string that is cheap to copy and can be shared.

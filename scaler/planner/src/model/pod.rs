@@ -2,7 +2,7 @@ use std::fmt;
 use std::sync::Arc;
 use std::time::Duration;
 
-use crate::{Labels, Name, Resources, Time};
+use crate::{HostPort, Labels, Name, NodeAffinity, PodTerm, Resources, Spread, Time, Toleration};
 
 #[derive(Debug, Clone, Default, PartialEq, Eq, PartialOrd, Ord, Hash)]
 pub struct PodKey {
@@ -53,6 +53,18 @@ pub struct Shape {
     pub priority: i32,
     pub owner: Owner,
     pub eviction: EvictionTraits,
+    pub node_affinity: NodeAffinity,
+    pub tolerations: Vec<Toleration>,
+    pub host_ports: Vec<HostPort>,
+    pub affinity: Vec<PodTerm>,
+    pub anti_affinity: Vec<PodTerm>,
+    pub spread: Vec<Spread>,
+    /// The PersistentVolumeClaims that it mounts.
+    pub claims: Vec<Name>,
+    /// Something it needs that no rule covers, such as `a device claim`.
+    pub unmodelled: Option<Name>,
+    /// From `cluster-autoscaler.kubernetes.io/pod-scale-up-delay`.
+    pub scale_up_delay: Duration,
 }
 
 #[derive(Debug, Clone, Copy, Default, PartialEq, Eq, Hash)]
@@ -77,6 +89,12 @@ pub struct EvictionTraits {
     /// From `cluster-autoscaler.kubernetes.io/enable-ds-eviction`.
     pub evict_daemon: Option<bool>,
     pub grace_period: Duration,
+}
+
+#[derive(Debug, Clone, Default, PartialEq)]
+pub struct Namespace {
+    pub name: Name,
+    pub labels: Labels,
 }
 
 #[derive(Debug, Clone, Default, PartialEq)]

@@ -1,4 +1,6 @@
-use crate::Name;
+use std::fmt;
+
+use crate::{Labels, Name};
 
 /// All requirements must hold, so an empty selector matches everything.
 #[derive(Debug, Clone, Default, PartialEq, Eq, Hash)]
@@ -21,8 +23,25 @@ pub enum Test {
 }
 
 impl Selector {
-    pub fn matches(&self, labels: &crate::Labels) -> bool {
-        self.0.iter().all(|requirement| requirement.test.passes(labels.get(&requirement.key)))
+    /// Matches whatever has all these labels.
+    pub fn of(labels: &Labels) -> Self {
+        let is = |(key, value): (&Name, &Name)| Requirement {
+            key: key.clone(),
+            test: Test::In(vec![value.clone()]),
+        };
+        Self(labels.iter().map(is).collect())
+    }
+
+    pub fn nothing() -> Self {
+        Self(vec![Requirement { key: Name::default(), test: Test::In(Vec::new()) }])
+    }
+
+    pub fn matches(&self, labels: &Labels) -> bool {
+        self.first_unmet(|key| labels.get(key)).is_none()
+    }
+
+    pub(crate) fn first_unmet<'a>(&self, label: impl Fn(&str) -> Option<&'a Name>) -> Option<&Requirement> {
+        self.0.iter().find(|requirement| !requirement.test.passes(label(&requirement.key)))
     }
 }
 
@@ -36,6 +55,22 @@ impl Test {
             Test::DoesNotExist => value.is_none(),
             Test::GreaterThan(bound) => number().is_some_and(|number| number > *bound),
             Test::LessThan(bound) => number().is_some_and(|number| number < *bound),
+        }
+    }
+}
+
+impl fmt::Display for Requirement {
+    /// As `kubectl --selector` takes it.
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        let key = &self.key;
+        match &self.test {
+            Test::In(values) if values.len() == 1 => write!(f, "{key}={}", values[0]),
+            Test::In(values) => write!(f, "{key} in ({})", values.join(",")),
+            Test::NotIn(values) => write!(f, "{key} notin ({})", values.join(",")),
+            Test::Exists => write!(f, "{key}"),
+            Test::DoesNotExist => write!(f, "!{key}"),
+            Test::GreaterThan(bound) => write!(f, "{key}>{bound}"),
+            Test::LessThan(bound) => write!(f, "{key}<{bound}"),
         }
     }
 }

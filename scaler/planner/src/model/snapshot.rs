@@ -2,7 +2,10 @@ use std::collections::BTreeMap;
 use std::sync::Arc;
 use std::time::Duration;
 
-use crate::{CloudView, DaemonSet, Machine, Money, Name, Node, Pod, PodBudget, Pool, Report, Time};
+use crate::{
+    Claim, CloudView, CsiNode, DaemonSet, Machine, Money, Name, Namespace, Node, Pod, PodBudget, Pool,
+    Report, StorageClass, Time, Volume,
+};
 
 /// Everything that a pass may know. Every list is in a stable order.
 #[derive(Debug, Clone, Default)]
@@ -17,6 +20,11 @@ pub struct Snapshot {
     pub pods: Vec<Arc<Pod>>,
     pub daemon_sets: Vec<Arc<DaemonSet>>,
     pub pod_budgets: Vec<Arc<PodBudget>>,
+    pub namespaces: Vec<Arc<Namespace>>,
+    pub claims: Vec<Arc<Claim>>,
+    pub volumes: Vec<Arc<Volume>>,
+    pub storage_classes: Vec<Arc<StorageClass>>,
+    pub csi_nodes: Vec<Arc<CsiNode>>,
     pub clouds: BTreeMap<Name, CloudView>,
     /// What steps have come to since the last pass, oldest first.
     pub reports: Vec<Report>,

@@ -1,0 +1,179 @@
+//! Every limit on buying, in nodes or in money, and how much of each is left.
+
+use std::collections::BTreeMap;
+
+use crate::pass::Pass;
+use crate::{Money, Name, Offering, OfferingId, Pool, Price, Reason, Snapshot};
+
+#[derive(Debug, Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
+enum Limit<'a> {
+    PoolAllowance(&'a Name),
+    CloudAllowance(&'a Name),
+    PoolNodes(&'a Name),
+    Shared(&'a Name),
+    ClusterNodes,
+    PoolCost(&'a Name),
+    /// In this currency.
+    ClusterCost(&'a Name),
+}
+
+/// What one server takes of each cap that applies to it.
+#[derive(Debug, Clone, Default)]
+pub(super) struct Charge(Vec<(usize, i64)>);
+
+/// What is left of each cap. A trial purchase works on a copy.
+#[derive(Debug, Clone, Default)]
+pub(super) struct Balance(Vec<i64>);
+
+#[derive(Default)]
+pub(super) struct Caps<'a> {
+    ids: BTreeMap<Limit<'a>, usize>,
+    reasons: Vec<Reason>,
+    pub balance: Balance,
+}
+
+impl Balance {
+    pub fn allows(&self, charge: &Charge) -> bool {
+        charge.0.iter().all(|&(cap, amount)| amount <= self.0[cap])
+    }
+
+    pub fn pay(&mut self, charge: &Charge) {
+        charge.0.iter().for_each(|&(cap, amount)| self.0[cap] = self.0[cap].saturating_sub(amount));
+    }
+
+    pub fn refund(&mut self, charge: &Charge) {
+        charge.0.iter().for_each(|&(cap, amount)| self.0[cap] += amount);
+    }
+}
+
+impl<'a> Caps<'a> {
+    pub fn new(pass: &Pass<'a>) -> Self {
+        let mut caps = Self::default();
+        caps.declare_cluster_limits(pass.snapshot);
+        for pool in &pass.snapshot.pools {
+            caps.declare_pool_limits(pool);
+        }
+        caps.count_servers(pass);
+        // Allowances are for new servers alone, so they come after the counting.
+        for pool in &pass.snapshot.pools {
+            let allowances = [
+                (Limit::PoolAllowance(&pool.name), pass.fleet.pool_allowances.get(&pool.name)),
+                (Limit::CloudAllowance(&pool.cloud), pass.fleet.cloud_allowances.get(&pool.cloud)),
+            ];
+            for (limit, allowance) in allowances {
+                if let Some(allowance) = allowance {
+                    caps.declare(limit, allowance.at_most.into(), allowance.reason.clone());
+                }
+            }
+        }
+        caps
+    }
+
+    /// Fails if a cap in money applies and the price is unknown.
+    pub fn charge(&self, pool: &'a Pool, offering: &'a Offering) -> Result<Charge, Reason> {
+        let is_on_cost = |limit: &Limit| matches!(limit, Limit::ClusterCost(_));
+        if offering.price.is_none() && (pool.max_monthly_cost.is_some() || self.ids.keys().any(is_on_cost)) {
+            let message = format!("{} has no known price to hold against maxMonthlyCost", offering.id);
+            return Err(Reason::new("PriceUnknown", message));
+        }
+        Ok(self.charge_at(Some(pool), offering.price.as_ref()))
+    }
+
+    /// The first cap that `balance` cannot meet the charge under.
+    pub fn refusal(&self, balance: &Balance, charge: &Charge) -> Option<&Reason> {
+        charge.0.iter().find(|&&(cap, amount)| amount > balance.0[cap]).map(|&(cap, _)| &self.reasons[cap])
+    }
+
+    fn charge_at(&self, pool: Option<&'a Pool>, price: Option<&'a Price>) -> Charge {
+        let monthly = price.map_or(0, |price| price.monthly.0);
+        let limits = [
+            (pool.map(|pool| Limit::PoolAllowance(&pool.name)), 1),
+            (pool.map(|pool| Limit::CloudAllowance(&pool.cloud)), 1),
+            (pool.map(|pool| Limit::PoolNodes(&pool.name)), 1),
+            (pool.and_then(|pool| pool.shared_cap.as_ref()).map(|cap| Limit::Shared(&cap.name)), 1),
+            (Some(Limit::ClusterNodes), 1),
+            (pool.map(|pool| Limit::PoolCost(&pool.name)), monthly),
+            (price.map(|price| Limit::ClusterCost(&price.currency)), monthly),
+        ];
+        Charge(
+            limits
+                .into_iter()
+                .filter_map(|(limit, amount)| Some((*self.ids.get(&limit?)?, amount)))
+                .collect(),
+        )
+    }
+
+    /// Where several pools declare the same limit, the lowest holds.
+    fn declare(&mut self, limit: Limit<'a>, amount: i64, reason: Reason) {
+        let cap = *self.ids.entry(limit).or_insert(self.reasons.len());
+        if cap == self.reasons.len() {
+            self.reasons.push(reason);
+            self.balance.0.push(amount);
+        }
+        self.balance.0[cap] = self.balance.0[cap].min(amount);
+    }
+
+    fn declare_cluster_limits(&mut self, snapshot: &'a Snapshot) {
+        let settings = &snapshot.settings;
+        if let Some(most) = settings.max_nodes_total {
+            let reason =
+                Reason::new("MaxNodesTotalReached", format!("the cluster is at its limit of {most} nodes"));
+            self.declare(Limit::ClusterNodes, most.into(), reason);
+        }
+        let offerings = snapshot.pools.iter().flat_map(|pool| &pool.offerings);
+        let in_use = offerings.filter_map(|offering| Some(&offering.price.as_ref()?.currency));
+        for currency in settings.max_monthly_cost.keys().chain(in_use) {
+            let most = settings.max_monthly_cost.get(currency).or_else(|| settings.max_monthly_cost.get(""));
+            if let Some(most) = most.filter(|_| !self.ids.contains_key(&Limit::ClusterCost(currency))) {
+                let message =
+                    format!("another server would pass the cluster's maxMonthlyCost of {most} {currency}");
+                self.declare(
+                    Limit::ClusterCost(currency),
+                    most.0,
+                    Reason::new("MaxMonthlyCostReached", message),
+                );
+            }
+        }
+    }
+
+    fn declare_pool_limits(&mut self, pool: &'a Pool) {
+        let reason =
+            Reason::new("MaxNodesReached", format!("the pool is at its maxNodes of {}", pool.max_nodes));
+        self.declare(Limit::PoolNodes(&pool.name), pool.max_nodes.into(), reason);
+        if let Some(cap) = &pool.shared_cap {
+            let reason = Reason::new("SharedCapReached", format!("{} is full", cap.name));
+            self.declare(Limit::Shared(&cap.name), cap.max_nodes.into(), reason);
+        }
+        if let Some(most @ Money(amount)) = pool.max_monthly_cost {
+            let message = format!("another server would pass the pool's maxMonthlyCost of {most}");
+            self.declare(Limit::PoolCost(&pool.name), amount, Reason::new("MaxMonthlyCostReached", message));
+        }
+    }
+
+    fn count_servers(&mut self, pass: &Pass<'a>) {
+        let fleet = &pass.fleet;
+        let recorded = fleet.members.iter().filter(|member| !member.gone).map(|member| {
+            let spec = &member.machine.spec;
+            (member.pool, &spec.offering, spec.price.as_ref())
+        });
+        let unrecorded =
+            fleet.unrecorded.iter().map(|it| (it.pool, &it.server.offering, it.server.price.as_ref()));
+        for (pool, offering, price) in recorded.chain(unrecorded) {
+            let charge = self.charge_at(pool, price.or_else(|| likely_price(pool?, offering)));
+            self.balance.pay(&charge);
+        }
+        if let Some(&cap) = self.ids.get(&Limit::ClusterNodes) {
+            let unowned =
+                pass.snapshot.nodes.iter().filter(|node| fleet.member_of(&node.name).is_none()).count();
+            let being_adopted = fleet.unrecorded.iter().filter(|server| server.node.is_some()).count();
+            self.balance.0[cap] -= unowned.saturating_sub(being_adopted) as i64;
+        }
+    }
+}
+
+/// A server of unknown price counts at today's price for its offering, or else at its pool's highest.
+fn likely_price<'a>(pool: &'a Pool, id: &OfferingId) -> Option<&'a Price> {
+    let priced =
+        pool.offerings.iter().filter_map(|offering| Some((offering.id == *id, offering.price.as_ref()?)));
+    priced.max_by_key(|(is_same, price)| (*is_same, price.monthly)).map(|(_, price)| price)
+}

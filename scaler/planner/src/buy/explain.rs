@@ -1,0 +1,94 @@
+//! What became of each pod that is on no node, for people who ask.
+
+use rustc_hash::FxHashMap;
+
+use super::market::Market;
+use super::{Verdict, demand, seats, verdict};
+use crate::pass::Pass;
+use crate::trial::{NodeState, Trial, TrialNode, TrialPod};
+use crate::{Name, Placement, PodKey, Reason};
+
+#[derive(Debug, Clone, PartialEq)]
+pub struct Explanation {
+    pub pod: PodKey,
+    pub fate: Fate,
+    pub reason: Reason,
+    /// Whether each pool could take it on a new node.
+    pub pools: Vec<Verdict>,
+}
+
+#[derive(Debug, Clone, PartialEq, Eq)]
+pub enum Fate {
+    /// It fits on this node or Machine, or waits for a preemption there.
+    Waits(Name),
+    /// A node is bought for it.
+    Buys,
+    Nothing,
+}
+
+/// Runs the buying stage, and explains every pod that is not bound.
+pub(crate) fn explain<'a>(
+    pass: &mut Pass<'a>,
+    trial: &mut Trial<'a>,
+    market: &mut Market<'a>,
+) -> Vec<Explanation> {
+    let mut pods = trial.unbound().to_vec();
+    pods.sort_by_key(|pod| pod.shape_id);
+    let replicas: Vec<_> = pods.chunk_by(|one, other| one.shape_id == other.shape_id).collect();
+    let samples: Vec<_> = replicas.iter().map(|pods| &pods[..1]).collect();
+    let offers = market.select(|_, _| true);
+    let before = verdict::verdicts(market, &market.caps.balance, trial, &offers, &samples);
+    super::run(pass, trial, market);
+    let after = verdict::verdicts(market, &market.caps.balance, trial, &offers, &samples);
+
+    let nodes = trial.nodes().map(|id| trial.node(id));
+    let seats = nodes.flat_map(|node| seats::waiting_on(node).into_iter().map(move |pod| (pod, node)));
+    let seats: FxHashMap<PodKey, &TrialNode> = seats.collect();
+    let mut explanations = preempting(pass);
+    for ((pods, before), after) in replicas.into_iter().zip(before).zip(after) {
+        for (&pod, key) in pods.iter().filter_map(|pod| Some((pod, &pod.pod?.key))) {
+            let ((fate, reason), pools) = match seats.get(key) {
+                Some(node) => (seated(node), before.clone()),
+                None => ((Fate::Nothing, unseated(pass, trial, pod, &after)), after.clone()),
+            };
+            explanations.push(Explanation { pod: key.clone(), fate, reason, pools });
+        }
+    }
+    explanations.sort_by(|one, other| one.pod.cmp(&other.pod));
+    explanations
+}
+
+fn preempting(pass: &Pass) -> Vec<Explanation> {
+    let explanations = pass.snapshot.pods.iter().filter_map(|pod| {
+        let Placement::Nominated(node) = &pod.placement else { return None };
+        let reason =
+            Reason::new("Preempting", format!("it waits for pods of lower priority to leave node {node}"));
+        Some(Explanation { pod: pod.key.clone(), fate: Fate::Waits(node.clone()), reason, pools: Vec::new() })
+    });
+    explanations.collect()
+}
+
+fn seated(node: &TrialNode) -> (Fate, Reason) {
+    let pool = node.pool.map_or("", |pool| pool);
+    let name =
+        node.node.map(|node| &node.name).or(node.machine.map(|machine| &machine.name)).unwrap_or(&node.name);
+    let waits = |code, message| (Fate::Waits(name.clone()), Reason::new(code, message));
+    match node.state {
+        NodeState::Planned => {
+            (Fate::Buys, Reason::new("TriggeredScaleUp", format!("pool {pool} buys a node for it")))
+        }
+        NodeState::Booting => waits("NodeBooting", format!("it fits on {name}, which is booting")),
+        NodeState::Rebooting => {
+            waits("NodeRebooting", format!("it fits on {name}, which is in a planned reboot"))
+        }
+        NodeState::Ready | NodeState::Closed => waits("FitsExistingNode", format!("it fits on node {name}")),
+    }
+}
+
+fn unseated<'a>(pass: &Pass, trial: &Trial<'a>, pod: TrialPod<'a>, verdicts: &[Verdict]) -> Reason {
+    match (demand::wanting_since(pass, pod), trial.rules().obstacle(pod)) {
+        (Err(excuse), _) => excuse.reason(),
+        (_, Err(obstacle)) => Reason::new("NotTriggerScaleUp", obstacle.to_string()),
+        _ => Reason::new("NotTriggerScaleUp", verdict::summary(verdicts)),
+    }
+}

@@ -1,0 +1,44 @@
+//! Taints, tolerations and cordons.
+
+use super::Misfit;
+use crate::trial::TrialNode;
+use crate::{Taint, TaintEffect, Toleration};
+
+pub(crate) const CORDON: &str = "node.kubernetes.io/unschedulable";
+
+pub(crate) fn check<'a>(tolerations: &[Toleration], node: &TrialNode<'a>) -> Result<(), Misfit<'a>> {
+    if node.cordoned && !tolerates(tolerations, CORDON, "", TaintEffect::NoSchedule) {
+        return Err(Misfit::Cordoned);
+    }
+    first_untolerated(tolerations, node).map_or(Ok(()), |taint| Err(Misfit::Taint(taint)))
+}
+
+pub(super) fn first_untolerated<'a>(tolerations: &[Toleration], node: &TrialNode<'a>) -> Option<&'a Taint> {
+    node.taints.iter().copied().find(|taint| {
+        taint.effect != TaintEffect::PreferNoSchedule
+            && !tolerates(tolerations, &taint.key, &taint.value, taint.effect)
+    })
+}
+
+fn tolerates(tolerations: &[Toleration], key: &str, value: &str, effect: TaintEffect) -> bool {
+    tolerations.iter().any(|toleration| {
+        toleration.key.as_deref().is_none_or(|tolerated| tolerated == key)
+            && toleration.value.as_deref().is_none_or(|tolerated| tolerated == value)
+            && toleration.effect.is_none_or(|tolerated| tolerated == effect)
+    })
+}
+
+/// Whether some controller takes this taint off a node soon after it starts.
+pub(crate) fn is_transient(taint: &Taint) -> bool {
+    const KEYS: [&str; 4] = [
+        "node.kubernetes.io/not-ready",
+        "node.kubernetes.io/unreachable",
+        "node.kubernetes.io/network-unavailable",
+        "node.cloudprovider.kubernetes.io/uninitialized",
+    ];
+    const PREFIXES: [&str; 2] =
+        ["startup-taint.cluster-autoscaler.kubernetes.io/", "ignore-taint.cluster-autoscaler.kubernetes.io/"];
+    KEYS.contains(&&*taint.key)
+        || PREFIXES.iter().any(|prefix| taint.key.starts_with(prefix))
+        || taint.key.ends_with("/agent-not-ready")
+}

@@ -1,0 +1,196 @@
+//! The trial cluster as a pass finds it.
+
+use std::sync::LazyLock;
+use std::time::Duration;
+
+use rustc_hash::FxHashMap;
+
+use super::{NodeId, NodeState, Trial, TrialNode, TrialPod, made_up_name};
+use crate::buy::Sizes;
+use crate::life::{Member, Unrecorded};
+use crate::pass::Pass;
+use crate::rules::{Rules, ShapeId, taints};
+use crate::{LEAVING_TAINT, Node, NodeTemplate, Placement, Pod, Pool, Resources, Shape, Toleration};
+
+/// For this long after a node turns Ready, its labels, devices and daemons may still be on their way.
+pub(crate) const SETTLING: Duration = Duration::from_mins(2);
+
+/// A planned reboot that keeps a node away for longer than this is not waited for.
+const LONGEST_REBOOT: Duration = Duration::from_mins(30);
+
+/// Headroom tolerates every taint, since it is tied to its pool anyway.
+static HEADROOM: LazyLock<Shape> =
+    LazyLock::new(|| Shape { tolerations: vec![Toleration::default()], ..Shape::default() });
+
+/// Numbers the shapes. Replicas share an allocation, so an address tells them apart well enough.
+#[derive(Default)]
+struct Shapes<'a> {
+    all: Vec<&'a Shape>,
+    ids: FxHashMap<*const Shape, ShapeId>,
+}
+
+impl<'a> Shapes<'a> {
+    fn pod(&mut self, shape: &'a Shape, pod: Option<&'a Pod>) -> TrialPod<'a> {
+        let shape_id = *self.ids.entry(shape).or_insert_with(|| {
+            self.all.push(shape);
+            ShapeId(self.all.len() as u32 - 1)
+        });
+        TrialPod { pod, shape, shape_id, requests: &shape.requests, headroom_of: None }
+    }
+
+    fn headroom(&mut self, pool: &'a Pool, requests: &'a Resources) -> TrialPod<'a> {
+        self.all.push(&HEADROOM);
+        let shape_id = ShapeId(self.all.len() as u32 - 1);
+        TrialPod { pod: None, shape: &HEADROOM, shape_id, requests, headroom_of: Some(pool) }
+    }
+}
+
+impl<'a> Trial<'a> {
+    pub fn new(pass: &Pass<'a>) -> Self {
+        let snapshot = pass.snapshot;
+        let mut shapes = Shapes::default();
+        let pods: Vec<_> = snapshot.pods.iter().map(|pod| shapes.pod(&pod.shape, Some(pod))).collect();
+        let daemons = snapshot.daemon_sets.iter().map(|set| shapes.pod(&set.shape, None)).collect();
+        let mut headroom = Vec::new();
+        for pool in snapshot.pools.iter().filter(|pool| !pool.deleting) {
+            for (requests, count) in &pool.headroom {
+                let most = pool.offerings.iter().map(|offering| offering.node.allocatable.pods).max();
+                let most = most.unwrap_or(i64::from(*count)).saturating_mul(pool.max_nodes.into());
+                let count = i64::from(*count).min(most.saturating_add(1)).max(0) as usize;
+                headroom.extend(std::iter::repeat_n(shapes.headroom(pool, requests), count));
+            }
+        }
+        let mut trial = Self {
+            nodes: Vec::new(),
+            room: Vec::new(),
+            by_name: FxHashMap::default(),
+            rules: Rules::new(snapshot, &shapes.all),
+            daemons,
+            unbound: Vec::new(),
+            headroom,
+            sizes: Sizes::new(&pass.plan.memory),
+            journal: Vec::new(),
+        };
+        trial.add_registered_nodes(pass);
+        trial.add_unregistered_nodes(pass);
+        trial.add_pods(pods);
+        for id in (0..trial.nodes.len() as u32).map(NodeId) {
+            if trial.node(id).template.is_some() {
+                trial.expect_daemons(id);
+            }
+        }
+        trial.journal.clear();
+        trial
+    }
+
+    fn add_registered_nodes(&mut self, pass: &Pass<'a>) {
+        let csi: FxHashMap<_, _> = pass.snapshot.csi_nodes.iter().map(|csi| (&csi.name, &**csi)).collect();
+        let adopted =
+            pass.fleet.unrecorded.iter().filter_map(|server| Some((&server.node?.name, server.pool?)));
+        let adopted: FxHashMap<_, _> = adopted.collect();
+        for node in &pass.snapshot.nodes {
+            let member = pass.fleet.member_of(&node.name).map(|index| &pass.fleet.members[index]);
+            let mut trial_node = registered(node, member, pass);
+            trial_node.csi = csi.get(&node.name).copied();
+            trial_node.pool = trial_node.pool.or(adopted.get(&node.name).map(|pool| &pool.name));
+            if let Some(member) = member.filter(|member| is_new(member, pass)) {
+                self.fill_gaps(&mut trial_node, member, pass);
+            }
+            let id = self.push(trial_node);
+            self.by_name.insert(&node.name, id);
+        }
+    }
+
+    /// Gives a new node the benefit of the doubt, so that its pods are not bought for again.
+    fn fill_gaps(&self, node: &mut TrialNode<'a>, member: &Member<'a>, pass: &Pass<'a>) {
+        let spec = &member.machine.spec;
+        let predicted = self.sizes.allocatable(&spec.pool, &spec.offering, &spec.node);
+        node.allocatable.merge(predicted, |real, predicted| if real > 0 { real } else { predicted });
+        node.template = Some(&spec.node);
+        let is_resident = |pod: &&Pod| pod.shape.stays_with_node();
+        if member.is_booting() || pass.fleet.pods_on(&node.name).iter().all(is_resident) {
+            node.taints = spec.node.taints.iter().collect();
+        } else {
+            node.taints.retain(|taint| !taints::is_transient(taint));
+        }
+    }
+
+    fn add_unregistered_nodes(&mut self, pass: &Pass<'a>) {
+        for member in pass.fleet.members.iter().filter(|member| member.is_booting() && member.node.is_none())
+        {
+            let spec = &member.machine.spec;
+            let allocatable = self.sizes.allocatable(&spec.pool, &spec.offering, &spec.node);
+            let node = self.booting(&spec.node, allocatable);
+            self.push(TrialNode { machine: Some(member.machine), pool: Some(&spec.pool), ..node });
+        }
+        for Unrecorded { server, pool, .. } in pass.fleet.unrecorded.iter().filter(|server| server.booting) {
+            let Some(pool) = *pool else { continue };
+            let Some(offering) = pool.offerings.iter().find(|offering| offering.id == server.offering) else {
+                continue;
+            };
+            let node = self
+                .booting(&offering.node, self.sizes.allocatable(&pool.name, &offering.id, &offering.node));
+            self.push(TrialNode { pool: Some(&pool.name), ..node });
+        }
+    }
+
+    fn booting(&self, template: &'a NodeTemplate, allocatable: &Resources) -> TrialNode<'a> {
+        TrialNode {
+            name: made_up_name(self.nodes.len()),
+            state: NodeState::Booting,
+            template: Some(template),
+            taints: template.taints.iter().collect(),
+            allocatable: allocatable.clone(),
+            ..TrialNode::default()
+        }
+    }
+
+    fn add_pods(&mut self, pods: Vec<TrialPod<'a>>) {
+        for pod in pods {
+            let (node, waits) = match pod.pod.map(|pod| &pod.placement) {
+                Some(Placement::Bound(node)) => (self.find(node), false),
+                Some(Placement::Nominated(node)) => (self.find(node), true),
+                _ => {
+                    self.unbound.push(pod);
+                    continue;
+                }
+            };
+            if let Some(id) = node {
+                self.put(pod, id, self.node(id).pods.len());
+                self.nodes[id.index()].nominated |= waits;
+            }
+        }
+    }
+}
+
+fn is_new(member: &Member, pass: &Pass) -> bool {
+    let settling = member.machine.spec.adopted.is_none()
+        && member.status.ready_at.is_some_and(|ready_at| pass.now < ready_at + SETTLING);
+    member.is_booting() || (settling && !member.is_leaving())
+}
+
+fn registered<'a>(node: &'a Node, member: Option<&Member<'a>>, pass: &Pass) -> TrialNode<'a> {
+    let leaving = member.is_some_and(Member::is_leaving)
+        || node.taints.iter().any(|taint| &*taint.key == LEAVING_TAINT);
+    let rebooting = pass.plan.memory.buying.rebooting.get(&node.name);
+    let state = match member {
+        _ if leaving => NodeState::Closed,
+        Some(member) if member.is_booting() => NodeState::Booting,
+        _ if rebooting.is_some_and(|&since| pass.now < since + LONGEST_REBOOT) => NodeState::Rebooting,
+        _ if node.ready => NodeState::Ready,
+        _ => NodeState::Closed,
+    };
+    let is_for_reboot = |taint| taints::is_transient(taint) || &*taint.key == taints::CORDON;
+    let lasting = node.taints.iter().filter(|&taint| state != NodeState::Rebooting || !is_for_reboot(taint));
+    TrialNode {
+        name: node.name.clone(),
+        node: Some(node),
+        machine: member.map(|member| member.machine),
+        pool: member.map(|member| &member.machine.spec.pool),
+        state,
+        taints: lasting.collect(),
+        cordoned: node.cordoned && state != NodeState::Rebooting,
+        allocatable: node.allocatable.clone(),
+        ..TrialNode::default()
+    }
+}
