@@ -1,6 +1,31 @@
 //! Slipway's programs against the lab. One binary, so that its tests can take turns on control planes.
 
+/// Makes two tests, `NAME::k3s` and `NAME::k0s`, of an `async fn NAME(lab: &Lab) -> Result<()>`.
+macro_rules! for_k3s_and_k0s {
+    ($test:ident) => {
+        in_the_lab!($test: k3s = K3s, k0s = K0s);
+    };
+}
+
+/// Makes a test of an `async fn NAME(lab: &Lab) -> Result<()>`: on k3s, unless told otherwise.
+macro_rules! in_the_lab {
+    ($test:ident) => {
+        in_the_lab!($test: k3s = K3s);
+    };
+    ($test:ident: $($name:ident = $distribution:ident),+) => {
+        mod $test {
+            $(
+                #[tokio::test]
+                async fn $name() -> anyhow::Result<()> {
+                    slipway_lab::Lab::run(slipway_lab::Distribution::$distribution, super::$test).await
+                }
+            )+
+        }
+    };
+}
+
 mod control_plane;
 mod generated;
 mod images;
 mod simulated_hetzner;
+mod stand_ins;

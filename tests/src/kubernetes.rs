@@ -70,6 +70,24 @@ impl fmt::Debug for Object {
     }
 }
 
+/// A quantity such as `1500m` or `4Gi`, in cores or bytes.
+pub fn quantity(text: &str) -> Result<f64> {
+    let (number, suffix) = text.split_at(text.find(char::is_alphabetic).unwrap_or(text.len()));
+    let power =
+        |unit| ["k", "M", "G", "T"].iter().zip(1..).find(|known| *known.0 == unit).map(|known| known.1);
+    let scale = match suffix {
+        "" => Some(1.0),
+        "m" => Some(0.001),
+        "Ki" => Some(1024.0),
+        "Mi" | "Gi" | "Ti" => power(&suffix[..1]).map(|power| 1024_f64.powi(power)),
+        _ => power(suffix).map(|power| 1000_f64.powi(power)),
+    };
+    scale
+        .zip(number.parse::<f64>().ok())
+        .map(|(scale, number)| scale * number)
+        .context(format!("bad quantity {text:?}"))
+}
+
 /// A client that takes a kind such as `Node`, or `storage.k8s.io/v1/CSINode` for the less common ones,
 /// and names such as `web` (in `default`, if the kind has namespaces) or `kube-system/web`.
 #[derive(Clone)]

@@ -7,6 +7,7 @@ use clap::Parser;
 use serde_json::json;
 use slipway_lab::faults::Rule;
 use slipway_lab::hetzner::Hetzner;
+use slipway_lab::host::{Disk, programs};
 
 #[derive(Parser)]
 enum Command {
@@ -20,8 +21,19 @@ enum Command {
     },
 }
 
+fn main() -> Result<()> {
+    // On a simulated server, this program is `ip`, `systemctl` and the rest.
+    if let Some(root) = std::env::var_os(programs::ROOT_VARIABLE) {
+        let mut command: Vec<_> = std::env::args().collect();
+        command[0] = command[0].rsplit('/').next().unwrap_or_default().to_owned();
+        print!("{}", programs::run(&Disk(root.into()), &command)?);
+        return Ok(());
+    }
+    run()
+}
+
 #[tokio::main]
-async fn main() -> Result<()> {
+async fn run() -> Result<()> {
     match Command::parse() {
         Command::Hetzner { port } => serve_hetzner(port).await,
     }

@@ -2,6 +2,7 @@
 
 mod lease;
 mod pki;
+mod proxy;
 
 use std::collections::HashMap;
 use std::fs;
@@ -18,6 +19,7 @@ use serde_json::{Value, json};
 use crate::process::{Process, last_lines};
 use crate::{Distribution, Kubernetes, scratch, tools, wait};
 pub use lease::LeasedPlane;
+pub use proxy::ApiProxy;
 
 const ETCD: &str = "etcd";
 const API_SERVER: &str = "kube-apiserver";
@@ -79,6 +81,24 @@ impl ControlPlane {
         format!("https://127.0.0.1:{}", self.api_port)
     }
 
+    /// What the API server's `/version` says.
+    pub fn git_version(&self) -> String {
+        format!("{}{}", self.version, self.distribution.version_suffix())
+    }
+
+    /// The tag of the distribution's release. k0s's has a number that `/version` lacks.
+    pub fn release(&self) -> String {
+        self.git_version() + if self.distribution == Distribution::K0s { ".0" } else { "" }
+    }
+
+    /// The URL that workers must be given. RKE2 has a port of its own for that, where nothing listens.
+    pub fn join_url(&self) -> String {
+        match self.distribution {
+            Distribution::Rke2 => "https://127.0.0.1:9345".into(),
+            _ => self.url(),
+        }
+    }
+
     pub fn ca_pem(&self) -> &str {
         &self.ca_pem
     }
@@ -127,8 +147,7 @@ impl ControlPlane {
     pub async fn restart_api_server(&self) -> Result<()> {
         self.stop_api_server();
         self.spawn(API_SERVER)?;
-        let ca = reqwest::Certificate::from_pem(self.ca_pem.as_bytes())?;
-        let http = tools::http_client().tls_certs_only([ca]).build()?;
+        let http = self.http_client()?;
         let ready = wait::until("the API server is ready", async || {
             if let Err(crash) = self.check_running() {
                 return Ok(Err(crash));
@@ -164,6 +183,11 @@ impl ControlPlane {
         self.directory.join(name)
     }
 
+    fn http_client(&self) -> Result<reqwest::Client> {
+        let ca = reqwest::Certificate::from_pem(self.ca_pem.as_bytes())?;
+        Ok(tools::http_client().tls_certs_only([ca]).build()?)
+    }
+
     async fn start_all(&self) -> Result<()> {
         self.spawn(ETCD)?;
         self.restart_api_server().await?;
@@ -197,15 +221,14 @@ impl ControlPlane {
                 --listen-peer-urls={peer} --initial-advertise-peer-urls={peer} --initial-cluster=default={peer}"
             ),
             API_SERVER => format!(
-                "--version={}{} --etcd-servers={etcd} --secure-port={} --bind-address=127.0.0.1
+                "--version={} --etcd-servers={etcd} --secure-port={} --bind-address=127.0.0.1
                 --advertise-address=127.0.0.1 --endpoint-reconciler-type=none --service-cluster-ip-range=10.43.0.0/16
                 --tls-cert-file=serving.crt --tls-private-key-file=serving.key --client-ca-file=ca.crt
                 --service-account-key-file=accounts.pub --service-account-signing-key-file=accounts.key
                 --service-account-issuer=https://kubernetes.default.svc --token-auth-file=tokens.csv
                 --anonymous-auth=false --enable-bootstrap-token-auth --authorization-mode=Node,RBAC
                 --enable-admission-plugins=NodeRestriction --allow-privileged --enable-priority-and-fairness=false",
-                self.version,
-                self.distribution.version_suffix(),
+                self.git_version(),
                 self.api_port,
             ),
             "kube-controller-manager" => format!(

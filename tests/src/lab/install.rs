@@ -1,0 +1,69 @@
+//! Installing Slipway as its chart does, so that a missing permission fails a test.
+
+use std::path::{Path, PathBuf};
+
+use anyhow::{Context, Result, ensure};
+use k8s_openapi::api::authentication::v1::TokenRequest;
+use k8s_openapi::api::core::v1::ServiceAccount;
+use kube::Api;
+use kube::api::PostParams;
+use serde_json::{Value, json};
+
+use super::{Lab, Launch, NAMESPACE};
+use crate::{scratch, tools, wait};
+
+/// The lab runs the scaler itself, and takes the CRDs from the program under test.
+const NOT_APPLIED: [&str; 4] = ["CustomResourceDefinition", "Deployment", "PodDisruptionBudget", "Service"];
+
+impl Lab {
+    pub async fn install_crds(&self) -> Result<()> {
+        self.api.apply(printed(&tools::built("slipway")?, &["crds"]).await?).await
+    }
+
+    /// Applies the plain manifest, and returns a kubeconfig for its ServiceAccount.
+    pub(super) async fn install_manifest(&self) -> Result<PathBuf> {
+        self.grant(&std::fs::read_to_string(tools::repository().join("scaler/chart/manifests/slipway.yaml"))?)
+            .await
+    }
+
+    /// Installs the chart once more, for a second scaler with a Lease and an account of its own.
+    pub async fn another_scaler(&self, lease: &str) -> Result<Launch> {
+        let chart = tools::repository().join("scaler/chart").display().to_string();
+        let values = format!("lease={lease},statusConfigMap={lease}-status");
+        let arguments = ["template", lease, &chart, "--namespace", NAMESPACE, "--set", &values];
+        let kubeconfig = self.grant(&printed(&tools::fetched("helm")?, &arguments).await?).await?;
+        Ok(self
+            .scaler()?
+            .flag("kubeconfig", kubeconfig.display())
+            .flag("leader-elect-resource-name", lease)
+            .flag("status-config-map-name", format!("{lease}-status")))
+    }
+
+    async fn grant(&self, manifests: &str) -> Result<PathBuf> {
+        let mut objects: Vec<Value> = serde_saphyr::from_multiple(manifests)?;
+        objects.retain(|object| !NOT_APPLIED.iter().any(|kind| object["kind"] == *kind));
+        for object in &objects {
+            self.api.apply(object).await?;
+        }
+        let account = objects.iter().find(|object| object["kind"] == "ServiceAccount");
+        let account = account.and_then(|it| it["metadata"]["name"].as_str()).context("no ServiceAccount")?;
+        let request: TokenRequest =
+            serde_json::from_value(json!({"spec": {"expirationSeconds": 30 * 86_400}}))?;
+        let accounts = Api::<ServiceAccount>::namespaced(self.api.client.clone(), NAMESPACE);
+        let issued = accounts.create_token_request(account, &PostParams::default(), &request).await?;
+        let issued = serde_json::to_value(issued)?;
+        let token = issued["status"]["token"].as_str().context("no token was issued")?;
+
+        let scaler = self.plane.api_as(token).await?;
+        wait::until("the account's roles apply", async || scaler.list("Machine").await).await?;
+        let kubeconfig = scratch::directory("account")?.join("kubeconfig");
+        std::fs::write(&kubeconfig, self.plane.kubeconfig_for(self.proxy.url(), token).to_string())?;
+        Ok(kubeconfig)
+    }
+}
+
+async fn printed(program: &Path, arguments: &[&str]) -> Result<String> {
+    let output = tokio::process::Command::new(program).args(arguments).output().await?;
+    ensure!(output.status.success(), "{arguments:?}: {}", String::from_utf8_lossy(&output.stderr));
+    Ok(String::from_utf8(output.stdout)?)
+}

@@ -1,0 +1,189 @@
+//! The `slipway` program in the lab.
+
+use std::path::PathBuf;
+use std::process::{Command, Output};
+use std::sync::{Arc, Mutex};
+
+use anyhow::{Result, ensure};
+use nix::sys::signal::Signal;
+
+use super::Lab;
+use crate::process::{Process, last_lines, read_log};
+use crate::{scratch, tools, wait};
+
+pub const NAMESPACE: &str = "kube-system";
+pub const LEASE: &str = "cluster-autoscaler";
+
+/// How to run `slipway`: by default against the lab's cluster and Hetzner project, and nothing else.
+#[derive(Clone)]
+pub struct Launch {
+    program: PathBuf,
+    flags: Vec<(String, String)>,
+    environment: Vec<(String, String)>,
+    scalers: Arc<Mutex<Vec<Scaler>>>,
+}
+
+impl Lab {
+    pub fn scaler(&self) -> Result<Launch> {
+        let launch = Launch {
+            program: tools::built("slipway")?,
+            flags: Vec::new(),
+            environment: Vec::new(),
+            scalers: self.scalers.clone(),
+        };
+        Ok(launch
+            .flag("kubeconfig", self.scaler_kubeconfig.display())
+            .flag("namespace", NAMESPACE)
+            .flag("leader-elect-resource-name", LEASE)
+            .env("HCLOUD_TOKEN", self.hetzner.token())
+            .env("HCLOUD_ENDPOINT", self.hetzner.endpoint())
+            .env("AWS_EC2_METADATA_DISABLED", "true"))
+    }
+
+    pub async fn start_scaler(&self) -> Result<Scaler> {
+        self.scaler()?.start().await
+    }
+}
+
+impl Launch {
+    /// Sets `--name=value`, in place of any earlier value.
+    pub fn flag(self, name: &str, value: impl ToString) -> Self {
+        self.without_flag(name).repeat_flag(name, value)
+    }
+
+    pub fn repeat_flag(mut self, name: &str, value: impl ToString) -> Self {
+        self.flags.push((name.to_owned(), value.to_string()));
+        self
+    }
+
+    pub fn without_flag(mut self, name: &str) -> Self {
+        self.flags.retain(|(known, _)| known != name);
+        self
+    }
+
+    pub fn env(mut self, name: &str, value: impl ToString) -> Self {
+        self.environment.push((name.to_owned(), value.to_string()));
+        self
+    }
+
+    /// Runs a command such as `["status", "-o", "json"]` to its end.
+    pub async fn output(&self, arguments: &[&str]) -> Result<Output> {
+        Ok(tokio::process::Command::from(self.command(arguments)).kill_on_drop(true).output().await?)
+    }
+
+    /// Starts `slipway run` and waits until it listens. It runs until it is stopped or the lab ends.
+    pub async fn start(self) -> Result<Scaler> {
+        let [scaler] = self.start_replicas().await?;
+        Ok(scaler)
+    }
+
+    /// Starts replicas one after another. Agents are given the addresses of all.
+    pub async fn start_replicas<const N: usize>(self) -> Result<[Scaler; N]> {
+        let ports = (0..N).map(|_| scratch::free_port()).collect::<Result<Vec<_>>>()?;
+        let urls = ports.iter().map(|port| format!("https://127.0.0.1:{port}"));
+        let launch = urls.fold(self, |launch, url| launch.repeat_flag("join-url", url));
+        let mut replicas = Vec::new();
+        for port in ports {
+            replicas.push(launch.clone().start_on(port).await?);
+        }
+        Ok(std::array::from_fn(|index| replicas[index].clone()))
+    }
+
+    async fn start_on(self, join_port: u16) -> Result<Scaler> {
+        let address = format!("127.0.0.1:{}", scratch::free_port()?);
+        let scalers = self.scalers.clone();
+        let launch = self.flag("address", &address).flag("join-listen", format!("127.0.0.1:{join_port}"));
+        let scaler = Scaler(Arc::new(Replica {
+            // A list that held itself would never be dropped.
+            launch: Launch { scalers: Arc::default(), ..launch },
+            log: scratch::directory("scaler")?.join("log"),
+            address,
+            join_port,
+            process: Mutex::default(),
+        }));
+        scalers.lock().unwrap().push(scaler.clone());
+        scaler.restart().await?;
+        Ok(scaler)
+    }
+
+    fn command(&self, arguments: &[&str]) -> Command {
+        let mut command = Command::new(&self.program);
+        command.env_clear().envs(std::env::var("RUST_LOG").map(|level| ("RUST_LOG", level)));
+        command.envs(self.environment.iter().cloned()).args(arguments);
+        command.args(self.flags.iter().map(|(name, value)| format!("--{name}={value}")));
+        command
+    }
+}
+
+/// One replica of the scaler, across its restarts.
+#[derive(Clone)]
+pub struct Scaler(Arc<Replica>);
+
+struct Replica {
+    launch: Launch,
+    log: PathBuf,
+    address: String,
+    join_port: u16,
+    process: Mutex<Option<Process>>,
+}
+
+impl Scaler {
+    /// Kills the process if it runs, starts another on the same ports, and waits until that listens.
+    pub async fn restart(&self) -> Result<()> {
+        self.spawn()?;
+        let listening = wait::until("the scaler listens", async || {
+            if self.is_running() {
+                tokio::net::TcpStream::connect(&self.0.address).await?;
+            }
+            Ok(())
+        });
+        listening.await?;
+        ensure!(self.is_running(), "the scaler ended:\n{}", last_lines(&self.log(), 20));
+        Ok(())
+    }
+
+    /// Like [`Scaler::restart`], without waiting.
+    pub fn spawn(&self) -> Result<()> {
+        self.kill();
+        *self.0.process.lock().unwrap() = Some(Process::spawn(self.0.launch.command(&["run"]), &self.0.log)?);
+        Ok(())
+    }
+
+    /// Ends the process with SIGKILL. It can be called from a fault's hook.
+    pub fn kill(&self) {
+        self.0.process.lock().unwrap().take();
+    }
+
+    /// Sends SIGTERM and waits for a clean exit.
+    pub async fn stop(&self) -> Result<()> {
+        let Some(process) = self.0.process.lock().unwrap().take() else { return Ok(()) };
+        process.signal(Signal::SIGTERM);
+        let status = process.exited().await;
+        ensure!(status.success(), "on SIGTERM the scaler ended with {status}");
+        Ok(())
+    }
+
+    pub fn is_running(&self) -> bool {
+        self.0.process.lock().unwrap().as_ref().is_some_and(|process| process.status().is_none())
+    }
+
+    pub fn process_id(&self) -> Option<u32> {
+        self.0.process.lock().unwrap().as_ref().map(Process::id)
+    }
+
+    pub fn join_port(&self) -> u16 {
+        self.0.join_port
+    }
+
+    /// The body of a page such as `/metrics`.
+    pub async fn get(&self, path: &str) -> Result<String> {
+        let response =
+            tools::http_client().build()?.get(format!("http://{}{path}", self.0.address)).send().await?;
+        Ok(response.error_for_status()?.text().await?)
+    }
+
+    /// All that it has logged, in every run.
+    pub fn log(&self) -> String {
+        read_log(&self.0.log)
+    }
+}
