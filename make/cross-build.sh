@@ -64,14 +64,17 @@ source_digest() {
 }
 
 mkdir -p "$cache" "$(dirname "$output")"
-exec 9>"$cache/lock"
+exec 9>"$cache/$package.lock"
 flock 9
 
 # Checkouts share the cache, and Cargo would tell their sources apart only by modification time.
 digest=$(source_digest)
 if [[ ! -x $built || $(cat "$built.sources" 2>/dev/null) != "$digest" ]]; then
+  exec 8>"$cache/tools.lock"
+  flock 8
   install_zig
   has_standard_library || build_standard_library
+  exec 8>&-
   rm -rf "$built.sources" "$(dirname "$built")"/.fingerprint/slipway-*
   cargo-zigbuild rustc "${cargo_flags[@]}" --package "$package" --bin "$binary" \
     --profile "$profile" --target "$target" -- "${rustc_flags[@]}"

@@ -1,15 +1,17 @@
 TEST_PREREQS += static-amd64 guest-root
+TEST_FULL += test-images
 
 PACKER ?= packer
 ARCHES ?= amd64 arm64
 PROFILE ?= release
+SLIPWAY_VERSION := $(shell sed -n 's/^version = "\(.*\)"/\1/p' Cargo.toml)
 
 comma := ,
 only = $(subst $() ,$(comma),$(addprefix $(1).,$(ARCHES)))
 packer_build = $(PACKER) build -var 'distribution_version=$(or $(VERSION),$(error \
 	set VERSION to the release your control plane runs, such as VERSION=v1.34.3+k3s1))' $(PACKER_FLAGS)
 
-.PHONY: static static-amd64 static-arm64 images amis guest-root
+.PHONY: static static-amd64 static-arm64 images amis container-root container guest-root test-images test-cloud
 
 static: $(addprefix static-,$(ARCHES)) ## Build the static node agents into dist/
 
@@ -27,5 +29,17 @@ amis: static ## Build AMIs: VERSION=v1.34.3+k3s1 PACKER_FLAGS='-var region=eu-ce
 	$(packer_build) -only '$(call only,base.amazon-ebssurrogate)' packer/aws
 	$(packer_build) -only '$(call only,node.amazon-ebs)' packer/aws
 
+container-root:
+	for arch in $(ARCHES); do make/container-root.sh $(PROFILE) $$arch || exit; done
+
+container: container-root ## Build the scaler's image, dist/slipway-image.tar; optionally ARCHES=amd64 PROFILE=dev
+	make/oci-archive.sh $(SLIPWAY_VERSION) dist/slipway-image.tar $(ARCHES)
+
 guest-root:
 	@[ "$$(id -u)" != 0 ] || tests/boot/guest-root.sh >/dev/null
+
+test-images: lab-programs static-amd64 static-arm64 container ## Run the static agents bare, and the image as a pod
+	$(CARGO) test --workspace --test shipped
+
+test-cloud: ## Join a real node in a real Hetzner project, which costs money: set HCLOUD_TOKEN
+	tests/images/cloud.sh

@@ -38,6 +38,8 @@ impl Project {
             ("GET", ["servers", "actions", action]) => {
                 Ok(json!({"action": self.get("actions", id(action)?)?}))
             }
+            // Packer asks for these. The lab's firewalls apply at once.
+            ("GET", ["firewalls", "actions"]) => Ok(json!({"actions": []})),
             ("GET", [kind]) => self.list(kind, call),
             ("GET", [kind, resource]) => Ok(json!({singular(kind): self.get(kind, id(resource)?)?})),
             ("POST", ["servers"]) => self.create_server(body),
