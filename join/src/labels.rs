@@ -41,7 +41,8 @@ pub fn is_value(value: &str) -> bool {
     value.is_empty() || is_name(value)
 }
 
-pub(crate) fn is_dns_subdomain(name: &str) -> bool {
+/// Whether this can name a Node or a Secret.
+pub fn is_dns_subdomain(name: &str) -> bool {
     let is_part = |part| consists_of(part, "-") && has_alphanumeric_ends(part);
     name.len() <= 253
         && !name.contains(|each: char| each.is_ascii_uppercase())

@@ -192,8 +192,8 @@ impl Worker {
         require_https_origin("server", &self.server)?;
         self.validate_identity()?;
         for (flag, value) in &self.kubelet_args {
-            require_flag("kubelet.args", flag, &OWN_KUBELET_FLAGS)?;
-            require(!value.contains(char::is_control), "kubelet.args", || {
+            require_flag("kubeletArgs", flag, &OWN_KUBELET_FLAGS)?;
+            require(!value.contains(char::is_control), "kubeletArgs", || {
                 format!("the value of {flag} holds a line break or another control character")
             })?;
         }

@@ -72,7 +72,7 @@ impl Join<'_> {
         worker.distribution.check_skew(installed, control_plane).map_err(anyhow::Error::msg)?;
 
         self.enter(Stage::WritingFiles);
-        let installation = worker.installation(&addresses)?;
+        let installation = worker.installation(installed, &addresses)?;
         for file in &installation.files {
             self.host.write(&file.path, file.mode, file.content.expose())?;
         }

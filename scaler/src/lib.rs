@@ -6,6 +6,7 @@ pub mod cloud;
 pub mod events;
 pub mod identity;
 pub mod input;
+pub mod join;
 pub mod time;
 
 /// Call before any TLS client or server is made.

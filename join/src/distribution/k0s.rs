@@ -3,7 +3,7 @@
 use std::fmt::Write;
 
 use super::{Addresses, Installation, Profile, setting_values};
-use crate::{File, Invalid, Registry, Worker, capability, require};
+use crate::{File, Invalid, Registry, Version, Worker, capability, require};
 
 const TOKEN_FILE: &str = "/etc/k0s/join-token";
 const HOSTS_FOLDER: &str = "/etc/k0s/certs.d";
@@ -14,8 +14,6 @@ pub(super) const PROFILE: Profile = Profile {
     version_argument: "version",
     identity_file: "/var/lib/k0s/kubelet.conf",
     join_port: None,
-    // k0s's own policy. The worker also needs a profile ConfigMap of its own minor release.
-    max_minors_behind: 1,
     own_settings: &[
         "token-file",
         "labels",
@@ -29,14 +27,14 @@ pub(super) const PROFILE: Profile = Profile {
     install,
 };
 
-fn install(worker: &Worker, addresses: &Addresses) -> Result<Installation, Invalid> {
+fn install(worker: &Worker, installed: Version, addresses: &Addresses) -> Result<Installation, Invalid> {
     worker.refuse_tailscale()?;
     require(!worker.external_ip, "externalIP", || {
         "k0s has no such setting; give it a routed VPN instead".into()
     })?;
     // The token stays after it is revoked: some releases decode it at every start.
     let mut files = vec![File::private(TOKEN_FILE, worker.token.expose())];
-    files.extend(registry_files(&worker.registries));
+    files.extend(registry_files(&worker.registries, installed));
     let reload = vec!["systemctl".into(), "daemon-reload".into()];
     Ok(Installation { files, commands: vec![install_command(worker, addresses)?, reload] })
 }
@@ -68,7 +66,7 @@ fn kubelet_flags(worker: &Worker, addresses: &Addresses) -> Result<Vec<String>, 
     let address = addresses.private.iter().map(|address| format!("node-ip={address}"));
     name.chain(address)
         .chain(worker.kubelet_pairs())
-        .map(|pair| unit_safe_flag("kubelet.args", &pair))
+        .map(|pair| unit_safe_flag("kubeletArgs", &pair))
         .collect()
 }
 
@@ -85,12 +83,14 @@ fn unit_safe_flag(field: &str, pair: &str) -> Result<String, Invalid> {
     Ok(format!("--{pair}"))
 }
 
-fn registry_files(registries: &[Registry]) -> Vec<File> {
+fn registry_files(registries: &[Registry], installed: Version) -> Vec<File> {
     if registries.is_empty() {
         return Vec::new();
     }
-    let table = r#"plugins."io.containerd.grpc.v1.cri".registry"#;
-    let mut drop_in = format!("version = 2\n\n[{table}]\nconfig_path = {}\n", quoted(HOSTS_FOLDER));
+    // k0s 1.36 brings containerd 2, and refuses to start on a drop-in of the older format.
+    let (format, plugin) = if installed.minor >= 36 { (3, "cri.v1.images") } else { (2, "grpc.v1.cri") };
+    let table = format!(r#"plugins."io.containerd.{plugin}".registry"#);
+    let mut drop_in = format!("version = {format}\n\n[{table}]\nconfig_path = {}\n", quoted(HOSTS_FOLDER));
     for Registry { host, login, .. } in registries {
         let Some(login) = login else { continue };
         // containerd looks logins up by the host that it contacts.

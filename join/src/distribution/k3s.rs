@@ -1,6 +1,6 @@
 use super::{Addresses, Installation, Profile, rancher};
 use crate::text::{consists_of, require_https_origin};
-use crate::{File, Invalid, Tailscale, Worker, capability, require};
+use crate::{File, Invalid, Tailscale, Version, Worker, capability, require};
 
 const VPN_AUTH_FILE: &str = "/etc/rancher/k3s/vpn-auth";
 
@@ -10,12 +10,11 @@ pub(super) const PROFILE: Profile = Profile {
     version_argument: "--version",
     identity_file: "/var/lib/rancher/k3s/agent/client-kubelet.crt",
     join_port: None,
-    max_minors_behind: 3,
     own_settings: rancher::OWN_SETTINGS,
     install,
 };
 
-fn install(worker: &Worker, addresses: &Addresses) -> Result<Installation, Invalid> {
+fn install(worker: &Worker, _: Version, addresses: &Addresses) -> Result<Installation, Invalid> {
     let mut config = rancher::config(worker, addresses)?;
     let vpn_auth = worker.tailscale.as_ref().map(vpn_auth).transpose()?;
     if vpn_auth.is_some() {

@@ -15,6 +15,9 @@ use serde_json::Value;
 use crate::worker::{overlap, require_flag};
 use crate::{File, Invalid, Version, Worker, capability, require};
 
+/// Kubernetes's rule for kubelets, which all three distributions follow.
+const MAX_MINORS_BEHIND: u16 = 3;
+
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash, Serialize, Deserialize)]
 #[serde(rename_all = "lowercase")]
 pub enum Distribution {
@@ -48,11 +51,9 @@ struct Profile {
     identity_file: &'static str,
     /// The port that workers join, where it is not the API server's.
     join_port: Option<u16>,
-    /// How many minor releases a worker may trail the control plane.
-    max_minors_behind: u16,
     /// Settings that Slipway derives from other fields.
     own_settings: &'static [&'static str],
-    install: fn(&Worker, &Addresses) -> Result<Installation, Invalid>,
+    install: fn(&Worker, Version, &Addresses) -> Result<Installation, Invalid>,
 }
 
 impl Distribution {
@@ -98,7 +99,7 @@ impl Distribution {
     /// How many more minor upgrades of the control plane a worker's image will survive, or why it
     /// cannot join even now.
     pub fn check_skew(self, worker: Version, control_plane: Version) -> Result<u16, String> {
-        let limit = self.profile().max_minors_behind;
+        let limit = MAX_MINORS_BEHIND;
         let problem = match control_plane.minor.checked_sub(worker.minor) {
             _ if worker.major != control_plane.major => "of another major release than".to_owned(),
             None => "newer than".to_owned(),
@@ -131,7 +132,7 @@ impl FromStr for Distribution {
 impl Worker {
     /// What makes a machine with these addresses this worker. The scaler calls it to check a pool
     /// and to render one; the agent calls it to join.
-    pub fn installation(&self, addresses: &Addresses) -> Result<Installation, Invalid> {
+    pub fn installation(&self, installed: Version, addresses: &Addresses) -> Result<Installation, Invalid> {
         let profile = self.distribution.profile();
         self.validate()?;
         for (key, value) in &self.settings {
@@ -140,7 +141,7 @@ impl Worker {
                 format!("{key} must be one line of text, a number, true, false, or a list of these")
             })?;
         }
-        let mut installation = (profile.install)(self, addresses)?;
+        let mut installation = (profile.install)(self, installed, addresses)?;
         for file in &self.files {
             let clash = installation.files.iter().find(|other| overlap(&other.path, &file.path));
             if let Some(File { path, .. }) = clash {

@@ -1,5 +1,5 @@
 use super::{Addresses, Installation, Profile, rancher};
-use crate::{Invalid, Worker, capability, require};
+use crate::{Invalid, Version, Worker, capability, require};
 
 pub(super) const PROFILE: Profile = Profile {
     name: capability::RKE2,
@@ -7,12 +7,11 @@ pub(super) const PROFILE: Profile = Profile {
     version_argument: "--version",
     identity_file: "/var/lib/rancher/rke2/agent/client-kubelet.crt",
     join_port: Some(9345),
-    max_minors_behind: 3,
     own_settings: rancher::OWN_SETTINGS,
     install,
 };
 
-fn install(worker: &Worker, addresses: &Addresses) -> Result<Installation, Invalid> {
+fn install(worker: &Worker, _: Version, addresses: &Addresses) -> Result<Installation, Invalid> {
     worker.refuse_tailscale()?;
     let config = rancher::config(worker, addresses)?;
     let clash = config.contains_key("node-external-ip") && config.contains_key("cloud-provider-name");

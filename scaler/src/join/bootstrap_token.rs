@@ -1,0 +1,143 @@
+//! Kubernetes bootstrap tokens: one for each join, good for minutes.
+//!
+//! Both halves are derived, not drawn. The public one follows from the Machine, so it can be revoked
+//! whatever a crash left unrecorded. The secret one follows from the scaler's key and the agent's nonce,
+//! so two replicas that answer the same agent give the same token.
+
+use std::collections::BTreeMap;
+use std::time::Duration;
+
+use hmac::Mac;
+use jiff::Timestamp;
+use k8s_openapi::api::core::v1::Secret as KubeSecret;
+use kube::api::{DeleteParams, ObjectMeta, PostParams, Preconditions};
+use kube::{Api, Client, Resource, ResourceExt};
+use sha2::{Digest, Sha256};
+use slipway_join::{Distribution, Secret};
+
+use super::keys::Keys;
+use super::{has_code, unavailable};
+use crate::api::{Machine, Problem};
+
+const ALPHABET: &[u8; 36] = b"abcdefghijklmnopqrstuvwxyz0123456789";
+const ID_LENGTH: usize = 6;
+const SECRET_LENGTH: usize = 16;
+
+pub struct BootstrapToken {
+    pub id: String,
+    secret: Secret,
+}
+
+impl BootstrapToken {
+    pub fn of(machine: &Machine, keys: &Keys, nonce: &Secret) -> Self {
+        let mac = keys.mac(&["bootstrap token", &machine.uid().unwrap_or_default(), nonce.expose()]);
+        Self { id: id_of(machine), secret: Secret::new(spell(&mac.finalize().into_bytes(), SECRET_LENGTH)) }
+    }
+
+    /// `id.secret`.
+    pub fn text(&self) -> Secret {
+        Secret::new(format!("{}.{}", self.id, self.secret.expose()))
+    }
+
+    /// Makes the token valid for at least half its lifetime from now.
+    pub async fn grant(
+        &self,
+        client: &Client,
+        machine: &Machine,
+        distribution: Distribution,
+        lifetime: Duration,
+    ) -> Result<(), Problem> {
+        let (secrets, now) = (secrets(client), Timestamp::now());
+        let mut wanted =
+            self.object(distribution, &format!("Slipway: joins {}", machine.name_any()), now + lifetime);
+        wanted.metadata.owner_references = machine.owner_ref(&()).map(|owner| vec![owner]);
+        let failed = |error| unavailable("make a bootstrap token", &error);
+        match secrets.create(&PostParams::default(), &wanted).await {
+            Err(error) if has_code(&error, 409) => {}
+            outcome => return outcome.map(drop).map_err(failed),
+        }
+        if let Some(old) = find(&secrets, machine).await.map_err(failed)? {
+            if self.is_valid_in(&old, now + lifetime / 2) {
+                return Ok(());
+            }
+            delete(&secrets, &old).await.map_err(failed)?;
+        }
+        secrets.create(&PostParams::default(), &wanted).await.map(drop).map_err(failed)
+    }
+
+    fn is_valid_in(&self, object: &KubeSecret, until: Timestamp) -> bool {
+        let text = |key| str::from_utf8(&object.data.as_ref()?.get(key)?.0).ok();
+        let expiry = text("expiration").and_then(|time| time.parse::<Timestamp>().ok());
+        text("token-secret") == Some(self.secret.expose()) && expiry.is_some_and(|expiry| expiry >= until)
+    }
+
+    fn object(&self, distribution: Distribution, description: &str, expiry: Timestamp) -> KubeSecret {
+        let mut data = BTreeMap::from([
+            ("token-id", self.id.clone()),
+            ("token-secret", self.secret.expose().to_owned()),
+            ("description", description.to_owned()),
+            ("expiration", format!("{expiry:.0}")),
+            ("usage-bootstrap-authentication", "true".to_owned()),
+        ]);
+        if distribution != Distribution::K0s {
+            data.insert(
+                "auth-extra-groups",
+                format!("system:bootstrappers:{distribution}:default-node-token"),
+            );
+        }
+        KubeSecret {
+            metadata: ObjectMeta { name: Some(object_name(&self.id)), ..ObjectMeta::default() },
+            type_: Some("bootstrap.kubernetes.io/token".to_owned()),
+            string_data: Some(data.into_iter().map(|(key, value)| (key.to_owned(), value)).collect()),
+            ..KubeSecret::default()
+        }
+    }
+}
+
+pub async fn revoke(client: &Client, machine: &Machine) -> kube::Result<()> {
+    if machine.spec.node.kubelet.is_none() {
+        return Ok(());
+    }
+    let secrets = secrets(client);
+    match find(&secrets, machine).await? {
+        Some(token) => delete(&secrets, &token).await,
+        None => Ok(()),
+    }
+}
+
+/// The Machine's token; never someone else's that happens to have the same six characters.
+async fn find(secrets: &Api<KubeSecret>, machine: &Machine) -> kube::Result<Option<KubeSecret>> {
+    let is_ours = |token: &KubeSecret| {
+        token.owner_references().iter().any(|owner| Some(&owner.uid) == machine.metadata.uid.as_ref())
+    };
+    Ok(secrets.get_opt(&object_name(&id_of(machine))).await?.filter(is_ours))
+}
+
+async fn delete(secrets: &Api<KubeSecret>, token: &KubeSecret) -> kube::Result<()> {
+    let this_one =
+        DeleteParams::default().preconditions(Preconditions { uid: token.uid(), resource_version: None });
+    match secrets.delete(&token.name_any(), &this_one).await {
+        Err(error) if !has_code(&error, 404) => Err(error),
+        _ => Ok(()),
+    }
+}
+
+/// The API server looks for bootstrap tokens here, wherever the scaler runs.
+fn secrets(client: &Client) -> Api<KubeSecret> {
+    Api::namespaced(client.clone(), "kube-system")
+}
+
+fn object_name(id: &str) -> String {
+    format!("bootstrap-token-{id}")
+}
+
+fn id_of(machine: &Machine) -> String {
+    spell(&Sha256::digest(machine.uid().unwrap_or_default()), ID_LENGTH)
+}
+
+/// Two bytes a character keep the bias of the remainder negligible.
+fn spell(digest: &[u8], length: usize) -> String {
+    let letter =
+        |pair: &[u8; 2]| char::from(ALPHABET[usize::from(u16::from_be_bytes(*pair)) % ALPHABET.len()]);
+    digest.as_chunks().0.iter().take(length).map(letter).collect()
+}

@@ -1,0 +1,259 @@
+//! Answers a caller whose ticket is genuine. Only from here on is Kubernetes asked anything.
+
+use std::net::IpAddr;
+use std::sync::Arc;
+use std::time::Instant;
+
+use jiff::Timestamp;
+use k8s_openapi::apimachinery::pkg::apis::meta::v1::Time;
+use kube::api::{Patch, PatchParams};
+use kube::{Api, Resource};
+use prometheus_client::metrics::counter::Counter;
+use prometheus_client::metrics::family::Family;
+use prometheus_client::registry::Registry;
+use serde_json::json;
+use slipway_join::text::{printable, redact};
+use slipway_join::{Caller, JoinReply, JoinRequest, Report, ReportReply, Stage};
+use tokio::sync::Semaphore;
+
+use super::admission::{self, Refused};
+use super::bootstrap_token::BootstrapToken;
+use super::keys::Keys;
+use super::rate::RateLimit;
+use super::recipe::Recipe;
+use super::{Join, has_code, ticket, unavailable};
+use crate::api::{BootStatus, Machine, NodePool, Problem};
+
+/// For each Machine. A ticket stays readable on its node, and must not be a way to load the API server.
+const REQUESTS_PER_SECOND: u32 = 1;
+const REQUEST_BURST: u32 = 30;
+const PARALLEL_VISITS: usize = 32;
+const WRITE_ATTEMPTS: usize = 5;
+const MIN_NONCE_BYTES: usize = 16;
+const WORD_BYTES: usize = 63;
+const PROBLEM_BYTES: usize = 600;
+/// With the problem, this fits an Event.
+const LOG_BYTES: usize = 1300;
+const LOG_LINE_BYTES: usize = 300;
+
+/// What all visits share.
+pub struct Gate {
+    rate: RateLimit<String>,
+    turns: Semaphore,
+    outcomes: Family<[(&'static str, String); 1], Counter>,
+}
+
+impl Gate {
+    pub fn new(metrics: &mut Registry) -> Self {
+        let outcomes = Family::default();
+        metrics.register(
+            "slipway_join_requests",
+            "Connections to the join port, by how they ended",
+            outcomes.clone(),
+        );
+        Self {
+            rate: RateLimit::new(REQUESTS_PER_SECOND, REQUEST_BURST),
+            turns: Semaphore::new(PARALLEL_VISITS),
+            outcomes,
+        }
+    }
+
+    pub fn count(&self, outcome: &str) {
+        self.outcomes.get_or_create(&[("outcome", outcome.to_owned())]).inc();
+    }
+}
+
+pub struct Visit<'a> {
+    join: &'a Join,
+    keys: &'a Keys,
+    caller: &'a Caller,
+    uid: &'a str,
+    peer: IpAddr,
+}
+
+impl<'a> Visit<'a> {
+    pub fn begin(join: &'a Join, keys: &'a Keys, caller: &'a Caller, peer: IpAddr) -> Result<Self, Refused> {
+        let uid = ticket::verify(keys, caller).ok_or(Refused::BadTicket)?;
+        if caller.nonce.expose().len() < MIN_NONCE_BYTES {
+            return Err(Refused::Malformed(format!("the nonce is shorter than {MIN_NONCE_BYTES} bytes")));
+        }
+        if !join.gate.rate.allows(uid.to_owned(), Instant::now()) {
+            return Err(Refused::TooManyRequests);
+        }
+        Ok(Self { join, keys, caller, uid, peer })
+    }
+
+    pub async fn join(&self, request: &JoinRequest) -> Result<JoinReply, Refused> {
+        let _turn = self.join.gate.turns.acquire().await;
+        let machine = self.machine().await?;
+        let outcome = self.grant(&machine, request).await;
+        outcome.inspect_err(|refused| self.announce(&machine, refused))
+    }
+
+    async fn grant(&self, machine: &Machine, request: &JoinRequest) -> Result<JoinReply, Refused> {
+        admission::admit(machine, self.caller, Timestamp::now())?;
+        let agent_version = Some(printable(&request.agent_version, WORD_BYTES));
+        let recipe = self.recipe(machine, request).await;
+        let token = BootstrapToken::of(machine, self.keys, &self.caller.nonce);
+        // The ticket is bound before any token exists, and also when the answer is no.
+        self.record(machine, |boot| BootStatus {
+            stage: Some(Stage::RequestingToken.to_string()),
+            failure: recipe.as_ref().err().map(|refused| refused.body().message),
+            token_id: recipe.is_ok().then(|| token.id.clone()).or(boot.token_id),
+            agent_version: agent_version.clone(),
+            ..boot
+        })
+        .await?;
+        let recipe = recipe?;
+        let mut worker = recipe.with_token(recipe.worker_for(&machine.spec.node), &token.text())?;
+        worker.node_name = machine.metadata.name.clone();
+        worker.provider_id = machine.status.as_ref().and_then(|status| status.provider_id.clone());
+        token
+            .grant(&self.join.client, machine, worker.distribution, self.join.arguments.join_token_lifetime)
+            .await?;
+        Ok(JoinReply { control_plane_version: recipe.release.clone(), worker })
+    }
+
+    /// The pool's recipe, if this agent can follow all of it.
+    async fn recipe(&self, machine: &Machine, request: &JoinRequest) -> Result<Arc<Recipe>, Refused> {
+        let Join { client, identity, control_plane, recipes, .. } = self.join;
+        let load = async {
+            let pool = Api::<NodePool>::all(client.clone()).get(&machine.spec.pool).await;
+            let pool = pool.map_err(|error| unavailable("read the pool", &error))?;
+            Recipe::gather(client, &identity.namespace, control_plane, &pool).await.map(Arc::new)
+        };
+        let recipe = recipes.get(machine.spec.pool.clone(), load).await?;
+        let mut missing = [recipe.worker.needs(), recipe.boot_needs.clone()].concat();
+        missing.retain(|needed| !request.capabilities.iter().any(|offered| offered == needed));
+        if missing.is_empty() {
+            return Ok(recipe);
+        }
+        Err(Refused::MissingCapability(format!(
+            "the pool needs {}, which the image's agent ({}) lacks; build a new image",
+            missing.join(", "),
+            printable(&request.agent_version, WORD_BYTES)
+        )))
+    }
+
+    pub async fn report(&self, report: &Report) -> Result<ReportReply, Refused> {
+        let _turn = self.join.gate.turns.acquire().await;
+        let machine = self.machine().await?;
+        let (stage, failure) = (printable(&report.stage, WORD_BYTES), describe(report));
+        let update = |boot| BootStatus { stage: Some(stage.clone()), failure: failure.clone(), ..boot };
+        match self.record(&machine, update).await {
+            Ok(()) => {
+                if let Some(failure) = failure.filter(|_| report.failed) {
+                    self.join.events.publish(
+                        machine.object_ref(&()),
+                        true,
+                        "JoinFailed",
+                        &format!("at {stage}: {failure}"),
+                    );
+                }
+                Ok(ReportReply { registered: false })
+            }
+            Err(Refused::AlreadyJoined) => {
+                self.mark_joined(&machine).await;
+                Ok(ReportReply { registered: true })
+            }
+            Err(refused) => {
+                self.announce(&machine, &refused);
+                Err(refused)
+            }
+        }
+    }
+
+    /// Binds the Machine to this caller and changes its boot status, by compare-and-swap: of two callers
+    /// at two replicas, one wins and the other is refused when it looks again.
+    async fn record(
+        &self,
+        machine: &Machine,
+        update: impl Fn(BootStatus) -> BootStatus,
+    ) -> Result<(), Refused> {
+        let mut machine = machine.clone();
+        for _ in 0..WRITE_ATTEMPTS {
+            admission::admit(&machine, self.caller, Timestamp::now())?;
+            let old = machine.status.and_then(|status| status.boot).unwrap_or_default();
+            let new =
+                BootStatus { nonce_hash: Some(admission::nonce_hash(self.caller)), ..update(old.clone()) };
+            if new == old {
+                return Ok(());
+            }
+            match self.write(machine.metadata.resource_version, new).await {
+                Err(error) if has_code(&error, 409) => machine = self.machine().await?,
+                outcome => return outcome.map_err(|error| unavailable("update the Machine", &error).into()),
+            }
+        }
+        Err(Refused::Unavailable("the Machine keeps changing".to_owned()))
+    }
+
+    /// Only for the record: the join is complete whether or not this is written.
+    async fn mark_joined(&self, machine: &Machine) {
+        let stage = Some(Stage::Joined.to_string());
+        if machine
+            .status
+            .as_ref()
+            .and_then(|status| status.boot.as_ref())
+            .is_some_and(|boot| boot.stage != stage)
+        {
+            let _ = self.write(None, BootStatus { stage, ..BootStatus::default() }).await;
+        }
+    }
+
+    async fn write(&self, resource_version: Option<String>, boot: BootStatus) -> kube::Result<()> {
+        let mut patch = json!({ "status": { "boot": BootStatus { updated_at: Some(Time(Timestamp::now())), ..boot.clone() } } });
+        // A merge patch removes only what it sets to null.
+        patch["status"]["boot"]["failure"] = json!(boot.failure);
+        if let Some(version) = resource_version {
+            patch["metadata"] = json!({ "resourceVersion": version });
+        }
+        self.machines()
+            .patch_status(&self.caller.machine, &PatchParams::default(), &Patch::Merge(patch))
+            .await
+            .map(drop)
+    }
+
+    /// Read afresh: a watch may lag, and replicas that do not lead keep none.
+    async fn machine(&self) -> Result<Machine, Refused> {
+        let machine = self.machines().get_opt(&self.caller.machine).await;
+        let machine = machine.map_err(|error| unavailable("read the Machine", &error))?;
+        let is_the_one = |machine: &Machine| {
+            machine.metadata.uid.as_deref() == Some(self.uid)
+                && machine.spec.scaler == self.join.identity.scaler
+        };
+        machine.filter(is_the_one).ok_or(Refused::UnknownMachine)
+    }
+
+    fn machines(&self) -> Api<Machine> {
+        Api::all(self.join.client.clone())
+    }
+
+    fn announce(&self, machine: &Machine, refused: &Refused) {
+        if refused.is_noteworthy() {
+            let message = format!("refused a caller from {}: {}", self.peer, refused.body());
+            self.join.events.publish(machine.object_ref(&()), true, "JoinRefused", &message);
+        }
+    }
+}
+
+impl From<Problem> for Refused {
+    fn from(problem: Problem) -> Self {
+        Self::Unavailable(problem.to_string())
+    }
+}
+
+/// The problem and as many of the last log lines as fit. The agent cleans them too, but it is not trusted to.
+pub(super) fn describe(report: &Report) -> Option<String> {
+    let clean =
+        |text: &str, limit| printable(&redact(text, &[&report.caller.ticket, &report.caller.nonce]), limit);
+    let mut lines = Vec::new();
+    let mut room = LOG_BYTES;
+    for line in report.log.iter().rev().map(|line| format!("  | {}", clean(line, LOG_LINE_BYTES))) {
+        let Some(left) = room.checked_sub(line.len() + 1) else { break };
+        room = left;
+        lines.push(line);
+    }
+    lines.push(clean(report.problem.as_ref()?, PROBLEM_BYTES));
+    lines.reverse();
+    Some(lines.join("\n"))
+}

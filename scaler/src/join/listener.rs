@@ -1,0 +1,159 @@
+//! The join port: TLS, then one small HTTP request a connection. It may face the internet.
+
+use std::convert::Infallible;
+use std::io;
+use std::net::{IpAddr, SocketAddr};
+use std::sync::Arc;
+use std::time::{Duration, Instant};
+
+use http::{Method, Request, Response, StatusCode, header};
+use http_body_util::{BodyExt, LengthLimitError, Limited};
+use hyper::body::{Body, Incoming};
+use hyper::server::conn::http1;
+use hyper::service::service_fn;
+use hyper_util::rt::TokioIo;
+use serde::de::DeserializeOwned;
+use serde_json::json;
+use slipway_join::text::json_problem;
+use slipway_join::{Caller, JOIN_PATH, JoinRequest, MAX_REQUEST_BYTES, PING_PATH, REPORT_PATH, Report};
+use tokio::net::{TcpListener, TcpSocket, TcpStream};
+use tokio::sync::Notify;
+use tokio::time::{sleep, timeout};
+use tokio_rustls::TlsAcceptor;
+
+use super::Join;
+use super::admission::Refused;
+use super::door::{Door, Place};
+use super::exchange::Visit;
+use super::keyring::Serving;
+
+/// For the handshake, the header and the body together.
+const TIME_TO_SHOW_A_TICKET: Duration = Duration::from_secs(10);
+const TIME_TO_ANSWER: Duration = Duration::from_secs(30);
+/// The least that hyper allows.
+const MAX_HEADER_BYTES: usize = 8192;
+const BACKLOG: u32 = 1024;
+
+pub fn bind(address: SocketAddr) -> io::Result<TcpListener> {
+    let socket = if address.is_ipv4() { TcpSocket::new_v4() } else { TcpSocket::new_v6() }?;
+    socket.set_reuseaddr(true)?;
+    socket.bind(address)?;
+    socket.listen(BACKLOG)
+}
+
+pub async fn serve(socket: TcpListener, join: Arc<Join>) {
+    let door = Door::new();
+    loop {
+        let Ok((stream, peer)) = socket.accept().await else {
+            // Out of file descriptors, most likely, until a connection ends.
+            sleep(Duration::from_millis(50)).await;
+            continue;
+        };
+        match (join.keyring.serving(), door.enter(peer.ip(), Instant::now())) {
+            (Some(serving), Some(place)) => {
+                let connection = Connection {
+                    join: join.clone(),
+                    serving,
+                    place,
+                    peer: peer.ip(),
+                    ticket_shown: Notify::new(),
+                };
+                tokio::spawn(connection.run(stream));
+                // Lets the evicted close before more come in.
+                tokio::task::yield_now().await;
+            }
+            _ => join.gate.count("TurnedAway"),
+        }
+    }
+}
+
+struct Connection {
+    join: Arc<Join>,
+    serving: Serving,
+    place: Place,
+    peer: IpAddr,
+    ticket_shown: Notify,
+}
+
+impl Connection {
+    async fn run(self, stream: TcpStream) {
+        let out_of_time = async {
+            if timeout(TIME_TO_SHOW_A_TICKET, self.ticket_shown.notified()).await.is_ok() {
+                sleep(TIME_TO_ANSWER).await;
+            }
+        };
+        tokio::select! {
+            () = self.place.evicted() => self.join.gate.count("Evicted"),
+            () = out_of_time => self.join.gate.count("TimedOut"),
+            spoken = self.speak(stream) => if spoken.is_none() { self.join.gate.count("Broken") },
+        }
+    }
+
+    async fn speak(&self, stream: TcpStream) -> Option<()> {
+        stream.set_nodelay(true).ok()?;
+        let stream = TlsAcceptor::from(self.serving.tls.clone()).accept(stream).await.ok()?;
+        let service = service_fn(|request| async { Ok::<_, Infallible>(self.respond(request).await) });
+        let mut http = http1::Builder::new();
+        http.keep_alive(false).max_buf_size(MAX_HEADER_BYTES);
+        http.serve_connection(TokioIo::new(stream), service).await.ok()
+    }
+
+    async fn respond(&self, request: Request<Incoming>) -> Response<String> {
+        let (status, body) = match self.route(request).await {
+            Ok((outcome, body)) => {
+                self.join.gate.count(outcome);
+                (200, body)
+            }
+            Err(refused) => {
+                let body = refused.body();
+                self.join.gate.count(&body.reason);
+                (refused.status(), json!(body))
+            }
+        };
+        let mut response = Response::new(body.to_string());
+        *response.status_mut() = StatusCode::from_u16(status).unwrap_or(StatusCode::INTERNAL_SERVER_ERROR);
+        response
+            .headers_mut()
+            .insert(header::CONTENT_TYPE, header::HeaderValue::from_static("application/json"));
+        response
+    }
+
+    async fn route(&self, request: Request<Incoming>) -> Result<(&'static str, serde_json::Value), Refused> {
+        let (head, body) = request.into_parts();
+        match (head.method, head.uri.path()) {
+            (Method::GET, PING_PATH) => Ok(("Pinged", json!({}))),
+            (Method::POST, JOIN_PATH) => {
+                let request: JoinRequest = read(body).await?;
+                Ok(("Granted", json!(self.visit(&request.caller)?.join(&request).await?)))
+            }
+            (Method::POST, REPORT_PATH) => {
+                let report: Report = read(body).await?;
+                Ok(("Reported", json!(self.visit(&report.caller)?.report(&report).await?)))
+            }
+            _ => Err(Refused::NotFound),
+        }
+    }
+
+    fn visit<'a>(&'a self, caller: &'a Caller) -> Result<Visit<'a>, Refused> {
+        let visit = Visit::begin(&self.join, &self.serving.keys, caller, self.peer)?;
+        self.place.keep();
+        self.ticket_shown.notify_one();
+        Ok(visit)
+    }
+}
+
+async fn read<T: DeserializeOwned>(body: Incoming) -> Result<T, Refused> {
+    if body.size_hint().lower() > MAX_REQUEST_BYTES as u64 {
+        return Err(Refused::TooLarge);
+    }
+    // Copied piece by piece, as each piece would otherwise hold on to a whole buffer.
+    let (mut body, mut bytes) = (Limited::new(body, MAX_REQUEST_BYTES), Vec::new());
+    while let Some(frame) = body.frame().await {
+        match frame {
+            Ok(frame) => bytes.extend_from_slice(&frame.into_data().unwrap_or_default()),
+            Err(error) if error.is::<LengthLimitError>() => return Err(Refused::TooLarge),
+            Err(_) => return Err(Refused::Malformed("the body was cut short".to_owned())),
+        }
+    }
+    serde_json::from_slice(&bytes).map_err(|error| Refused::Malformed(json_problem(&error)))
+}

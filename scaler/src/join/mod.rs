@@ -1,0 +1,177 @@
+//! The scaler's half of the join: user data with a ticket goes out, and the agent that brings the
+//! ticket back gets a bootstrap token and its node's settings.
+
+mod admission;
+mod bootstrap_token;
+mod cache;
+mod control_plane;
+mod door;
+mod exchange;
+mod image_fit;
+mod keyring;
+mod keys;
+mod listener;
+mod node_secret;
+mod rate;
+mod recipe;
+mod scaler_urls;
+mod ticket;
+mod user_data;
+
+use std::net::SocketAddr;
+use std::sync::Arc;
+use std::time::Duration;
+
+use anyhow::Context;
+use kube::{Client, ResourceExt};
+use prometheus_client::registry::Registry;
+use secrecy::SecretString;
+use slipway_join::{BootFile, Secret};
+
+pub use image_fit::{Checked, ImageFit};
+pub use node_secret::node_secret;
+
+use self::cache::Cache;
+use self::control_plane::ControlPlane;
+use self::keyring::Keyring;
+use self::recipe::Recipe;
+use self::scaler_urls::ScalerUrls;
+use crate::api::{Machine, NodePool, Problem, parse_duration};
+use crate::events::Events;
+use crate::identity::Identity;
+
+/// Long enough for a burst of joins to share one look at a pool and its Secrets.
+const RECIPE_LIFETIME: Duration = Duration::from_secs(2);
+
+#[derive(Debug, Clone, clap::Args)]
+#[command(next_help_heading = "Joining")]
+pub struct JoinArgs {
+    /// Where to listen for agents
+    #[arg(long, value_name = "ADDRESS:PORT", default_value = "0.0.0.0:9443")]
+    pub join_listen: SocketAddr,
+    /// How long a node's bootstrap token lasts if its Node never registers
+    #[arg(long, value_name = "DURATION", default_value = "10m", value_parser = token_lifetime)]
+    pub join_token_lifetime: Duration,
+    #[command(flatten)]
+    pub address: JoinAddress,
+}
+
+#[derive(Debug, Clone, clap::Args)]
+pub struct JoinAddress {
+    /// Where new servers reach the join port, as https://HOST:PORT; repeat it for several
+    /// [default: the addresses of the Service]
+    #[arg(long, value_name = "URL", value_parser = https_origin)]
+    pub join_url: Vec<String>,
+    /// The Service in front of the join port, in the scaler's namespace
+    #[arg(long, value_name = "NAME", default_value = "slipway-join")]
+    pub join_service: String,
+}
+
+fn https_origin(url: &str) -> Result<String, String> {
+    slipway_join::text::require_https_origin("", url)
+        .map(|()| url.to_owned())
+        .map_err(|invalid| invalid.problem)
+}
+
+fn token_lifetime(text: &str) -> Result<Duration, String> {
+    let allowed = Duration::from_secs(10)..=Duration::from_hours(24);
+    Some(parse_duration(text)?)
+        .filter(|lifetime| allowed.contains(lifetime))
+        .ok_or("must be from 10s to 24h".into())
+}
+
+pub struct Join {
+    client: Client,
+    identity: Identity,
+    events: Events,
+    arguments: JoinArgs,
+    keyring: Keyring,
+    control_plane: ControlPlane,
+    scaler_urls: ScalerUrls,
+    recipes: Cache<String, Arc<Recipe>>,
+    gate: exchange::Gate,
+}
+
+impl Join {
+    pub fn new(
+        client: Client,
+        identity: Identity,
+        events: Events,
+        arguments: &JoinArgs,
+        metrics: &mut Registry,
+    ) -> Arc<Self> {
+        Arc::new(Self {
+            keyring: Keyring::new(client.clone(), &identity, events.clone()),
+            control_plane: ControlPlane::new(client.clone()),
+            scaler_urls: ScalerUrls::new(client.clone(), &identity.namespace, &arguments.address),
+            recipes: Cache::new(RECIPE_LIFETIME),
+            gate: exchange::Gate::new(metrics),
+            arguments: arguments.clone(),
+            client,
+            identity,
+            events,
+        })
+    }
+
+    /// Opens the join port. The future answers agents and keeps the keys current; it never ends.
+    pub async fn listen(self: &Arc<Self>) -> anyhow::Result<impl Future<Output = ()> + use<>> {
+        let address = self.arguments.join_listen;
+        let socket = listener::bind(address)
+            .with_context(|| format!("cannot listen on {address}; change --join-listen"))?;
+        self.keyring.may_write();
+        let join = self.clone();
+        Ok(async move {
+            tokio::join!(join.keyring.keep_current(), listener::serve(socket, join.clone()));
+        })
+    }
+
+    /// Finds out whether servers of this agent pool could join, before any is bought.
+    pub async fn check(&self, pool: &NodePool, max_user_data: usize) -> Result<Checked, Problem> {
+        let recipe =
+            Recipe::gather(&self.client, &self.identity.namespace, &self.control_plane, pool).await?;
+        let boot = BootFile {
+            machine: "m".repeat(63),
+            ticket: Secret::new("t".repeat(ticket::LENGTH)),
+            scalers: self.scaler_urls.of(pool).await?,
+            ca: self.keyring.ca().await?,
+            timeout_seconds: u32::MAX.into(),
+            ..recipe::boot_template(pool)?
+        };
+        user_data::require_size(&user_data::with_boot_file(pool, &boot)?, max_user_data)?;
+        Checked::new(pool, &recipe)
+    }
+
+    /// The same bytes every time for one Machine, from any replica, as a retried order needs.
+    pub async fn user_data(&self, pool: &NodePool, machine: &Machine) -> Result<SecretString, Problem> {
+        let keys = self.keyring.fresh().await?;
+        let boot = BootFile {
+            machine: machine.name_any(),
+            ticket: ticket::issue(&keys, &machine.name_any(), &machine.uid().unwrap_or_default()),
+            scalers: self.scaler_urls.of(pool).await?,
+            ca: keys.ca().to_owned(),
+            timeout_seconds: machine.spec.join_timeout_seconds.into(),
+            ..recipe::boot_template(pool)?
+        };
+        user_data::with_boot_file(pool, &boot).map(SecretString::from)
+    }
+
+    /// Deletes the Machine's bootstrap token, if it has one.
+    pub async fn revoke(&self, machine: &Machine) -> kube::Result<()> {
+        bootstrap_token::revoke(&self.client, machine).await
+    }
+}
+
+/// The API server did not answer, or refused: nothing is known to be wrong with the pool.
+fn unavailable(what: &str, error: &kube::Error) -> Problem {
+    let message = match error {
+        kube::Error::Api(status) => format!("cannot {what}: {}", status.message),
+        // A decoding error would quote what it could not decode, which may be a Secret.
+        kube::Error::SerdeError(_) => format!("cannot {what}: the answer is malformed"),
+        error => format!("cannot {what}: {error}"),
+    };
+    Problem::new("ApiUnavailable", recipe::AGENT, message)
+}
+
+fn has_code(error: &kube::Error, code: u16) -> bool {
+    matches!(error, kube::Error::Api(status) if status.code == code)
+}

@@ -1,0 +1,285 @@
+//! A pool's agent settings, checked and completed from the cluster and its Secrets.
+
+use std::collections::BTreeMap;
+use std::net::Ipv4Addr;
+
+use jiff::Timestamp;
+use kube::Client;
+use serde_json::Value;
+use slipway_join::token::{self, Target};
+use slipway_join::{
+    Addresses, BootFile, Cloud, DefaultRoute, Distribution, File, Installation, Invalid, Login,
+    MAX_REPLY_BYTES, PrivateNetwork, Registry, Secret, Tailscale, Taint, Version, Worker, labels,
+};
+
+use super::control_plane::ControlPlane;
+use super::node_secret;
+use crate::api::{
+    AgentSpec, FileSpec, NodePool, PredictedNode, Problem, RegistrySpec, ResourceList, SecretKeyRef,
+};
+
+pub const AGENT: &str = "spec.boot.agent";
+
+/// Flags that change what a node can hold, with the field that the planner reads instead.
+const PLANNED_FLAGS: [(&str, &str); 6] = [
+    ("max-pods", "spec.node.maxPods"),
+    ("pods-per-core", "spec.node.maxPods"),
+    ("kube-reserved", "spec.node.kubeReserved"),
+    ("eviction-hard", "spec.node.systemReserved"),
+    ("system-reserved", "spec.node.systemReserved"),
+    ("reserved-cpus", "spec.node.systemReserved"),
+];
+
+pub fn field(name: &str) -> String {
+    format!("{AGENT}.{name}")
+}
+
+pub fn invalid(invalid: Invalid) -> Problem {
+    Problem::invalid(field(&invalid.field), invalid.problem)
+}
+
+pub struct Recipe {
+    /// The control plane's, as it spells it.
+    pub release: String,
+    pub version: Version,
+    /// What the boot file asks of an agent.
+    pub boot_needs: Vec<&'static str>,
+    /// All that the pool's nodes share. It has no token.
+    pub worker: Worker,
+    cluster_ca: String,
+}
+
+impl Recipe {
+    pub async fn gather(
+        client: &Client,
+        namespace: &str,
+        control_plane: &ControlPlane,
+        pool: &NodePool,
+    ) -> Result<Self, Problem> {
+        let agent = pool.spec.agent().unwrap_or_default();
+        let release = match &agent.version {
+            Some(release) => release.clone(),
+            None => control_plane.version().await?,
+        };
+        let not_a_release = || {
+            Problem::invalid(field("version"), format!("{release:?} is not a release, such as v1.34.3+k3s1"))
+        };
+        let version = Version::find(&release).ok_or_else(not_a_release)?;
+        let distribution = distribution(&agent, &release, control_plane).await?;
+        let server = match &agent.server {
+            Some(server) => server.clone(),
+            None => control_plane.server(distribution).await?,
+        };
+        let mut worker = Worker::new(distribution, server, Secret::masked());
+        worker.kubelet_args = kubelet_args(&agent)?;
+        worker.settings = agent.settings.clone();
+        worker.external_ip = external_ip(pool, &agent)?;
+        Secrets { client, namespace }.fill_in(&mut worker, &agent).await?;
+        let boot_needs = boot_template(pool)?.needs();
+        let recipe = Self { release, version, boot_needs, worker, cluster_ca: control_plane.ca().await? };
+        recipe.rehearse()?;
+        Ok(recipe)
+    }
+
+    /// Does what an agent will, so that a mistake shows when the pool is applied.
+    fn rehearse(&self) -> Result<(), Problem> {
+        self.with_token(self.worker.clone(), &Secret::masked())?;
+        let any_address = Addresses { public: Some(Ipv4Addr::UNSPECIFIED.into()), ..Addresses::default() };
+        self.installation(&self.worker, &any_address)?;
+        let (size, limit) =
+            (serde_json::to_vec(&self.worker).map_or(0, |json| json.len()), MAX_REPLY_BYTES / 2);
+        if size > limit {
+            let message = format!(
+                "files and settings come to {size} bytes, over {limit}; put large files in the image"
+            );
+            return Err(Problem::invalid(field("files"), message));
+        }
+        Ok(())
+    }
+
+    pub fn installation(&self, worker: &Worker, addresses: &Addresses) -> Result<Installation, Problem> {
+        worker.installation(self.version, addresses).map_err(invalid)
+    }
+
+    /// A worker that comes out as the planner predicted.
+    pub fn worker_for(&self, node: &PredictedNode) -> Worker {
+        let mut worker = self.worker.clone();
+        for taint in node.taints.iter().chain(&node.startup_taints) {
+            // The API server refuses a Node with two taints of one key and effect.
+            if !worker.taints.iter().any(|other| (&other.key, &other.effect) == (&taint.key, &taint.effect)) {
+                let value = taint.value.clone().unwrap_or_default();
+                worker.taints.push(Taint { key: taint.key.clone(), value, effect: taint.effect.clone() });
+            }
+        }
+        let Some(kubelet) = &node.kubelet else { return worker };
+        worker.labels =
+            kubelet.labels.clone().into_iter().filter(|(key, _)| labels::kubelet_may_set(key)).collect();
+        worker.external_cloud_provider = kubelet.external_cloud_controller;
+        let planned = [
+            ("max-pods", kubelet.max_pods.to_string()),
+            ("kube-reserved", flag_value(&kubelet.kube_reserved)),
+            ("system-reserved", flag_value(&kubelet.system_reserved)),
+            ("eviction-hard", kubelet.eviction_hard.clone()),
+        ];
+        let planned = planned.into_iter().filter(|(_, value)| !value.is_empty());
+        worker.kubelet_args.extend(planned.map(|(flag, value)| (flag.to_owned(), value)));
+        worker
+    }
+
+    pub fn with_token(&self, worker: Worker, bootstrap_token: &Secret) -> Result<Worker, Problem> {
+        let target =
+            Target { distribution: worker.distribution, server: &worker.server, ca: &self.cluster_ca };
+        let token = token::encode(target, bootstrap_token, Timestamp::now().as_second());
+        Ok(Worker {
+            token: token.map_err(|error| Problem::new("ClusterCAInvalid", AGENT, error.to_string()))?,
+            ..worker
+        })
+    }
+}
+
+fn flag_value(resources: &ResourceList) -> String {
+    resources.iter().map(|(name, amount)| format!("{name}={amount}")).collect::<Vec<_>>().join(",")
+}
+
+async fn distribution(
+    agent: &AgentSpec,
+    release: &str,
+    control_plane: &ControlPlane,
+) -> Result<Distribution, Problem> {
+    if let Some(name) = &agent.distribution {
+        return name.parse().map_err(invalid);
+    }
+    if let Some(distribution) = Distribution::detect(release) {
+        return Ok(distribution);
+    }
+    let reported = control_plane.version().await?;
+    Distribution::detect(&reported).ok_or_else(|| {
+        let message = format!("the API server's version, {reported}, names none; set k3s, k0s or rke2");
+        Problem::new("DistributionUnknown", field("distribution"), message)
+    })
+}
+
+fn kubelet_args(agent: &AgentSpec) -> Result<BTreeMap<String, String>, Problem> {
+    let read = |(flag, value): (&String, &Value)| {
+        let refuse = |message: String| Err(Problem::invalid(field("kubeletArgs"), message));
+        match (PLANNED_FLAGS.iter().find(|(planned, _)| planned == flag), value) {
+            (Some((_, instead)), _) => refuse(format!("{flag} changes what a node can hold; use {instead}")),
+            (_, Value::String(text)) => Ok((flag.clone(), text.clone())),
+            (_, Value::Bool(_) | Value::Number(_)) => Ok((flag.clone(), value.to_string())),
+            _ => refuse(format!("the value of {flag:?} must be text, a number, true or false")),
+        }
+    };
+    agent.kubelet_args.iter().map(read).collect()
+}
+
+fn external_ip(pool: &NodePool, agent: &AgentSpec) -> Result<bool, Problem> {
+    let wanted = agent.external_ip.unwrap_or_default();
+    if wanted && pool.spec.hetzner.as_ref().is_some_and(|hetzner| hetzner.public_ipv4 == Some(false)) {
+        return Err(Problem::invalid(
+            field("externalIP"),
+            "needs spec.hetzner.publicIPv4; turn that on, or this off",
+        ));
+    }
+    Ok(wanted)
+}
+
+struct Secrets<'a> {
+    client: &'a Client,
+    namespace: &'a str,
+}
+
+impl Secrets<'_> {
+    async fn fill_in(&self, worker: &mut Worker, agent: &AgentSpec) -> Result<(), Problem> {
+        for (index, registry) in agent.registries.iter().enumerate() {
+            worker
+                .registries
+                .push(self.registry(registry, &format!("registries[{index}].loginSecret")).await?);
+        }
+        for (index, file) in agent.files.iter().enumerate() {
+            worker.files.push(self.file(file, &format!("files[{index}]")).await?);
+        }
+        if let Some(tailscale) = &agent.tailscale {
+            let auth_key = self.read(&tailscale.auth_key_secret_ref, "tailscale.authKeySecretRef").await?;
+            let control_server = tailscale.control_server.clone();
+            worker.tailscale = Some(Tailscale { auth_key: Secret::new(auth_key), control_server });
+        }
+        Ok(())
+    }
+
+    async fn registry(&self, spec: &RegistrySpec, at: &str) -> Result<Registry, Problem> {
+        let mut registry = Registry { host: spec.host.clone(), mirrors: spec.mirrors.clone(), login: None };
+        if let Some(name) = &spec.login_secret {
+            let [username, password] =
+                ["username", "password"].map(|key| SecretKeyRef { name: name.clone(), key: key.into() });
+            // `echo` and editors leave a line break at the end, which no login has.
+            let line = |text: String| text.trim_end_matches(['\r', '\n']).to_owned();
+            let (username, password) =
+                (line(self.read(&username, at).await?), line(self.read(&password, at).await?));
+            registry.login = Some(Login { username, password: Secret::new(password) });
+        }
+        Ok(registry)
+    }
+
+    async fn file(&self, spec: &FileSpec, at: &str) -> Result<File, Problem> {
+        let (content, usual_mode) = match &spec.secret_ref {
+            Some(reference) => (self.read(reference, &format!("{at}.secretRef")).await?, "0600"),
+            None => (spec.content.clone().unwrap_or_default(), "0644"),
+        };
+        let mode = spec.mode.as_deref().unwrap_or(usual_mode);
+        let not_octal = |_| {
+            Problem::invalid(field(&format!("{at}.mode")), format!("{mode:?} is not octal, such as \"0644\""))
+        };
+        let mode = u32::from_str_radix(mode, 8).map_err(not_octal)?;
+        Ok(File { path: spec.path.clone(), mode, content: Secret::new(content) })
+    }
+
+    async fn read(&self, reference: &SecretKeyRef, at: &str) -> Result<String, Problem> {
+        node_secret(self.client, self.namespace, reference, &field(at)).await
+    }
+}
+
+/// The part of the boot file that the pool alone decides.
+pub fn boot_template(pool: &NodePool) -> Result<BootFile, Problem> {
+    let agent = pool.spec.agent().unwrap_or_default();
+    let address = |text: &String| {
+        text.parse()
+            .map_err(|_| Problem::invalid(field("nameservers"), format!("{text:?} is not an IP address")))
+    };
+    Ok(BootFile {
+        version: BootFile::VERSION,
+        machine: String::new(),
+        ticket: Secret::masked(),
+        scalers: Vec::new(),
+        ca: String::new(),
+        cloud: if pool.spec.hetzner.is_some() { Cloud::Hetzner } else { Cloud::Ec2 },
+        timeout_seconds: 0,
+        private_network: private_network(pool, &agent)?,
+        nameservers: agent.nameservers.iter().map(address).collect::<Result<_, _>>()?,
+    })
+}
+
+fn private_network(pool: &NodePool, agent: &AgentSpec) -> Result<Option<PrivateNetwork>, Problem> {
+    let Some(network) = pool.spec.hetzner.as_ref().and_then(|hetzner| hetzner.network.as_ref()) else {
+        let needing =
+            [("privateInterface", &agent.private_interface), ("defaultRoute", &agent.default_route)];
+        return match needing.iter().find(|(_, value)| value.is_some()) {
+            Some((name, _)) => {
+                Err(Problem::invalid(field(name), "needs spec.hetzner.network; set that, or remove this"))
+            }
+            None => Ok(None),
+        };
+    };
+    let route = |via: &str| match via.parse() {
+        _ if via == "gateway" => Ok(DefaultRoute { via: None }),
+        Ok(address) => Ok(DefaultRoute { via: Some(address) }),
+        Err(_) => Err(Problem::invalid(
+            field("defaultRoute"),
+            format!("{via:?} is neither \"gateway\" nor an IPv4 address"),
+        )),
+    };
+    Ok(Some(PrivateNetwork {
+        network: network.to_string(),
+        interface_name: agent.private_interface.clone(),
+        default_route: agent.default_route.as_deref().map(route).transpose()?,
+    }))
+}
