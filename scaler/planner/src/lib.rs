@@ -10,6 +10,7 @@ mod memory;
 mod model;
 mod pass;
 mod rules;
+mod shrink;
 mod trial;
 
 pub use action::*;
@@ -26,6 +27,7 @@ use trial::Trial;
 pub fn plan(snapshot: &Snapshot, memory: &Memory, now: Time) -> Plan {
     let (mut pass, mut trial, mut market) = begin(snapshot, memory, now);
     buy::run(&mut pass, &mut trial, &mut market);
+    shrink::run(&mut pass, &mut trial, &mut market);
     pass.finish()
 }
 
@@ -39,6 +41,7 @@ pub fn explain(snapshot: &Snapshot, memory: &Memory, now: Time) -> Vec<Explanati
 fn begin<'a>(snapshot: &'a Snapshot, memory: &Memory, now: Time) -> (Pass<'a>, Trial<'a>, Market<'a>) {
     let mut pass = Pass::new(snapshot, memory.clone(), now);
     life::run(&mut pass);
+    shrink::judge_images(&mut pass);
     buy::observe(&mut pass);
     let (trial, market) = (Trial::new(&pass), Market::new(&pass));
     (pass, trial, market)

@@ -6,6 +6,7 @@ use serde::{Deserialize, Serialize};
 
 use crate::buy::Buying;
 use crate::life::LifeMemory;
+use crate::shrink::Findings;
 use crate::{LearnedSize, Mismatch, Name, Time};
 
 /// Lost when the leader changes, except for `records`.
@@ -14,6 +15,7 @@ pub struct Memory {
     pub records: BTreeMap<Name, PoolRecord>,
     pub(crate) life: LifeMemory,
     pub(crate) buying: Buying,
+    pub(crate) findings: Findings,
 }
 
 impl Memory {
@@ -30,6 +32,9 @@ pub struct PoolRecord {
     /// Images whose trial node failed; the pool buys its next best instead.
     #[serde(skip_serializing_if = "Vec::is_empty")]
     pub bad_images: Vec<Name>,
+    /// Images that have given the pool a working node, and so are never taken for bad.
+    #[serde(skip_serializing_if = "Vec::is_empty")]
+    pub good_images: Vec<Name>,
     /// How many servers in a row have failed to join.
     pub failed_joins: u32,
     #[serde(skip_serializing_if = "Option::is_none")]

@@ -7,7 +7,7 @@ const WEEK: Duration = Duration::from_hours(7 * 24);
 const FIRST_MONDAY: Time = Time(-3 * 24 * 3_600_000);
 
 /// When and how fast a pool's nodes may go.
-#[derive(Debug, Clone, PartialEq)]
+#[derive(Debug, Clone, PartialEq, Hash)]
 pub struct Disruption {
     /// How many nodes may be leaving at once.
     pub budget: Budget,
@@ -123,7 +123,7 @@ impl Shape {
     }
 }
 
-#[derive(Debug, Clone, Copy, PartialEq, Eq)]
+#[derive(Debug, Clone, Copy, PartialEq, Eq, Hash)]
 pub enum Budget {
     Nodes(u32),
     /// Of the pool's nodes, rounded up.
@@ -141,7 +141,7 @@ impl Budget {
 }
 
 /// A span of each week, in UTC.
-#[derive(Debug, Clone, Copy, PartialEq, Eq)]
+#[derive(Debug, Clone, Copy, PartialEq, Eq, Hash)]
 pub struct Window {
     /// From Monday 00:00.
     pub start: Duration,
@@ -156,7 +156,7 @@ impl Window {
     }
 }
 
-#[derive(Debug, Clone, Default, PartialEq)]
+#[derive(Debug, Clone, Default, PartialEq, Hash)]
 pub struct PodMatch {
     pub namespace: Option<Name>,
     pub selector: Selector,

@@ -1,0 +1,83 @@
+//! A node of ours, as the stages see it.
+
+use crate::pass::Pass;
+use crate::trial::{NodeId, Trial};
+use crate::{Machine, Node, Phase, Pod, Pool, Reason, Resources, Shape, Snapshot, Time};
+
+#[derive(Clone)]
+pub(super) struct Candidate<'a> {
+    /// Its index in the fleet.
+    pub member: usize,
+    pub machine: &'a Machine,
+    pub pool: &'a Pool,
+    pub node: &'a Node,
+    pub id: NodeId,
+    pub launched: Time,
+    /// The pods that need another node if this one goes.
+    pub tenants: Vec<&'a Pod>,
+    /// Something forbids draining it; `stays` says what.
+    pub blocked: bool,
+    /// The best answer so far to why it is still here.
+    pub stays: Option<Reason>,
+}
+
+impl<'a> Candidate<'a> {
+    /// Every Machine that has worked and is not leaving, whether or not its Node is Ready now.
+    pub fn all(pass: &Pass<'a>, trial: &Trial<'a>) -> Vec<Self> {
+        let members = pass.fleet.members.iter().enumerate();
+        members
+            .filter(|(_, member)| member.status.phase == Phase::Ready && !member.gone)
+            .filter_map(|(index, member)| {
+                let (pool, node) = (member.pool.filter(|pool| !pool.deleting)?, member.node?);
+                Some(Self {
+                    member: index,
+                    machine: member.machine,
+                    pool,
+                    node,
+                    id: trial.find(&node.name)?,
+                    launched: member.status.launched_at.unwrap_or(member.machine.created),
+                    tenants: tenants(pass, pool, node),
+                    blocked: false,
+                    stays: None,
+                })
+            })
+            .collect()
+    }
+
+    pub fn is_empty(&self) -> bool {
+        self.tenants.is_empty()
+    }
+
+    /// The larger of the shares of its CPU and its memory that pods request.
+    pub fn utilization_percent(&self, pass: &Pass) -> i64 {
+        let mut used = Resources::default();
+        let pods = pass.fleet.pods_on(&self.node.name).iter();
+        let daemons = pods.filter(|pod| pod.shape.stays_with_node());
+        let counted = daemons.filter(|_| self.pool.disruption.count_daemon_utilization);
+        for pod in counted.chain(&self.tenants) {
+            used += &pod.shape.requests;
+        }
+        (dominant_share(&used, &self.node.allocatable) * 100.0) as i64
+    }
+}
+
+pub(super) fn dominant_share(used: &Resources, of: &Resources) -> f64 {
+    let share = |used: i64, of: i64| used as f64 / of.max(1) as f64;
+    share(used.cpu_millis, of.cpu_millis).max(share(used.memory_bytes, of.memory_bytes))
+}
+
+pub(super) fn tenants<'a>(pass: &Pass<'a>, pool: &Pool, node: &Node) -> Vec<&'a Pod> {
+    let pods = pass.fleet.pods_on(&node.name).iter().copied();
+    pods.filter(|pod| pod.terminating.is_none() && needs_room(pass.snapshot, pool, node, &pod.shape))
+        .collect()
+}
+
+/// On the scaler's own node no pod is ignored, as any of them may be the scaler.
+pub(super) fn needs_room(snapshot: &Snapshot, pool: &Pool, node: &Node, shape: &Shape) -> bool {
+    let ignored = || shape.priority < snapshot.settings.priority_cutoff || pool.disruption.ignores(shape);
+    !shape.stays_with_node() && (!ignored() || hosts_scaler(snapshot, node))
+}
+
+pub(super) fn hosts_scaler(snapshot: &Snapshot, node: &Node) -> bool {
+    snapshot.settings.own_node.as_ref() == Some(&node.name)
+}

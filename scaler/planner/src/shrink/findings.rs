@@ -1,0 +1,162 @@
+//! What earlier passes found out about each node, so that an idle pass need not search again.
+
+use std::collections::BTreeMap;
+use std::hash::{Hash, Hasher};
+use std::time::Duration;
+
+use rustc_hash::FxHasher;
+
+use super::Shrink;
+use super::candidate::Candidate;
+use crate::pass::Pass;
+use crate::trial::Trial;
+use crate::{Name, Reason, Time};
+
+/// How many steps each search may take in one pass. A step holds one pod against one node or offering.
+const STEPS: usize = 400_000;
+/// The wait before a search that ran out of steps goes on.
+const BREATHER: Duration = Duration::from_secs(1);
+/// How often a changing cluster is searched again, if it is small...
+const RECHECK: Duration = Duration::from_secs(10);
+/// ...and how much rarer each node makes that.
+const RECHECK_PER_NODE: Duration = Duration::from_millis(100);
+/// The fingerprint misses small changes, such as a pod's labels.
+const SHELF_LIFE: Duration = Duration::from_mins(15);
+
+/// The latest answer to each question about each Machine.
+#[derive(Debug, Clone, Default, PartialEq)]
+pub(crate) struct Findings {
+    pub(super) removable: Ledger,
+    pub(super) rollable: Ledger,
+    pub(super) cheaper: Ledger,
+}
+
+pub(super) type Ledger = BTreeMap<Name, Finding>;
+
+#[derive(Debug, Clone, PartialEq)]
+pub(super) struct Finding {
+    /// Since when the answer has been yes, or why it is no.
+    pub answer: Result<Time, Reason>,
+    found: Time,
+    fingerprint: u64,
+}
+
+/// Tells whether a finding still stands.
+pub(super) struct Outlook {
+    fingerprint: u64,
+    nodes: u32,
+}
+
+impl Outlook {
+    pub fn new(pass: &Pass, trial: &Trial) -> Self {
+        let state = &mut FxHasher::default();
+        for node in trial.nodes().map(|id| trial.node(id)) {
+            (node.state as u8, &node.allocatable, &node.used, node.pods.len()).hash(state);
+            node.node.map(|node| (&node.labels, &node.taints, node.cordoned)).hash(state);
+        }
+        for pool in &pass.snapshot.pools {
+            (&pool.hash, pool.weight, pool.min_nodes, pool.max_nodes, pool.max_monthly_cost).hash(state);
+            (&pool.disruption, &pool.fault).hash(state);
+            for offering in &pool.offerings {
+                (&offering.id, &offering.price, &offering.images, offering.in_stock).hash(state);
+                pass.fleet.rest(&pool.name, &offering.id).is_some().hash(state);
+            }
+        }
+        let fleet = &pass.fleet;
+        fleet.members.iter().for_each(|member| (member.status.phase, member.gone).hash(state));
+        for (name, allowance) in fleet.pool_allowances.iter().chain(&fleet.cloud_allowances) {
+            (name, allowance.at_most).hash(state);
+        }
+        Self { fingerprint: state.finish(), nodes: pass.snapshot.nodes.len() as u32 }
+    }
+}
+
+/// One question, asked of many nodes in one pass. What is not asked again is forgotten.
+pub(super) struct Inquiry {
+    earlier: Ledger,
+    pub ledger: Ledger,
+    step_limit: usize,
+}
+
+impl Inquiry {
+    /// Since when the answer had been yes, as of the last pass.
+    pub fn idle_since(&self, node: &Candidate) -> Option<Time> {
+        self.earlier.get(&node.machine.name)?.answer.as_ref().ok().copied()
+    }
+}
+
+impl Shrink<'_, '_> {
+    pub(super) fn open_inquiry(&mut self, ledger: fn(&mut Findings) -> &mut Ledger) -> Inquiry {
+        let earlier = std::mem::take(ledger(&mut self.pass.plan.memory.findings));
+        Inquiry { earlier, ledger: Ledger::new(), step_limit: self.steps + STEPS }
+    }
+
+    /// The earlier answer while it stands, else that of `search`. `None` if there is none and no step is left.
+    pub(super) fn ask(
+        &mut self,
+        inquiry: &mut Inquiry,
+        node: &Candidate,
+        search: impl FnOnce(&mut Self) -> Result<(), Reason>,
+    ) -> Option<Result<Time, Reason>> {
+        let earlier = inquiry.earlier.remove(&node.machine.name);
+        let stands = earlier.as_ref().is_some_and(|finding| self.stands(finding, node));
+        let finding = if stands || !self.has_steps(inquiry) {
+            earlier?
+        } else {
+            let since = earlier.and_then(|finding| finding.answer.ok()).unwrap_or(self.pass.now);
+            let answer = search(self).map(|()| since);
+            self.finding(answer)
+        };
+        let answer = finding.answer.clone();
+        inquiry.ledger.insert(node.machine.name.clone(), finding);
+        Some(answer)
+    }
+
+    /// Puts the question off, and returns why the answer was last no. That needs no pass at `until`, unless the
+    /// cluster has changed since.
+    pub(super) fn postpone(
+        &mut self,
+        inquiry: &mut Inquiry,
+        node: &Candidate,
+        until: Time,
+    ) -> Option<Reason> {
+        let earlier =
+            inquiry.earlier.remove_entry(&node.machine.name).filter(|(_, finding)| finding.answer.is_err());
+        if earlier.as_ref().is_none_or(|(_, finding)| finding.fingerprint != self.outlook.fingerprint) {
+            self.pass.wake_at(until);
+        }
+        let (name, finding) = earlier?;
+        let reason = finding.answer.clone().err();
+        inquiry.ledger.insert(name, finding);
+        reason
+    }
+
+    /// Notes that a yes did not hold when it was checked again.
+    pub(super) fn retract(&self, inquiry: &mut Inquiry, node: &Candidate, reason: &Reason) {
+        inquiry.ledger.insert(node.machine.name.clone(), self.finding(Err(reason.clone())));
+    }
+
+    fn finding(&self, answer: Result<Time, Reason>) -> Finding {
+        Finding { answer, found: self.pass.now, fingerprint: self.outlook.fingerprint }
+    }
+
+    fn has_steps(&mut self, inquiry: &Inquiry) -> bool {
+        let spent = self.steps >= inquiry.step_limit;
+        if spent {
+            self.pass.wake_at(self.pass.now + BREATHER);
+        }
+        !spent
+    }
+
+    fn stands(&mut self, finding: &Finding, node: &Candidate) -> bool {
+        if finding.fingerprint == self.outlook.fingerprint {
+            return self.pass.now < finding.found + SHELF_LIFE;
+        }
+        // Periods start at the same moments for all nodes, so that they share one pass.
+        let period = RECHECK.min(node.pool.disruption.idle_after) + RECHECK_PER_NODE * self.outlook.nodes;
+        let period = (period.as_millis() as i64).max(1);
+        let next_period = Time((finding.found.0.div_euclid(period) + 1) * period);
+        self.pass.wake_at(next_period);
+        self.pass.now < next_period
+    }
+}

@@ -1,0 +1,239 @@
+//! Trying a node's pods on the rest of the cluster.
+//!
+//! Evicted pods are placed by the scheduler, which spreads them, and in no order that can be foreseen. A tight
+//! packing that it would not find leaves a pod pending, and the node is bought back. So pods count as fitting
+//! only if they do when spread, both largest first and smallest first.
+
+use std::time::Duration;
+
+use super::Shrink;
+use super::candidate::{Candidate, needs_room, tenants};
+use crate::buy::{Order, Refusal};
+use crate::trial::{NodeId, NodeState, TrialNode, TrialPod};
+use crate::{Node, Offering, Phase, Placement, Pod, Pool, Reason, Resources, Snapshot};
+
+/// A pod that the scheduler has left alone for longer is gated, or another scheduler's.
+const SCHEDULING_TIME: Duration = Duration::from_secs(30);
+
+/// Why no successor can be bought for a node.
+pub(super) struct NoSuccessor {
+    pub reason: Reason,
+    /// Deleting the node first would make room for one.
+    pub at_cap: bool,
+}
+
+impl From<Refusal> for NoSuccessor {
+    fn from(refusal: Refusal) -> Self {
+        let at_cap = refusal.is_cap();
+        let code = if at_cap { "AtCap" } else { "NoReplacement" };
+        Self { reason: Reason::new(code, format!("no replacement can be bought: {refusal}")), at_cap }
+    }
+}
+
+impl<'a> Shrink<'_, 'a> {
+    /// Sets room aside for the pods that are between nodes: those being drained, and their fresh copies.
+    pub(super) fn reserve_room(&mut self) {
+        let (pass, mut moving) = (&*self.pass, Vec::new());
+        for member in pass.fleet.members.iter().filter(|member| member.status.phase == Phase::Draining) {
+            let Some((pool, node)) = member.pool.zip(member.node) else { continue };
+            self.pod_budgets.spend(&tenants(pass, pool, node));
+            let pods = self.trial.find(&node.name).map(|id| self.trial.remove_node(id)).unwrap_or_default();
+            moving.extend(pods.into_iter().filter(|pod| must_move(pass.snapshot, pool, node, pod)));
+        }
+        let is_fresh =
+            |pod: &Pod| pod.placement == Placement::Undecided && pass.now < pod.created + SCHEDULING_TIME;
+        let unbound = self.trial.unbound().iter();
+        moving.extend(unbound.filter(|seated| !seated.is_resident() && seated.pod.is_some_and(is_fresh)));
+        for pod in moving {
+            self.trial.seat(pod, |_, _| true);
+        }
+    }
+
+    /// Takes nodes out of the trial cluster, and returns what needs room elsewhere, largest first.
+    pub(super) fn vacate(&mut self, nodes: &[&Candidate<'a>]) -> Vec<TrialPod<'a>> {
+        let (snapshot, mut displaced) = (self.pass.snapshot, Vec::new());
+        for node in nodes {
+            let pods = self.trial.remove_node(node.id).into_iter();
+            displaced.extend(pods.filter(|pod| must_move(snapshot, node.pool, node.node, pod)));
+        }
+        if let Some(first) = nodes.first() {
+            let size =
+                |pod: &TrialPod| fullness(&Resources::default(), pod.requests, &first.node.allocatable);
+            displaced.sort_by(|a, b| size(b).total_cmp(&size(a)));
+        }
+        displaced
+    }
+
+    /// Moves the nodes' pods onto working nodes and `successors`, or leaves the trial cluster as it was.
+    pub(super) fn evacuate(&mut self, nodes: &[&Candidate<'a>], successors: &[NodeId]) -> Result<(), Reason> {
+        self.attempt(|shrink| {
+            let pods = shrink.vacate(nodes);
+            shrink.rehouse(&pods, successors)
+        })
+    }
+
+    /// Keeps what `change` does to the trial cluster only if it succeeds.
+    pub(super) fn attempt<T, E>(&mut self, change: impl FnOnce(&mut Self) -> Result<T, E>) -> Result<T, E> {
+        let mark = self.trial.mark();
+        change(self).inspect_err(|_| self.trial.undo(mark))
+    }
+
+    /// Runs `change` for its answer alone.
+    pub(super) fn imagine<T>(&mut self, change: impl FnOnce(&mut Self) -> T) -> T {
+        let mark = self.trial.mark();
+        let answer = change(self);
+        self.trial.undo(mark);
+        answer
+    }
+
+    fn rehouse(&mut self, pods: &[TrialPod<'a>], successors: &[NodeId]) -> Result<(), Reason> {
+        let alike = pods.windows(2).all(|pair| pair[0].shape_id == pair[1].shape_id);
+        if !alike {
+            self.imagine(|shrink| shrink.spread_all(pods.iter().copied(), successors))?;
+        }
+        self.spread_all(pods.iter().rev().copied(), successors)
+    }
+
+    fn spread_all(
+        &mut self,
+        pods: impl Iterator<Item = TrialPod<'a>>,
+        successors: &[NodeId],
+    ) -> Result<(), Reason> {
+        // A pod may have an affinity for one that comes later, so it gets a second try.
+        let mut waiting = Vec::new();
+        for pod in pods {
+            match self.spread(pod, successors) {
+                Ok(()) => {}
+                Err(NoSeat::Rules) => waiting.push(pod),
+                Err(NoSeat::Room) => return Err(no_room(pod)),
+            }
+        }
+        waiting.into_iter().try_for_each(|pod| self.spread(pod, successors).map_err(|_| no_room(pod)))
+    }
+
+    /// Places a pod as the scheduler does by default: on the node that is left emptiest.
+    fn spread(&mut self, pod: TrialPod<'a>, successors: &[NodeId]) -> Result<(), NoSeat> {
+        let mut best: Result<(f64, NodeId), NoSeat> = Err(NoSeat::Room);
+        for id in self.trial.nodes() {
+            self.steps += 1;
+            let node = self.trial.node(id);
+            if !has_room(node, pod.requests) || (node.state != NodeState::Ready && !successors.contains(&id))
+            {
+                continue;
+            }
+            let score = fullness(&node.used, pod.requests, &node.allocatable);
+            if best.is_ok_and(|(lowest, _)| lowest <= score) {
+                continue;
+            }
+            best =
+                if self.trial.fits(pod, id).is_ok() { Ok((score, id)) } else { best.or(Err(NoSeat::Rules)) };
+        }
+        self.trial.place(pod, best?.1);
+        Ok(())
+    }
+
+    /// Replaces nodes in the trial cluster by the cheapest that take what the rest of it has no room for.
+    /// Orders nothing if there is room for all.
+    pub(super) fn cheapest_successors(
+        &mut self,
+        nodes: &[&Candidate<'a>],
+        allowed: impl Fn(&Pool, &Offering) -> bool + Copy,
+    ) -> Result<Vec<Order<'a>>, NoSuccessor> {
+        let (all, homeless) = self.imagine(|shrink| {
+            let all = shrink.vacate(nodes);
+            let homeless: Vec<_> =
+                all.iter().rev().copied().filter(|&pod| shrink.spread(pod, &[]).is_err()).collect();
+            (all, homeless)
+        });
+        match self.successors_for(&homeless, nodes, allowed) {
+            Err(_) if homeless.len() < all.len() => self.successors_for(&all, nodes, allowed),
+            outcome => outcome,
+        }
+    }
+
+    fn successors_for(
+        &mut self,
+        pods: &[TrialPod<'a>],
+        nodes: &[&Candidate<'a>],
+        allowed: impl Fn(&Pool, &Offering) -> bool,
+    ) -> Result<Vec<Order<'a>>, NoSuccessor> {
+        let offerings: usize = self.pass.snapshot.pools.iter().map(|pool| pool.offerings.len()).sum();
+        self.steps += pods.len() * offerings;
+        self.attempt(|shrink| {
+            let displaced = shrink.vacate(nodes);
+            let orders = shrink.market.quote(shrink.trial, pods, allowed)?;
+            let successors: Vec<_> = orders.iter().map(|order| order.node).collect();
+            for &id in &successors {
+                let packed = shrink.trial.node(id).pods.clone();
+                for pod in packed.into_iter().filter(|pod| !pod.is_resident()) {
+                    shrink.trial.unplace(pod, id);
+                }
+            }
+            shrink
+                .rehouse(&displaced, &successors)
+                .map_err(|reason| NoSuccessor { reason, at_cap: false })?;
+            Ok(orders)
+        })
+    }
+
+    /// Replaces a node in the trial cluster by at least one of its pool: of the same kind if that will do,
+    /// so that the pool keeps its shape.
+    pub(super) fn renewal(&mut self, node: &Candidate<'a>) -> Result<Vec<Order<'a>>, NoSuccessor> {
+        let in_pool = |pool: &Pool, _: &Offering| pool.name == node.pool.name;
+        let same = |pool: &Pool, offering: &Offering| {
+            in_pool(pool, offering) && offering.id == node.machine.spec.offering
+        };
+        self.one_successor(node, same).or_else(|_| self.one_successor(node, in_pool)).or_else(|_| {
+            let pods = self.imagine(|shrink| shrink.vacate(&[node]));
+            if pods.is_empty() {
+                self.one_successor(node, in_pool)
+            } else {
+                self.successors_for(&pods, &[node], in_pool)
+            }
+        })
+    }
+
+    fn one_successor(
+        &mut self,
+        node: &Candidate<'a>,
+        allowed: impl Fn(&Pool, &Offering) -> bool,
+    ) -> Result<Vec<Order<'a>>, NoSuccessor> {
+        self.attempt(|shrink| {
+            let order = shrink.market.quote_one(shrink.trial, &[], allowed)?;
+            shrink
+                .evacuate(&[node], &[order.node])
+                .map_err(|reason| NoSuccessor { reason, at_cap: false })?;
+            Ok(vec![order])
+        })
+    }
+}
+
+fn must_move(snapshot: &Snapshot, pool: &Pool, node: &Node, pod: &TrialPod) -> bool {
+    pod.headroom_of.is_some() || (!pod.is_terminating() && needs_room(snapshot, pool, node, pod.shape))
+}
+
+#[derive(Clone, Copy)]
+enum NoSeat {
+    Room,
+    Rules,
+}
+
+/// A quick test that spares most nodes the scheduling rules.
+fn has_room(node: &TrialNode, requests: &Resources) -> bool {
+    let fits = |wanted: i64, used: i64, there: i64| wanted == 0 || wanted <= there - used;
+    fits(requests.cpu_millis, node.used.cpu_millis, node.allocatable.cpu_millis)
+        && fits(requests.memory_bytes, node.used.memory_bytes, node.allocatable.memory_bytes)
+}
+
+fn fullness(used: &Resources, requests: &Resources, allocatable: &Resources) -> f64 {
+    let share = |used: i64, wanted: i64, there: i64| used.saturating_add(wanted) as f64 / there.max(1) as f64;
+    share(used.cpu_millis, requests.cpu_millis, allocatable.cpu_millis)
+        + share(used.memory_bytes, requests.memory_bytes, allocatable.memory_bytes)
+}
+
+fn no_room(seated: TrialPod) -> Reason {
+    match seated.pod {
+        Some(pod) => Reason::new("NoRoomElsewhere", format!("pod {} would fit on no other node", pod.key)),
+        None => Reason::new("Headroom", "the headroom that a pool asks for would fit on no other node"),
+    }
+}

@@ -1,0 +1,182 @@
+//! How fast each pool may lose nodes: its budget, its windows, its delays, and the brake on mass failure.
+
+use std::collections::BTreeMap;
+use std::time::Duration;
+
+use super::Shrink;
+use super::candidate::{Candidate, tenants};
+use crate::life::{self, Member};
+use crate::pass::Pass;
+use crate::{Disruption, Phase, Pool, Reason, Time};
+
+/// A deletion that hangs for longer stops counting against the budget, so that it cannot stall the pool.
+const DELETION_ALLOWANCE: Duration = Duration::from_mins(5);
+
+#[derive(Default)]
+pub(super) struct Pace {
+    /// Machines that have worked and are not gone: what a share in the budget is a share of.
+    pub size: u32,
+    /// Healthy nodes that are staying.
+    pub serving: u32,
+    leaving: u32,
+    /// Those of the leaving that still have pods.
+    draining: u32,
+    /// Nodes whose replacement is on its way.
+    pub claimed: u32,
+    unready: u32,
+    grew: Option<Time>,
+    drain_failed: Option<Time>,
+    /// Set while too many nodes are NotReady at once.
+    pub brake: Option<Reason>,
+}
+
+impl Pace {
+    pub fn of_each_pool<'a>(pass: &mut Pass<'a>) -> BTreeMap<&'a str, Pace> {
+        let pools = &pass.snapshot.pools;
+        let mut paces: BTreeMap<_, _> = pools.iter().map(|pool| (&*pool.name, Pace::default())).collect();
+        let mut all = Pace::default();
+        let mut deletions_lapse = Vec::new();
+        for member in &pass.fleet.members {
+            if let Some(pace) = paces.get_mut(&*member.machine.spec.pool) {
+                deletions_lapse.extend(pace.count(pass, member));
+                all.count(pass, member);
+            }
+        }
+        for pool in pools {
+            let (pace, rules) = (paces.entry(&pool.name).or_default(), &pool.disruption);
+            pace.brake =
+                pace.mass_failure(rules, "the pool's").or_else(|| all.mass_failure(rules, "all pools'"));
+            if rules.delays_span_pools {
+                (pace.grew, pace.drain_failed) = (all.grew, all.drain_failed);
+            }
+        }
+        deletions_lapse.into_iter().for_each(|time| pass.wake_at(time));
+        paces
+    }
+
+    /// Returns when the member stops counting as leaving, if time alone will do that.
+    fn count(&mut self, pass: &Pass, member: &Member) -> Option<Time> {
+        let (spec, status) = (&member.machine.spec, &member.status);
+        if spec.adopted.is_none() && spec.replaces.is_empty() && !member.is_leaving() {
+            self.grew = self.grew.max(Some(member.machine.created));
+        }
+        if member.gone || status.ready_at.is_none() {
+            return None;
+        }
+        self.size += 1;
+        match (status.phase, member.pool.zip(member.node)) {
+            (Phase::Deleting, _) => {
+                let lapses = status.phase_since? + DELETION_ALLOWANCE;
+                self.leaving += u32::from(pass.now < lapses);
+                return Some(lapses);
+            }
+            (Phase::Draining, placed) => {
+                self.leaving += 1;
+                self.draining +=
+                    u32::from(placed.is_some_and(|(pool, node)| !tenants(pass, pool, node).is_empty()));
+            }
+            (_, Some((_, node))) if node.ready || node.planned_reboot => self.serving += 1,
+            _ => self.unready += 1,
+        }
+        if status.reason.as_ref().is_some_and(|reason| &*reason.code == life::DRAIN_FAILED) {
+            self.drain_failed = self.drain_failed.max(status.phase_since);
+        }
+        None
+    }
+
+    fn mass_failure(&self, rules: &Disruption, whose: &str) -> Option<Reason> {
+        let share_passed =
+            u64::from(self.unready) * 100 > u64::from(rules.max_unready_percent) * u64::from(self.size);
+        (share_passed && self.unready > rules.tolerated_unready).then(|| {
+            let message = format!(
+                "{} of {whose} {} nodes are NotReady, so the fault is unlikely to be theirs; mend the network or \
+                 the control plane, or delete the dead Machines",
+                self.unready, self.size
+            );
+            Reason::new("TooManyNotReady", message)
+        })
+    }
+
+    pub fn count_departure(&mut self, node: &Candidate) {
+        self.leaving += 1;
+        self.draining += u32::from(!node.is_empty());
+        self.serving = self.serving.saturating_sub(node.node.ready.into());
+    }
+
+    pub fn count_claim(&mut self, node: &Candidate) {
+        self.claimed += 1;
+        self.serving = self.serving.saturating_sub(node.node.ready.into());
+    }
+}
+
+impl Shrink<'_, '_> {
+    /// Whether one more node may start to leave, even a dead one.
+    pub(super) fn within_budget(&self, pool: &Pool) -> Result<(), Reason> {
+        self.has_budget_beyond(pool, 0)
+    }
+
+    /// Whether one more replacement may be bought. Those on their way will need the budget first.
+    pub(super) fn may_buy_successor(&self, pool: &Pool) -> Result<(), Reason> {
+        self.has_budget_beyond(pool, self.pace(pool).claimed)
+    }
+
+    fn has_budget_beyond(&self, pool: &Pool, promised: u32) -> Result<(), Reason> {
+        if let Some(doubt) = self.pass.fleet.held.get(&pool.cloud) {
+            return Err(doubt.clone());
+        }
+        let pace = self.pace(pool);
+        match pool.disruption.budget.of(pace.size) {
+            0 => Err(Reason::new("NoBudget", "the pool's disruption budget is zero")),
+            budget if pace.leaving + promised >= budget => Err(budget_in_use()),
+            _ => Ok(()),
+        }
+    }
+
+    /// Whether a healthy node may start to leave now.
+    pub(super) fn may_drain(&mut self, node: &Candidate) -> Result<(), Reason> {
+        self.is_a_good_time(node, Duration::ZERO)?;
+        let drains = self.pace(node.pool).draining;
+        if !node.is_empty() && node.pool.disruption.max_drains.is_some_and(|most| drains >= most) {
+            return Err(budget_in_use());
+        }
+        self.within_budget(node.pool)
+    }
+
+    /// Whether a healthy node could be drained both now and `lead` from now, budgets aside.
+    pub(super) fn is_a_good_time(&mut self, node: &Candidate, lead: Duration) -> Result<(), Reason> {
+        let (pace, rules, now) = (self.pace(node.pool), &node.pool.disruption, self.pass.now);
+        if let Some(brake) = pace.brake.as_ref().filter(|_| !node.is_empty()) {
+            return Err(brake.clone());
+        }
+        let rested = pace.drain_failed.map(|failed| failed + rules.delay_after_failure);
+        self.wait_until(rested, || Reason::new("DrainFailedRecently", "a drain has just failed"))?;
+        let opening = [now, now + lead].into_iter().find_map(|time| {
+            let opening = rules.next_opening(time);
+            (opening > time).then_some(opening)
+        });
+        self.wait_until(opening, || {
+            Reason::new("OutsideWindow", "none of the pool's disruption windows is open")
+        })
+    }
+
+    /// Whether the pool's last growth is long enough ago for it to save money.
+    pub(super) fn has_settled(&mut self, pool: &Pool) -> Result<(), Reason> {
+        let settled = self.pace(pool).grew.map(|grew| grew + pool.disruption.delay_after_add);
+        self.wait_until(settled, || Reason::new("GrewRecently", "a node has just been added"))
+    }
+
+    /// Refuses until `time`, and asks for a pass then.
+    pub(super) fn wait_until(
+        &mut self,
+        time: Option<Time>,
+        why: impl FnOnce() -> Reason,
+    ) -> Result<(), Reason> {
+        let Some(time) = time.filter(|&time| time > self.pass.now) else { return Ok(()) };
+        self.pass.wake_at(time);
+        Err(why())
+    }
+}
+
+fn budget_in_use() -> Reason {
+    Reason::new("BudgetInUse", "as many nodes are leaving as the pool's disruption budget allows")
+}
