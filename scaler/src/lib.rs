@@ -3,6 +3,7 @@
 pub mod api;
 pub mod cli;
 pub mod cloud;
+pub mod compact;
 pub mod events;
 pub mod identity;
 pub mod input;

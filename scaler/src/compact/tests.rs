@@ -1,0 +1,168 @@
+use std::sync::Arc;
+use std::time::Duration;
+
+use serde::de::DeserializeOwned;
+use serde_json::{Value, json};
+use slipway_planner::{Owner, Placement, Resources, Time};
+
+use super::*;
+
+fn object<T: DeserializeOwned>(value: Value) -> T {
+    serde_json::from_value(value).unwrap()
+}
+
+fn read_pod(metadata: Value, spec: Value, status: Value) -> Option<planner::Pod> {
+    let mut value = json!({"metadata": metadata, "spec": spec, "status": status});
+    value["metadata"]["name"] = "web".into();
+    pod(&object(value), &mut Interner::default(), Time(7))
+}
+
+fn cpu(name: &str, amount: &str) -> Value {
+    json!({"name": name, "resources": {"requests": {"cpu": amount}}})
+}
+
+fn cpu_of(spec: Value, status: Value) -> i64 {
+    read_pod(json!({}), spec, status).unwrap().shape.requests.cpu_millis
+}
+
+#[test]
+fn an_init_container_runs_beside_the_sidecars_before_it_only() {
+    let mut sidecar = cpu("sidecar", "300m");
+    sidecar["restartPolicy"] = "Always".into();
+    let spec = |init| json!({"initContainers": init, "containers": [cpu("app", "100m")], "overhead": {"cpu": "10m"}});
+    assert_eq!(cpu_of(spec(json!([sidecar, cpu("init", "1")])), json!({})), 1310);
+    assert_eq!(cpu_of(spec(json!([cpu("init", "1"), sidecar])), json!({})), 1010);
+    assert_eq!(cpu_of(spec(json!([cpu("init", "200m"), sidecar])), json!({})), 410);
+}
+
+#[test]
+fn a_request_for_the_whole_pod_replaces_those_of_its_containers() {
+    let resources = json!({"requests": {"cpu": "2"}, "limits": {"cpu": "3", "memory": "1Ki"}});
+    let pod =
+        read_pod(json!({}), json!({"resources": resources, "containers": [cpu("app", "1")]}), json!({}));
+    let expected = Resources { cpu_millis: 2000, memory_bytes: 1024, pods: 1, ..Resources::default() };
+    assert_eq!(pod.unwrap().shape.requests, expected);
+}
+
+#[test]
+fn a_resize_holds_the_larger_size_unless_it_is_infeasible() {
+    let spec = |amount| json!({"containers": [cpu("app", amount)]});
+    let running = json!({"containerStatuses": [cpu("app", "1")]});
+    let mut infeasible = running.clone();
+    infeasible["conditions"] =
+        json!([{"type": "PodResizePending", "status": "True", "reason": "Infeasible"}]);
+    assert_eq!(cpu_of(spec("500m"), running.clone()), 1000);
+    assert_eq!(cpu_of(spec("2"), running), 2000);
+    assert_eq!(cpu_of(spec("64"), infeasible), 1000);
+}
+
+#[test]
+fn only_a_pod_that_the_scheduler_gave_up_on_is_unschedulable() {
+    let refused =
+        |reason| json!({"conditions": [{"type": "PodScheduled", "status": "False", "reason": reason}]});
+    let placement = |spec, status| read_pod(json!({}), spec, status).map(|pod| pod.placement);
+    let mut preempting = refused("Unschedulable");
+    preempting["nominatedNodeName"] = "one".into();
+    assert_eq!(
+        placement(json!({}), refused("Unschedulable")),
+        Some(Placement::Unschedulable { since: Time(7) })
+    );
+    assert_eq!(placement(json!({}), refused("SchedulingGated")), Some(Placement::Undecided));
+    assert_eq!(placement(json!({}), json!({})), Some(Placement::Undecided));
+    assert_eq!(placement(json!({}), preempting), Some(Placement::Nominated("one".into())));
+    assert_eq!(placement(json!({"nodeName": "two"}), json!({})), Some(Placement::Bound("two".into())));
+    assert_eq!(placement(json!({"nodeName": "two"}), json!({"phase": "Succeeded"})), None);
+}
+
+#[test]
+fn upstream_annotations_are_honoured() {
+    let annotations = json!({"annotations": {
+        "cluster-autoscaler.kubernetes.io/safe-to-evict": "on-completion",
+        "cluster-autoscaler.kubernetes.io/safe-to-evict-local-volumes": "logs, cache",
+        "cluster-autoscaler.kubernetes.io/enable-ds-eviction": "true",
+        "cluster-autoscaler.kubernetes.io/daemonset-pod": "true",
+        "cluster-autoscaler.kubernetes.io/pod-scale-up-delay": "1m30s",
+    }});
+    let volumes = json!({"volumes": [
+        {"name": "cache", "emptyDir": {}},
+        {"name": "logs", "hostPath": {"path": "/var/log"}},
+        {"name": "shm", "emptyDir": {"medium": "Memory"}},
+    ]});
+    let shape = read_pod(annotations, volumes.clone(), json!({})).unwrap().shape;
+    let traits = &shape.eviction;
+    assert_eq!(
+        (traits.safe_to_evict, traits.evict_daemon, traits.local_storage),
+        (Some(false), Some(true), false)
+    );
+    assert_eq!((shape.owner, shape.scale_up_delay), (Owner::DaemonSet, Duration::from_secs(90)));
+    assert!(read_pod(json!({}), volumes, json!({})).unwrap().shape.eviction.local_storage);
+}
+
+#[test]
+fn a_device_claim_is_marked_as_not_modelled() {
+    let pod = read_pod(json!({}), json!({"resourceClaims": [{"name": "gpu"}]}), json!({})).unwrap();
+    assert_eq!(pod.shape.unmodelled.as_deref(), Some("a device claim"));
+}
+
+#[test]
+fn the_pods_of_a_daemon_set_share_one_shape() {
+    let mut names = Interner::default();
+    let [one, two] = ["one", "two"].map(|node| {
+        let term = json!({"matchFields": [{"key": "metadata.name", "operator": "In", "values": [node]}]});
+        let affinity =
+            json!({"requiredDuringSchedulingIgnoredDuringExecution": {"nodeSelectorTerms": [term]}});
+        let value = json!({
+            "metadata": {"name": node, "ownerReferences": [{"kind": "DaemonSet", "controller": true}]},
+            "spec": {"nodeName": node, "affinity": {"nodeAffinity": affinity}},
+        });
+        pod(&object(value), &mut names, Time(0)).unwrap()
+    });
+    assert!(Arc::ptr_eq(&one.shape, &two.shape));
+}
+
+#[test]
+fn a_template_gets_the_defaults_that_its_pods_will() {
+    let container =
+        json!({"name": "proxy", "ports": [{"containerPort": 80}], "resources": {"limits": {"cpu": "1"}}});
+    let template = json!({"spec": {"hostNetwork": true, "containers": [container]}});
+    let set = object(json!({"metadata": {"name": "proxy"}, "spec": {"template": template}}));
+    let shape = daemon_set(&set, &mut Interner::default()).unwrap().shape;
+    assert_eq!((shape.requests.cpu_millis, shape.host_ports[0].port), (1000, 80));
+}
+
+#[test]
+fn a_heartbeat_gives_an_equal_node() {
+    let [before, after] = ["2026-01-01T00:00:10Z", "2026-01-01T00:05:10Z"].map(|beat| {
+        let ready = json!({"type": "Ready", "status": "True", "lastHeartbeatTime": beat, "lastTransitionTime": "2026-01-01T00:00:00Z"});
+        let value = json!({"metadata": {"name": "one", "resourceVersion": beat}, "status": {"conditions": [ready]}});
+        node(&object(value), &mut Interner::default()).unwrap()
+    });
+    assert!(before.ready);
+    assert_eq!(before, after);
+}
+
+#[test]
+fn kured_counts_only_while_it_has_the_node_out_of_service() {
+    let [cordoned, back] = [true, false].map(|unschedulable| {
+        let value = json!({
+            "metadata": {"name": "one", "annotations": {"weave.works/kured-reboot-in-progress": "2026-01-01T00:00:00Z"}},
+            "spec": {"unschedulable": unschedulable},
+            "status": {"conditions": [{"type": "Ready", "status": "True"}]},
+        });
+        node(&object(value), &mut Interner::default()).unwrap()
+    });
+    assert!(cordoned.planned_reboot && !back.planned_reboot);
+}
+
+#[test]
+fn a_budget_whose_status_lags_allows_nothing() {
+    let [current, lagging] = [2, 1].map(|observed| {
+        let value = json!({
+            "metadata": {"name": "web", "generation": 2},
+            "spec": {"selector": {}},
+            "status": {"observedGeneration": observed, "disruptionsAllowed": 3},
+        });
+        pod_budget(&object(value), &mut Interner::default()).unwrap().disruptions_allowed
+    });
+    assert_eq!((current, lagging), (3, 0));
+}
