@@ -1,0 +1,13 @@
+#!/bin/sh
+# Stands in for every program that the agent runs, under that program's name.
+PATH=/usr/bin:/bin
+command="${0##*/} $*"
+echo "$command" >>"$ROOT/commands"
+case $command in
+"k3s --version") echo "k3s version v1.34.3+k3s1 (0f1e2d3c)" ;;
+"ip -j addr show "*) echo '[{"addr_info": [{}, {"local": "10.0.1.7"}]}]' ;;
+"ip link set dev "*" name "*) mv "$ROOT/sys/class/net/$4" "$ROOT/sys/class/net/$6" ;;
+"ip link set dev "*) echo "$5" >"$ROOT/sys/class/net/$4/operstate" ;;
+"systemctl show "*) cat "$ROOT/unit" ;;
+"journalctl "*) cat "$ROOT/journal" ;;
+esac
