@@ -3,12 +3,20 @@
 pub mod api;
 pub mod cli;
 pub mod cloud;
+pub mod cluster;
 pub mod compact;
+pub mod controller;
 pub mod events;
 pub mod identity;
 pub mod input;
 pub mod join;
+pub mod lease;
+pub mod machines;
+pub mod metrics;
+pub mod pools;
+pub mod resource_list;
 pub mod time;
+pub mod world;
 
 /// Call before any TLS client or server is made.
 pub fn install_tls_provider() {

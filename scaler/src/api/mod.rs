@@ -30,6 +30,12 @@ pub const SCALER_LABEL: &str = "slipway.dev/scaler";
 pub const POOL_LABEL: &str = "slipway.dev/pool";
 /// On servers.
 pub const MACHINE_LABEL: &str = "slipway.dev/machine";
+/// On a NodePool made from flags: the scaler whose flags it shows.
+pub const MIRROR_LABEL: &str = "slipway.dev/flags-of";
+
+/// The fix for a missing CRD or permission.
+pub const INSTALL_HINT: &str =
+    "apply Slipway's CRDs and RBAC: kubectl apply -f scaler/chart/manifests/drop-in.yaml";
 
 /// Holds a Machine until its server is certainly gone, and a NodePool until its Machines are.
 pub const FINALIZER: &str = "slipway.dev/servers";

@@ -1,6 +1,6 @@
 //! The NodePool: what a user asks for.
 
-use k8s_openapi::apimachinery::pkg::apis::meta::v1::Condition;
+use k8s_openapi::apimachinery::pkg::apis::meta::v1::{Condition, Time};
 use kube::{CustomResource, KubeSchema};
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
@@ -53,6 +53,13 @@ pub struct NodePoolSpec {
     pub hetzner: Option<HetznerSpec>,
     pub ec2: Option<Ec2Spec>,
     pub auto_scaling_group: Option<AutoScalingGroupSpec>,
+}
+
+impl NodePool {
+    /// It mirrors cluster-autoscaler's flags, and the user cannot edit it.
+    pub fn is_from_flags(&self) -> bool {
+        self.metadata.labels.as_ref().is_some_and(|labels| labels.contains_key(super::MIRROR_LABEL))
+    }
 }
 
 /// How small and how large the pool may be.
@@ -109,9 +116,9 @@ pub struct NodePoolStatus {
     pub conditions: Vec<Condition>,
 }
 
-#[derive(Debug, Clone, Default, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize, JsonSchema)]
+#[derive(Debug, Clone, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize, JsonSchema)]
 pub struct ImageStatus {
     pub architecture: String,
     pub id: String,
-    pub created: String,
+    pub created: Time,
 }

@@ -17,6 +17,11 @@ impl Problem {
         Self { reason: reason.to_owned(), field: field.into(), message: message.into() }
     }
 
+    /// The pool may be fine: the API server could not be asked.
+    pub fn is_transient(&self) -> bool {
+        self.reason == "ApiUnavailable"
+    }
+
     pub fn invalid(field: impl Into<String>, message: impl Into<String>) -> Self {
         Self::new("InvalidSpec", field, message)
     }

@@ -1,6 +1,9 @@
 //! The command line.
 
 mod connection;
+mod logging;
+mod run;
+mod scaler;
 
 use std::io::Write;
 use std::process::ExitCode;
@@ -8,24 +11,30 @@ use std::process::ExitCode;
 use clap::{Parser, Subcommand};
 
 pub use connection::Connection;
+pub use scaler::{PlanningArgs, ScalerArgs};
 
 /// Gives a k3s, k0s or RKE2 cluster the nodes that its pending pods need, and takes them away again.
 #[derive(Debug, Parser)]
-#[command(name = "slipway", version)]
+#[command(name = "slipway", version, args_conflicts_with_subcommands = true)]
 pub struct Cli {
     #[command(subcommand)]
-    command: Command,
+    command: Option<Command>,
+    #[command(flatten)]
+    run: run::RunArgs,
 }
 
 #[derive(Debug, Subcommand)]
 enum Command {
+    /// Run the scaler; also what a bare `slipway` does
+    Run(Box<run::RunArgs>),
     /// Print the CustomResourceDefinitions
     Crds,
 }
 
 impl Cli {
     pub async fn execute(self) -> anyhow::Result<ExitCode> {
-        match self.command {
+        match self.command.unwrap_or(Command::Run(Box::new(self.run))) {
+            Command::Run(args) => args.execute().await,
             Command::Crds => print(&crate::api::crds_yaml()?),
         }
     }

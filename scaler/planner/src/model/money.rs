@@ -15,6 +15,13 @@ pub struct Money(pub i64);
 const DECIMALS: usize = 6;
 const UNIT: i64 = 1_000_000;
 
+impl Money {
+    /// For showing, never for sums.
+    pub fn units(self) -> f64 {
+        self.0 as f64 / UNIT as f64
+    }
+}
+
 #[derive(Debug, Clone, PartialEq, Eq, Hash, Serialize, Deserialize)]
 #[serde(rename_all = "camelCase")]
 pub struct Price {
@@ -53,7 +60,7 @@ impl fmt::Display for Money {
     /// Exact, with at least two decimals. `{:.2}` rounds to cents.
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         if let Some(precision) = f.precision() {
-            return write!(f, "{:.precision$}", self.0 as f64 / UNIT as f64);
+            return write!(f, "{:.precision$}", self.units());
         }
         let sign = if self.0 < 0 { "-" } else { "" };
         let fraction = format!("{:0DECIMALS$}", (self.0 % UNIT).abs());

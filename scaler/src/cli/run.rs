@@ -1,0 +1,105 @@
+//! `slipway run`: answer agents, and plan while holding the Lease.
+
+use std::convert::Infallible;
+use std::process::ExitCode;
+use std::sync::Arc;
+
+use anyhow::Context as _;
+use prometheus_client::registry::Registry;
+use tokio::net::TcpListener;
+use tokio::signal::unix::{SignalKind, signal};
+use tokio::sync::watch;
+
+use super::ScalerArgs;
+use super::logging::LogArgs;
+use crate::controller::{Controller, Outputs};
+use crate::lease::{Election, LeaseArgs};
+use crate::metrics::{self, Metrics};
+use crate::world::Context;
+
+#[derive(Debug, clap::Args)]
+pub struct RunArgs {
+    /// Decide and log, but change nothing and take no Lease: safe beside another autoscaler
+    #[arg(long)]
+    dry_run: bool,
+    /// Where to serve /metrics and /health-check
+    #[arg(long, value_name = "HOST:PORT", default_value = ":8085")]
+    address: String,
+    #[command(flatten)]
+    scaler: ScalerArgs,
+    #[command(flatten)]
+    lease: LeaseArgs,
+    #[command(flatten)]
+    log: LogArgs,
+}
+
+impl RunArgs {
+    pub async fn execute(self) -> anyhow::Result<ExitCode> {
+        self.log.start()?;
+        let stop = stop_signal()?;
+        let (client, identity) = self.scaler.connection.connect().await?;
+        tracing::info!(
+            version = env!("CARGO_PKG_VERSION"),
+            cluster = identity.cluster,
+            scaler = identity.scaler,
+            "starting"
+        );
+        let mut election = Election::new(client.clone(), &identity, self.lease.clone())?;
+        let mut registry = Registry::default();
+        let context = Arc::new(self.scaler.context(client, identity, self.dry_run, &mut registry));
+        let overview = watch::Sender::new(None);
+        let outputs = Outputs { metrics: Metrics::register(&mut registry, overview.subscribe()), overview };
+        let listener = listen(&self.address).await?;
+        let serving = tokio::spawn(metrics::serve(listener, registry, outputs.metrics.clone()));
+        let ended = tokio::select! {
+            () = stop => Ok(ExitCode::SUCCESS),
+            ended = serving => Err(anyhow::anyhow!("the server at {} stopped: {ended:?}", self.address)),
+            Err(error) = work(context, &mut election, outputs) => Err(error),
+        };
+        election.resign().await;
+        ended
+    }
+}
+
+async fn work(
+    context: Arc<Context>,
+    election: &mut Election,
+    outputs: Outputs,
+) -> anyhow::Result<Infallible> {
+    if context.read_only {
+        return Ok(Controller::new(context, None, outputs).run().await);
+    }
+    tokio::spawn(context.join.listen().await?);
+    loop {
+        let mandate = election.win().await;
+        tracing::info!("leading");
+        let controller = Controller::new(context.clone(), Some(mandate), outputs.clone());
+        tokio::select! {
+            biased;
+            () = election.hold() => tracing::warn!("lost the Lease, and stopped acting"),
+            never = controller.run() => match never {},
+        }
+    }
+}
+
+fn stop_signal() -> std::io::Result<impl Future<Output = ()>> {
+    let (mut terminate, mut interrupt) = (signal(SignalKind::terminate())?, signal(SignalKind::interrupt())?);
+    Ok(async move {
+        tokio::select! {
+            _ = terminate.recv() => {}
+            _ = interrupt.recv() => {}
+        }
+    })
+}
+
+/// Takes Go's `:8085` for every address, of either family.
+async fn listen(address: &str) -> anyhow::Result<TcpListener> {
+    let listener = match address.strip_prefix(':') {
+        None => TcpListener::bind(address).await,
+        Some(port) => match TcpListener::bind(format!("[::]:{port}")).await {
+            Err(_) => TcpListener::bind(format!("0.0.0.0:{port}")).await,
+            listener => listener,
+        },
+    };
+    listener.with_context(|| format!("cannot listen on {address}; choose another --address"))
+}

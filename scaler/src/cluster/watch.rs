@@ -1,0 +1,213 @@
+//! Lists one kind, then follows it.
+//!
+//! kube's own watcher keeps to itself the two things that the tables need: the version of a list, and
+//! whether the watch is connected.
+
+use std::sync::Arc;
+use std::time::Duration;
+
+use anyhow::Context;
+use backon::{BackoffBuilder, ExponentialBuilder};
+use futures::{AsyncBufReadExt, StreamExt};
+use kube::api::{ListParams, WatchParams};
+use kube::core::Request;
+use kube::{Client, Resource};
+use serde::Deserialize;
+use serde_json::value::RawValue;
+use tokio::time::timeout;
+
+use super::Shared;
+use super::kinds::Kind;
+use super::table::Version;
+
+/// Small pages keep the peak of a relist low.
+const PAGE_SIZE: u32 = 250;
+const PAGE_TIMEOUT: Duration = Duration::from_mins(1);
+/// The API server ends a watch after 290 seconds, so a longer silence is a dead connection.
+const LONGEST_SILENCE: Duration = Duration::from_secs(310);
+const EXPIRED: u16 = 410;
+
+pub(super) struct Watch<K> {
+    pub client: Client,
+    pub shared: Arc<Shared>,
+    /// A kind that is not installed counts as empty.
+    pub optional: bool,
+    pub kind: std::marker::PhantomData<fn() -> K>,
+}
+
+#[derive(Deserialize)]
+struct Page<'a> {
+    metadata: Metadata,
+    #[serde(borrow)]
+    items: Option<Vec<&'a RawValue>>,
+}
+
+#[derive(Deserialize)]
+struct WatchEvent<'a> {
+    #[serde(rename = "type")]
+    kind: &'a str,
+    object: &'a RawValue,
+}
+
+/// What can be read of any object, however odd the rest is.
+#[derive(Deserialize)]
+struct Header {
+    metadata: Metadata,
+}
+
+#[derive(Default, Deserialize)]
+#[serde(default, rename_all = "camelCase")]
+struct Metadata {
+    name: String,
+    namespace: Option<String>,
+    resource_version: String,
+    #[serde(rename = "continue")]
+    next_page: String,
+}
+
+impl<K: Kind> Watch<K> {
+    pub async fn run(self) {
+        let backoff = ExponentialBuilder::new()
+            .with_min_delay(Duration::from_millis(200))
+            .with_max_delay(Duration::from_secs(5))
+            .with_jitter()
+            .without_max_times();
+        let mut delays = backoff.build();
+        loop {
+            let result = match self.list().await {
+                Ok(version) => {
+                    delays = backoff.build();
+                    self.follow(version).await
+                }
+                Err(error) if self.optional && status_code(&error) == Some(404) => {
+                    return self.shared.update(|tables| K::table(tables).end_list(0));
+                }
+                Err(error) => Err(error),
+            };
+            // Anything may have happened behind a broken connection, even an etcd restore: list again.
+            self.shared.update(|tables| K::table(tables).begin_list());
+            if let Err(error) = result.or_else(ignore_expiry) {
+                self.shared.report_failure(describe::<K>(&error));
+                tokio::time::sleep(delays.next().unwrap_or_default()).await;
+            }
+        }
+    }
+
+    async fn list(&self) -> anyhow::Result<Version> {
+        K::table(&mut self.shared.lock()).begin_list();
+        let mut params = ListParams::default().limit(PAGE_SIZE);
+        params.field_selector = K::FIELDS.map(str::to_owned);
+        loop {
+            let body =
+                timeout(PAGE_TIMEOUT, self.client.request_text(request::<K>().list(&params)?)).await??;
+            let page: Page<'_> = serde_json::from_str(&body)?;
+            for item in page.items.unwrap_or_default() {
+                self.observe(item)?;
+            }
+            if page.metadata.next_page.is_empty() {
+                let version = page.metadata.version()?;
+                self.shared.update(|tables| K::table(tables).end_list(version));
+                return Ok(version);
+            }
+            params.continue_token = Some(page.metadata.next_page);
+        }
+    }
+
+    /// Returns only with the reason why it cannot go on.
+    async fn follow(&self, mut version: Version) -> anyhow::Result<()> {
+        let params = WatchParams { field_selector: K::FIELDS.map(str::to_owned), ..WatchParams::default() };
+        loop {
+            let request = request::<K>().watch(&params, &version.to_string())?;
+            let stream = timeout(PAGE_TIMEOUT, self.client.request_stream(request)).await??;
+            let mut lines = std::pin::pin!(stream.lines());
+            while let Some(line) = timeout(LONGEST_SILENCE, lines.next()).await? {
+                version = self.handle(serde_json::from_str(&line?)?)?;
+            }
+            // An API server that is shutting down ends every watch at once.
+            tokio::time::sleep(Duration::from_millis(50)).await;
+        }
+    }
+
+    fn handle(&self, event: WatchEvent<'_>) -> anyhow::Result<Version> {
+        let metadata = || serde_json::from_str::<Header>(event.object.get()).map(|header| header.metadata);
+        match event.kind {
+            "ADDED" | "MODIFIED" => self.observe(event.object),
+            "DELETED" => {
+                let metadata = metadata()?;
+                let version = metadata.version()?;
+                if K::table(&mut self.shared.lock()).observe_deletion(&metadata.key(), version) {
+                    self.shared.changed.notify_one();
+                }
+                Ok(version)
+            }
+            "ERROR" => Err(kube::Error::Api(serde_json::from_str(event.object.get())?).into()),
+            _ => metadata()?.version(),
+        }
+    }
+
+    fn observe(&self, raw: &RawValue) -> anyhow::Result<Version> {
+        let object = serde_json::from_str::<K>(raw.get()).or_else(|error| K::salvage(raw.get()).ok_or(error));
+        match object {
+            Ok(object) => {
+                let (key, version) = identify(&object).context("an object has no name or version")?;
+                let mut tables = self.shared.lock();
+                let record = object.compact(&key, &mut tables);
+                if K::table(&mut tables).observe(&key, version, record) {
+                    self.shared.changed.notify_one();
+                }
+                Ok(version)
+            }
+            Err(error) => {
+                let metadata = serde_json::from_str::<Header>(raw.get())?.metadata;
+                let (key, version) = (metadata.key(), metadata.version()?);
+                tracing::warn!("cannot read {} {key}, so its changes are ignored: {error}", K::kind(&()));
+                K::table(&mut self.shared.lock()).observe_unreadable(&key, version);
+                Ok(version)
+            }
+        }
+    }
+}
+
+impl Metadata {
+    fn key(&self) -> String {
+        key(self.namespace.as_deref(), &self.name)
+    }
+
+    fn version(&self) -> anyhow::Result<Version> {
+        self.resource_version.parse().context("a resource version is not a number")
+    }
+}
+
+pub(super) fn identify(object: &impl Resource) -> Option<(String, Version)> {
+    let metadata = object.meta();
+    let version = metadata.resource_version.as_deref()?.parse().ok()?;
+    Some((key(metadata.namespace.as_deref(), metadata.name.as_deref()?), version))
+}
+
+fn key(namespace: Option<&str>, name: &str) -> String {
+    namespace.map_or_else(|| name.to_owned(), |namespace| format!("{namespace}/{name}"))
+}
+
+fn request<K: Kind>() -> Request {
+    Request::new(K::url_path(&(), None))
+}
+
+fn status_code(error: &anyhow::Error) -> Option<u16> {
+    match error.downcast_ref() {
+        Some(kube::Error::Api(status)) => Some(status.code),
+        _ => None,
+    }
+}
+
+fn ignore_expiry(error: anyhow::Error) -> anyhow::Result<()> {
+    if status_code(&error) == Some(EXPIRED) { Ok(()) } else { Err(error) }
+}
+
+fn describe<K: Kind>(error: &anyhow::Error) -> String {
+    let plural = K::plural(&());
+    match status_code(error) {
+        Some(403) => format!("not allowed to watch {plural}; {}", crate::api::INSTALL_HINT),
+        Some(404) => format!("the cluster has no {plural}; {}", crate::api::INSTALL_HINT),
+        _ => format!("cannot watch {plural}: {error}"),
+    }
+}

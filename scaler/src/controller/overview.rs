@@ -1,0 +1,83 @@
+//! What the last pass saw, in the few figures that statuses and metrics show.
+
+use std::collections::BTreeMap;
+use std::sync::Arc;
+
+use slipway_planner::{Condition, Money, Name, Phase, Placement, Plan, Time};
+
+use crate::pools::ResolvedPool;
+use crate::world::View;
+
+#[derive(Debug)]
+pub struct Overview {
+    pub at: Time,
+    pub pools: Vec<PoolOverview>,
+    /// These count every Node, foreign ones too.
+    pub ready_nodes: u32,
+    pub unready_nodes: u32,
+    pub unschedulable_pods: u32,
+    pub strays: usize,
+}
+
+#[derive(Debug)]
+pub struct PoolOverview {
+    pub pool: Arc<ResolvedPool>,
+    pub machines: BTreeMap<Phase, u32>,
+    /// By currency. A Machine whose price is unknown is counted in `unpriced` instead.
+    pub monthly_cost: BTreeMap<Name, Money>,
+    pub unpriced: u32,
+    pub conditions: Vec<Condition>,
+}
+
+impl Overview {
+    pub fn of(view: &View, plan: &Plan, at: Time) -> Self {
+        let empty = |pool: &Arc<ResolvedPool>| PoolOverview {
+            pool: pool.clone(),
+            machines: BTreeMap::new(),
+            monthly_cost: BTreeMap::new(),
+            unpriced: 0,
+            conditions: Vec::new(),
+        };
+        let mut pools: BTreeMap<_, _> = view.pools.iter().map(|(name, pool)| (name, empty(pool))).collect();
+        for machine in &view.snapshot.machines {
+            let Some(pool) = pools.get_mut(&machine.spec.pool) else { continue };
+            *pool.machines.entry(machine.status.phase).or_default() += 1;
+            match &machine.spec.price {
+                Some(price) => *pool.monthly_cost.entry(price.currency.clone()).or_default() += price.monthly,
+                None => pool.unpriced += 1,
+            }
+        }
+        for condition in &plan.conditions {
+            pools
+                .get_mut(&condition.pool)
+                .into_iter()
+                .for_each(|pool| pool.conditions.push(condition.clone()));
+        }
+        let (nodes, pods) = (&view.snapshot.nodes, &view.snapshot.pods);
+        Self {
+            at,
+            strays: plan.strays.len(),
+            pools: pools.into_values().collect(),
+            ready_nodes: nodes.iter().map(|node| u32::from(node.ready)).sum(),
+            unready_nodes: nodes.iter().map(|node| u32::from(!node.ready)).sum(),
+            unschedulable_pods: pods
+                .iter()
+                .map(|pod| u32::from(matches!(pod.placement, Placement::Unschedulable { .. })))
+                .sum(),
+        }
+    }
+}
+
+impl PoolOverview {
+    pub fn count(&self, phases: &[Phase]) -> u32 {
+        phases.iter().filter_map(|phase| self.machines.get(phase)).sum()
+    }
+
+    pub fn booting(&self) -> u32 {
+        self.count(&[Phase::Requested, Phase::Launched, Phase::Joining])
+    }
+
+    pub fn joined(&self) -> u32 {
+        self.count(&[Phase::Ready, Phase::Draining])
+    }
+}

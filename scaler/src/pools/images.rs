@@ -1,0 +1,35 @@
+//! Which of an offer's images can join this cluster.
+
+use crate::api::{NodePool, Problem};
+use crate::cloud::{Image, Offer};
+use crate::join::{Checked, ImageFit};
+
+/// Newest first. Adds a warning if there is none, or if the best will soon be too old.
+pub(super) fn usable<'a>(
+    offer: &'a Offer,
+    pool: &NodePool,
+    agent: Option<&Checked>,
+    warnings: &mut Vec<Problem>,
+) -> Vec<&'a Image> {
+    let Some(agent) = agent else { return offer.images.iter().collect() };
+    let judged = offer.images.iter().map(|image| (image, agent.fit(&image.labels)));
+    let (unfit, usable): (Vec<_>, Vec<_>) = judged.partition(|(_, fit)| matches!(fit, ImageFit::Unfit(_)));
+    let field = if pool.spec.ec2.is_some() { "spec.ec2.image" } else { "spec.hetzner.image" };
+    let architecture = &offer.architecture;
+    let warning = match usable.first().or(unfit.first()) {
+        Some((image, ImageFit::FallingBehind(why))) => Some(Problem::new(
+            "ImageBehind",
+            field,
+            format!("the best {architecture} image is {}: {why}", image.id),
+        )),
+        Some((image, ImageFit::Unfit(why))) => {
+            let message = format!("no {architecture} image can join; the newest is {}: {why}", image.id);
+            Some(Problem::new("NoUsableImage", field, message))
+        }
+        _ => None,
+    };
+    if let Some(warning) = warning.filter(|warning| !warnings.contains(warning)) {
+        warnings.push(warning);
+    }
+    usable.into_iter().map(|(image, _)| image).collect()
+}

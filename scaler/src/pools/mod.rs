@@ -1,0 +1,164 @@
+//! From a NodePool as the user wrote it to the pool that the planner buys from.
+
+mod cloud_controller;
+mod hash;
+mod images;
+mod predict;
+mod user_data;
+mod validate;
+
+use std::collections::{BTreeMap, BTreeSet};
+use std::sync::Arc;
+
+use kube::ResourceExt;
+use slipway_planner::{self as planner, Name, OfferingId, Reason};
+
+pub use cloud_controller::hetzner_controller_runs;
+pub use user_data::user_data;
+pub use validate::{ValidSpec, validate};
+
+use crate::api::{CloudController, ImageStatus, KubeletSettings, NodePool, Problem};
+use crate::cloud::{self, Catalogue, CatalogueError, Offer};
+use crate::join::Checked;
+use crate::time;
+use crate::world::Context;
+use predict::Prediction;
+
+const DEFAULT_MAX_NODES: u32 = 10;
+
+/// What the cloud and the cluster say of a pool.
+#[derive(Debug, Clone, Default)]
+pub struct Findings {
+    pub catalogue: Catalogue,
+    /// Set if the pool joins through the agent.
+    pub agent: Option<Checked>,
+}
+
+/// Asks the cloud and the cluster about every name in the pool. Writes nothing.
+pub async fn examine(pool: &NodePool, context: &Context) -> Result<Findings, CatalogueError> {
+    validate(pool)?;
+    let catalogue = context.clouds.get(&cloud::key_of(&pool.spec))?.offerings(pool).await?;
+    let agent = match pool.spec.agent() {
+        Some(_) => Some(context.join.check(pool, catalogue.max_user_data).await?),
+        None => user_data::check_own(context, pool, catalogue.max_user_data).await.map(|()| None)?,
+    };
+    Ok(Findings { catalogue, agent })
+}
+
+#[derive(Debug)]
+pub struct ResolvedPool {
+    pub object: Arc<NodePool>,
+    pub planned: Arc<planner::Pool>,
+    pub findings: Arc<Findings>,
+    /// What narrows the pool without stopping it.
+    pub warnings: Vec<Problem>,
+    /// The best image of each architecture.
+    pub images: BTreeSet<ImageStatus>,
+    /// Its nodes wait for Hetzner's cloud controller.
+    pub external_cloud_controller: bool,
+}
+
+impl ResolvedPool {
+    /// A pool with a fault still comes out, so that its Machines are looked after.
+    pub fn new(
+        object: Arc<NodePool>,
+        findings: Result<Arc<Findings>, Reason>,
+        controller_runs: bool,
+    ) -> Self {
+        let valid = validate(&object).map_err(|problem| reason_of(&problem));
+        let (spec, findings, fault) = match (valid, findings) {
+            (Ok(spec), Ok(findings)) => (spec, findings, None),
+            (Ok(spec), Err(fault)) => (spec, Arc::default(), Some(fault)),
+            (Err(fault), _) => (ValidSpec::standstill(), Arc::default(), Some(fault)),
+        };
+        let external_cloud_controller = object.spec.hetzner.as_ref().is_some_and(|hetzner| {
+            match hetzner.cloud_controller.unwrap_or_default() {
+                CloudController::Auto => controller_runs,
+                stated => stated == CloudController::External,
+            }
+        });
+        let mut warnings = findings.catalogue.warnings.clone();
+        let prediction = Prediction { pool: &object, spec: &spec, external_cloud_controller };
+        let (mut offerings, mut best_images) = (Vec::new(), BTreeSet::new());
+        for offer in &findings.catalogue.offers {
+            let usable = images::usable(offer, &object, findings.agent.as_ref(), &mut warnings);
+            let Some(best) = usable.first() else { continue };
+            best_images.insert(ImageStatus {
+                architecture: offer.architecture.clone(),
+                id: best.id.to_string(),
+                created: time::to_kube(best.created),
+            });
+            offerings.push(planner::Offering {
+                id: offer.id.clone(),
+                price: offer.price.clone(),
+                images: usable.iter().map(|image| image.id.clone()).collect(),
+                node: prediction.node(offer),
+                in_stock: offer.in_stock,
+            });
+        }
+        let fault = fault.or_else(|| offerings.is_empty().then(|| nothing_to_buy(&warnings)));
+        let planned = planner::Pool { offerings, fault, ..for_planner(&object, spec, &findings.catalogue) };
+        Self {
+            object,
+            planned: Arc::new(planned),
+            findings,
+            warnings,
+            images: best_images,
+            external_cloud_controller,
+        }
+    }
+
+    /// `None` unless the pool joins through the agent.
+    pub fn kubelet_settings(&self, offering: &OfferingId) -> Option<KubeletSettings> {
+        self.object.spec.agent()?;
+        Some(predict::kubelet_settings(
+            &self.object,
+            self.own_labels(offering),
+            self.external_cloud_controller,
+        ))
+    }
+
+    /// The labels that Slipway itself puts on a Node of this offering.
+    pub fn own_labels(&self, offering: &OfferingId) -> BTreeMap<String, String> {
+        let offer: Option<&Offer> = self.findings.catalogue.offers.iter().find(|offer| offer.id == *offering);
+        predict::own_labels(&self.object, offer, self.external_cloud_controller)
+    }
+}
+
+pub fn reason_of(problem: &Problem) -> Reason {
+    Reason::new(&problem.reason, problem.to_string())
+}
+
+fn nothing_to_buy(warnings: &[Problem]) -> Reason {
+    let unexplained =
+        || Reason::new("NoOfferings", "none of its server types is sold in any of its locations");
+    warnings.last().map_or_else(unexplained, reason_of)
+}
+
+fn for_planner(object: &NodePool, spec: ValidSpec, catalogue: &Catalogue) -> planner::Pool {
+    let limits = &object.spec.limits;
+    let node_group = object.spec.hetzner.as_ref().and_then(|hetzner| hetzner.node_group.as_deref());
+    let scaling_group = object.spec.auto_scaling_group.as_ref().map(|group| group.name.as_str());
+    let min_nodes = limits.min_nodes.unwrap_or(0).max(catalogue.min_nodes.unwrap_or(0));
+    let max_nodes = limits.max_nodes.into_iter().chain(catalogue.max_nodes).min();
+    planner::Pool {
+        name: object.name_any().into(),
+        cloud: cloud::key_of(&object.spec),
+        group: node_group.or(scaling_group).map(Name::from),
+        weight: object.spec.weight.unwrap_or(0),
+        min_nodes,
+        enforce_min: limits.enforce_min_nodes.unwrap_or(true),
+        max_nodes: max_nodes.unwrap_or(DEFAULT_MAX_NODES.max(min_nodes)),
+        max_monthly_cost: spec.max_monthly_cost,
+        shared_cap: catalogue.shared_cap.clone(),
+        headroom: spec.headroom,
+        hash: hash::of(&object.spec).into(),
+        join_timeout: spec.join_timeout,
+        disruption: spec.disruption,
+        deleting: object.metadata.deletion_timestamp.is_some(),
+        ..planner::Pool::default()
+    }
+}
+
+#[cfg(test)]
+mod tests;

@@ -1,0 +1,112 @@
+//! The Node that an offer becomes, and the kubelet settings that make it so.
+
+use std::collections::BTreeMap;
+
+use kube::ResourceExt;
+use slipway_planner::{NodeTemplate, Resources};
+
+use super::ValidSpec;
+use crate::api::{KubeletSettings, NodePool, NodePoolSpec, POOL_LABEL, ResourceList, Taint};
+use crate::cloud::Offer;
+
+const MIB: i64 = 1 << 20;
+const DEFAULT_MAX_PODS: u32 = 110;
+
+/// The kubelet's own defaults, stated because distributions change them.
+const EVICTION_HARD: &str =
+    "memory.available<100Mi,nodefs.available<10%,nodefs.inodesFree<5%,imagefs.available<15%";
+const EVICTION_MEMORY: i64 = 100 * MIB;
+const EVICTION_DISK_PERCENT: i64 = 10;
+
+/// The kernel sees 5 to 7% less memory than is advertised, and small servers lose the most.
+const LOST_MEMORY_PER_MILLE: i64 = 75;
+const LOST_MEMORY: i64 = 32 * MIB;
+/// Decimal gigabytes, the filesystem's own use, and the root partition beside `/var`.
+const LOST_DISK_PERCENT: i64 = 10;
+const LOST_DISK: i64 = 6144 * MIB;
+
+pub(super) struct Prediction<'a> {
+    pub pool: &'a NodePool,
+    pub spec: &'a ValidSpec,
+    pub external_cloud_controller: bool,
+}
+
+impl Prediction<'_> {
+    pub fn node(&self, offer: &Offer) -> NodeTemplate {
+        let platform =
+            [("os", "linux"), ("arch", &offer.architecture)].into_iter().flat_map(|(name, value)| {
+                ["kubernetes.io", "beta.kubernetes.io"]
+                    .map(|prefix| (format!("{prefix}/{name}"), value.to_owned()))
+            });
+        let labels = platform
+            .chain(offer.topology_labels.clone())
+            .chain(offer.expected_labels.clone())
+            .chain(self.pool.spec.node.labels.clone())
+            .chain(own_labels(self.pool, Some(offer), self.external_cloud_controller));
+        let expected_taints = offer.expected_taints.iter().filter_map(Taint::for_planner);
+        NodeTemplate {
+            labels: labels.map(|(key, value)| (key.into(), value.into())).collect(),
+            taints: self.spec.taints.iter().cloned().chain(expected_taints).collect(),
+            startup_taints: self.spec.startup_taints.clone(),
+            allocatable: self.allocatable(&offer.size),
+            volume_limits: offer.volume_limits.clone(),
+        }
+    }
+
+    /// Errs low: the planner corrects it from real nodes, and a node that is too small is money lost.
+    fn allocatable(&self, size: &Resources) -> Resources {
+        let ValidSpec { declared, reserved, .. } = self.spec;
+        let mut other = size.other.clone();
+        other.extend(declared.other.clone());
+        let huge_pages: i64 =
+            other.iter().filter(|(name, _)| name.starts_with("hugepages-")).map(|(_, bytes)| bytes).sum();
+        let memory = size.memory_bytes / 1000 * (1000 - LOST_MEMORY_PER_MILLE) - LOST_MEMORY;
+        let disk = size.storage_bytes / 100 * (100 - LOST_DISK_PERCENT) - LOST_DISK;
+        let less = |total: i64, taken: i64| total.saturating_sub(taken).max(0);
+        Resources {
+            cpu_millis: less(size.cpu_millis, reserved.cpu_millis),
+            memory_bytes: less(less(memory - EVICTION_MEMORY, reserved.memory_bytes), huge_pages),
+            storage_bytes: less(disk / 100 * (100 - EVICTION_DISK_PERCENT), reserved.storage_bytes),
+            pods: self.pool.spec.node.max_pods.unwrap_or(DEFAULT_MAX_PODS).into(),
+            other,
+        }
+    }
+}
+
+/// Nodes of a bootstrap made for cluster-autoscaler or for an Auto Scaling group are left as they come.
+pub(super) fn own_labels(
+    pool: &NodePool,
+    offer: Option<&Offer>,
+    external_controller: bool,
+) -> BTreeMap<String, String> {
+    if pool.is_from_flags() || pool.spec.auto_scaling_group.is_some() {
+        return BTreeMap::new();
+    }
+    let topology = offer.filter(|_| !external_controller).map(|offer| offer.topology_labels.clone());
+    let mut labels = topology.unwrap_or_default();
+    labels.extend(pool.spec.node.labels.clone());
+    labels.insert(POOL_LABEL.to_owned(), pool.name_any());
+    labels
+}
+
+pub(super) fn kube_reserved(spec: &NodePoolSpec) -> ResourceList {
+    let default = || {
+        [("cpu", "50m"), ("memory", "256Mi")].map(|(name, amount)| (name.to_owned(), amount.into())).into()
+    };
+    spec.node.kube_reserved.clone().or_else(|| spec.agent().map(|_| default())).unwrap_or_default()
+}
+
+pub(super) fn kubelet_settings(
+    pool: &NodePool,
+    labels: BTreeMap<String, String>,
+    external_cloud_controller: bool,
+) -> KubeletSettings {
+    KubeletSettings {
+        labels,
+        max_pods: pool.spec.node.max_pods.unwrap_or(DEFAULT_MAX_PODS),
+        kube_reserved: kube_reserved(&pool.spec),
+        system_reserved: pool.spec.node.system_reserved.clone().unwrap_or_default(),
+        eviction_hard: EVICTION_HARD.to_owned(),
+        external_cloud_controller,
+    }
+}

@@ -1,0 +1,125 @@
+use serde_json::{Value, json};
+use slipway_planner::Resources;
+
+use super::*;
+use crate::cloud::Image;
+
+const GIB: i64 = 1 << 30;
+
+fn pool(mut spec: Value) -> NodePool {
+    if spec["hetzner"].is_null() {
+        spec["hetzner"] =
+            json!({"serverTypes": ["small"], "locations": ["here"], "image": {"selector": "a=b"}});
+    }
+    NodePool::new("workers", serde_json::from_value(spec).unwrap())
+}
+
+fn resolve(pool: NodePool, controller_runs: bool) -> ResolvedPool {
+    let offer = Offer {
+        architecture: "arm64".into(),
+        size: Resources {
+            cpu_millis: 2000,
+            memory_bytes: 4 * GIB,
+            storage_bytes: 40 * GIB,
+            ..Default::default()
+        },
+        images: vec![Image { id: "7".into(), ..Default::default() }],
+        topology_labels: [("topology.kubernetes.io/region".into(), "here".into())].into(),
+        ..Default::default()
+    };
+    let catalogue = Catalogue { offers: vec![offer], ..Default::default() };
+    ResolvedPool::new(Arc::new(pool), Ok(Arc::new(Findings { catalogue, agent: None })), controller_runs)
+}
+
+#[test]
+fn each_mistake_names_its_field() {
+    let taint = |key, effect| json!({"key": key, "effect": effect});
+    for (spec, field) in [
+        (json!({"limits": {"minNodes": 3, "maxNodes": 2}}), "spec.limits.minNodes"),
+        (json!({"limits": {"maxMonthlyCost": "1,50"}}), "spec.limits.maxMonthlyCost"),
+        (json!({"node": {"labels": {"a b": "c"}}}), r#"spec.node.labels["a b"]"#),
+        (json!({"node": {"labels": {"team": "a\nb"}}}), r#"spec.node.labels["team"]"#),
+        (
+            json!({"node": {"labels": {"kubernetes.io/hostname": "x"}}}),
+            r#"spec.node.labels["kubernetes.io/hostname"]"#,
+        ),
+        (json!({"node": {"taints": [taint("a", "Never")]}}), "spec.node.taints[0].effect"),
+        (json!({"node": {"taints": [taint("a:", "NoSchedule")]}}), "spec.node.taints[0].key"),
+        (
+            json!({"node": {"taints": [taint("a", "NoSchedule")], "startupTaints": [taint("a", "NoSchedule")]}}),
+            "spec.node.startupTaints[0].key",
+        ),
+        (json!({"node": {"kubeReserved": {"ram": "1Gi"}}}), "spec.node.kubeReserved.ram"),
+        (json!({"headroom": [{"requests": {"cpu": "lots"}}]}), "spec.headroom[0].requests.cpu"),
+        (json!({"boot": {"joinTimeout": "15"}}), "spec.boot.joinTimeout"),
+        (json!({"boot": {"joinTimeout": "0s"}}), "spec.boot.joinTimeout"),
+    ] {
+        assert_eq!(validate(&pool(spec)).unwrap_err().field, field);
+    }
+}
+
+#[test]
+fn a_name_must_leave_room_for_a_hostname() {
+    let named = |name: &str| validate(&NodePool::new(name, pool(json!({})).spec)).is_ok();
+    assert!(named(&"a".repeat(52)));
+    assert!(!named(&"a".repeat(53)));
+    assert!(!named("my_pool") && !named("my.pool") && !named("Pool"));
+}
+
+#[test]
+fn a_pool_with_a_typo_buys_nothing_and_removes_nothing() {
+    let planned = resolve(pool(json!({"disruption": {"idleAfter": "soon"}})), false).planned.clone();
+    assert!(planned.fault.as_ref().unwrap().message.starts_with("spec.disruption.idleAfter"));
+    assert!(
+        planned.offerings.is_empty()
+            && !planned.disruption.shrink
+            && planned.disruption.repair_after.is_none()
+    );
+}
+
+#[test]
+fn the_prediction_stays_below_a_real_node_that_lost_seven_percent() {
+    let node = json!({"systemReserved": {"cpu": "100m", "memory": "128Mi"}, "resources": {"hugepages-2Mi": "512Mi"}});
+    let allocatable =
+        resolve(pool(json!({ "node": node })), false).planned.offerings[0].node.allocatable.clone();
+    let real = 4 * GIB * 93 / 100 - ((256 + 128 + 100 + 512) << 20);
+    assert_eq!(allocatable.cpu_millis, 1850);
+    assert!((real * 95 / 100..real).contains(&allocatable.memory_bytes));
+    assert_eq!(allocatable.other["hugepages-2Mi"], 512 << 20);
+}
+
+#[test]
+fn topology_labels_are_always_predicted_but_set_only_without_a_cloud_controller() {
+    for controller_runs in [false, true] {
+        let resolved = resolve(pool(json!({})), controller_runs);
+        let offering = &resolved.planned.offerings[0];
+        let kubelet = resolved.kubelet_settings(&offering.id).unwrap();
+        assert!(offering.node.labels.contains_key("topology.kubernetes.io/region"));
+        assert_eq!(kubelet.labels.contains_key("topology.kubernetes.io/region"), !controller_runs);
+        assert_eq!(kubelet.external_cloud_controller, controller_runs);
+    }
+}
+
+#[test]
+fn only_what_changes_a_node_changes_the_hash() {
+    let hash = |spec| hash::of(&pool(spec).spec);
+    let plain = hash(json!({}));
+    assert_eq!(hash(json!({"limits": {"maxNodes": 3}, "weight": 2, "disruption": {"budget": 1}})), plain);
+    assert_eq!(hash(json!({"boot": {"joinTimeout": "20m", "agent": {"version": "v1.34.3+k3s1"}}})), plain);
+    assert_eq!(
+        hash(json!({"hetzner": {"serverTypes": ["big"], "locations": ["there"], "image": {"id": 1}}})),
+        plain
+    );
+    assert_ne!(hash(json!({"node": {"labels": {"version": ""}}})), plain);
+}
+
+/// If this fails, an upgrade would roll every pool: restore the hash, or raise its version.
+#[test]
+fn the_hash_of_a_spec_is_the_same_in_every_release() {
+    let spec = json!({
+        "node": {"labels": {"team": "web"}, "taints": [{"key": "dedicated", "effect": "NoSchedule"}]},
+        "boot": {"agent": {"server": "https://control-plane.test:6443"}},
+        "hetzner": {"serverTypes": ["a"], "locations": ["b"], "image": {"id": 1}, "network": 7, "publicIPv4": false},
+    });
+    assert_eq!(hash::of(&pool(spec).spec), "v1:PIN");
+}

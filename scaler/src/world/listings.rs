@@ -1,0 +1,48 @@
+//! Keeps a recent listing of each cloud that a pool or a Machine names.
+
+use std::collections::{BTreeMap, BTreeSet};
+use std::sync::Arc;
+
+use slipway_planner::{CloudError, CloudView, Listing, Name};
+use tokio::time::Instant;
+
+use super::Context;
+use super::refresh::Refreshed;
+use crate::cluster::Shared;
+use crate::time;
+
+#[derive(Default)]
+pub(super) struct Listings(BTreeMap<Name, Refreshed<Listing, CloudError>>);
+
+impl Listings {
+    pub fn follow(&mut self, clouds: BTreeSet<Name>, context: &Arc<Context>, cluster: &Arc<Shared>) {
+        self.0.retain(|cloud, _| clouds.contains(cloud));
+        for cloud in clouds {
+            self.0.entry(cloud).or_insert_with_key(|cloud| {
+                let (cloud, lister) = (cloud.clone(), context.clone());
+                Refreshed::start(context.sync_interval, cluster.clone(), move || {
+                    list(cloud.clone(), lister.clone())
+                })
+            });
+        }
+    }
+
+    pub fn awaited_until(&self) -> Option<Instant> {
+        self.0.values().filter_map(Refreshed::awaited_until).max()
+    }
+
+    pub fn views(&mut self) -> BTreeMap<Name, CloudView> {
+        let view = |(cloud, listing): (&Name, &mut Refreshed<Listing, CloudError>)| {
+            let latest = listing.read();
+            (cloud.clone(), CloudView { listing: latest.value.clone(), failure: latest.error.clone() })
+        };
+        self.0.iter_mut().map(view).collect()
+    }
+}
+
+async fn list(cloud: Name, context: Arc<Context>) -> Result<Listing, CloudError> {
+    let started = time::now();
+    let servers = async { context.cloud(&cloud)?.list().await }.await;
+    let servers = servers.inspect_err(|error| tracing::warn!(%cloud, "cannot list servers: {error}"))?;
+    Ok(Listing { started, servers: servers.into() })
+}

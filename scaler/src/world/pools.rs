@@ -1,0 +1,109 @@
+//! Keeps each of this scaler's pools examined and resolved.
+
+use std::collections::BTreeMap;
+use std::sync::Arc;
+
+use kube::ResourceExt;
+use slipway_planner::{CloudErrorKind, Name, Reason};
+use tokio::time::Instant;
+
+use super::refresh::Refreshed;
+use super::{Context, claim};
+use crate::api::{NodePool, Problem};
+use crate::cloud::CatalogueError;
+use crate::cluster::Shared;
+use crate::pools::{self, Findings, ResolvedPool};
+
+pub type ResolvedPools = BTreeMap<Name, Arc<ResolvedPool>>;
+
+#[derive(Default)]
+pub(super) struct Pools {
+    entries: BTreeMap<String, Entry>,
+    controller_runs: bool,
+}
+
+/// One generation of one pool.
+struct Entry {
+    object: Arc<NodePool>,
+    findings: Refreshed<Arc<Findings>, CatalogueError>,
+    resolved: Option<Arc<ResolvedPool>>,
+}
+
+impl Pools {
+    /// Starts examining pools that are new or changed, and forgets those that are gone.
+    pub fn follow(&mut self, objects: Vec<Arc<NodePool>>, context: &Arc<Context>, cluster: &Arc<Shared>) {
+        let mut earlier = std::mem::take(&mut self.entries);
+        for object in objects.into_iter().filter(|pool| claim::is_ours(pool, &context.identity)) {
+            let name = object.name_any();
+            let unchanged =
+                earlier.remove(&name).filter(|entry| generation(&entry.object) == generation(&object));
+            self.entries.insert(name, unchanged.unwrap_or_else(|| Entry::start(object, context, cluster)));
+        }
+    }
+
+    pub fn awaited_until(&self) -> Option<Instant> {
+        self.entries.values().filter_map(|entry| entry.findings.awaited_until()).max()
+    }
+
+    pub fn objects(&self) -> impl Iterator<Item = &NodePool> {
+        self.entries.values().map(|entry| &*entry.object)
+    }
+
+    pub fn resolve(&mut self, controller_runs: bool) -> ResolvedPools {
+        let controller_changed =
+            std::mem::replace(&mut self.controller_runs, controller_runs) != controller_runs;
+        let resolve = |entry: &mut Entry| {
+            let current =
+                entry.resolved.take().filter(|_| !controller_changed && !entry.findings.has_changed());
+            let resolved = current.unwrap_or_else(|| Arc::new(entry.resolve(controller_runs)));
+            entry.resolved = Some(resolved.clone());
+            (resolved.planned.name.clone(), resolved)
+        };
+        self.entries.values_mut().map(resolve).collect()
+    }
+}
+
+/// Deleting an object raises its generation too.
+fn generation(pool: &NodePool) -> (&Option<String>, Option<i64>) {
+    (&pool.metadata.uid, pool.metadata.generation)
+}
+
+impl Entry {
+    fn start(object: Arc<NodePool>, context: &Arc<Context>, cluster: &Arc<Shared>) -> Self {
+        let inputs = (object.clone(), context.clone(), cluster.clone());
+        let findings = Refreshed::start(context.sync_interval, cluster.clone(), move || {
+            let (object, context, cluster) = inputs.clone();
+            async move {
+                if !context.read_only {
+                    claim::claim(&object.name_any(), &context, &cluster).await.map_err(|error| {
+                        Problem::new("NotClaimed", "status.scaler", format!("cannot be written yet: {error}"))
+                    })?;
+                }
+                pools::examine(&object, &context).await.map(Arc::new)
+            }
+        });
+        Self { object, findings, resolved: None }
+    }
+
+    fn resolve(&mut self, controller_runs: bool) -> ResolvedPool {
+        let latest = self.findings.read();
+        let findings = match (&latest.value, &latest.error) {
+            (Some(findings), Some(CatalogueError::Invalid(problem))) if problem.is_transient() => {
+                Ok(findings.clone())
+            }
+            (_, Some(CatalogueError::Invalid(problem))) => Err(pools::reason_of(problem)),
+            // An outage changes no price or image, so the last findings stand.
+            (Some(findings), None) => Ok(findings.clone()),
+            (Some(findings), Some(CatalogueError::Unavailable(error)))
+                if error.kind != CloudErrorKind::Misconfigured =>
+            {
+                Ok(findings.clone())
+            }
+            (_, Some(CatalogueError::Unavailable(error))) => {
+                Err(Reason::new("CloudUnavailable", error.to_string()))
+            }
+            (None, None) => Err(Reason::new("Checking", "its cloud has not answered yet")),
+        };
+        ResolvedPool::new(self.object.clone(), findings, controller_runs)
+    }
+}
