@@ -1,9 +1,10 @@
 TEST_PREREQS += tools
+TEST_FULL += faults-lab
 
 # Lab tests mostly wait, so more of them than there are cores can run at once.
 export RUST_TEST_THREADS ?= 6
 
-.PHONY: tools lab-programs e2e
+.PHONY: tools lab-programs e2e faults-lab demo
 
 tools: ## Fetch etcd, Kubernetes, helm and Hetzner's Python client into ~/.cache/slipway
 	@tests/fetch-tools.sh >/dev/null
@@ -14,3 +15,9 @@ lab-programs: tools
 
 e2e: lab-programs ## Run the lab's tests; ONLY=word picks some by name
 	$(CARGO) test --workspace --test e2e -- $(ONLY)
+
+faults-lab: lab-programs ## Run the lab's fault test with ten seeds, or SEEDS=n
+	LAB_SEEDS=$(or $(SEEDS),10) $(CARGO) test --workspace --test e2e -- chaos:: --nocapture
+
+demo: lab-programs ## Watch Slipway scale a simulated cloud; KEEP=1 leaves it running
+	@$${CARGO_TARGET_DIR:-target}/debug/slipway-lab demo $(if $(filter-out 0,$(KEEP)),--keep)

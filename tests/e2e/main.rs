@@ -24,8 +24,19 @@ macro_rules! in_the_lab {
     };
 }
 
+mod bad_pools;
+mod chaos;
 mod control_plane;
+mod draining;
+mod failover;
+mod first_boot;
+mod foreign_nodes;
 mod generated;
 mod images;
+mod ownership;
+mod refused_orders;
+mod scaling;
+mod server_settings;
 mod simulated_hetzner;
 mod stand_ins;
+mod tickets;

@@ -1,5 +1,7 @@
 //! The parts of the lab that run as programs.
 
+mod demo;
+
 use std::net::Ipv4Addr;
 
 use anyhow::Result;
@@ -11,6 +13,12 @@ use slipway_lab::host::{Disk, programs};
 
 #[derive(Parser)]
 enum Command {
+    /// Show Slipway at work in the lab, then clean up
+    Demo {
+        /// Leave the lab running afterwards, until interrupted
+        #[arg(long)]
+        keep: bool,
+    },
     /// Serve the simulated Hetzner API on loopback until interrupted
     ///
     /// Prints JSON lines: first the endpoint and token, then each call. Every server's public address is
@@ -35,6 +43,7 @@ fn main() -> Result<()> {
 #[tokio::main]
 async fn run() -> Result<()> {
     match Command::parse() {
+        Command::Demo { keep } => demo::run(keep).await,
         Command::Hetzner { port } => serve_hetzner(port).await,
     }
 }

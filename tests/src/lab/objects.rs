@@ -1,9 +1,14 @@
 //! The pools and workloads that tests apply, and the states that they wait for.
 
+use std::sync::Arc;
+use std::time::Duration;
+
 use anyhow::{Context, Result, ensure};
 use serde_json::{Value, json};
 
 use super::Lab;
+use crate::hetzner::Server;
+use crate::host::Host;
 use crate::{Object, wait};
 
 /// `base` after a JSON merge patch: objects merge, null removes, and anything else replaces.
@@ -112,18 +117,18 @@ impl Lab {
         .await
     }
 
+    /// Waits until some object of a kind passes `test`.
+    pub async fn await_any(&self, kind: &str, what: &str, test: impl Fn(&Object) -> bool) -> Result<Object> {
+        let found = async || self.api.list(kind).await?.into_iter().find(&test).context("none does");
+        wait::until(&format!("some {kind} {what}"), found).await
+    }
+
     /// Waits for an Event on an object of this kind whose reason or message contains `text`.
     pub async fn await_event(&self, kind: &str, text: &str) -> Result<Object> {
-        wait::until(&format!("a {kind} has an Event with {text:?}"), async || {
-            let says = |event: &Object| {
-                event.text("/reason").contains(text) || event.text("/message").contains(text)
-            };
-            let mut events = self.api.list("Event").await?.into_iter();
-            events
-                .find(|event| event["involvedObject"]["kind"] == kind && says(event))
-                .context("there is none")
-        })
-        .await
+        let says =
+            |event: &Object| ["/reason", "/message"].iter().any(|part| event.text(part).contains(text));
+        let fits = |event: &Object| event["involvedObject"]["kind"] == kind && says(event);
+        self.await_any("Event", &format!("tells a {kind} {text:?}"), fits).await
     }
 
     /// Waits until the project has no server, and the cluster no Machine, token Secret or Node of a server.
@@ -157,5 +162,33 @@ impl Lab {
         log.iter()
             .filter(|exchange| exchange.call.is("POST /servers") && exchange.status == Some(201))
             .count()
+    }
+
+    /// Waits until at least `count` purchases have been made. Returns the servers that exist.
+    pub async fn await_purchases(&self, count: usize) -> Result<Vec<Server>> {
+        wait::until(&format!("{count} servers have been bought"), async || {
+            ensure!(self.purchases() >= count, "{} have", self.purchases());
+            Ok(self.hetzner.servers())
+        })
+        .await
+    }
+
+    pub async fn stays_at_purchases(&self, count: usize, span: Duration) -> Result<()> {
+        wait::holds(&format!("{count} servers have been bought"), span, async || {
+            ensure!(self.purchases() == count, "{} have", self.purchases());
+            Ok(())
+        })
+        .await
+    }
+
+    pub fn server(&self, name: &str) -> Result<Server> {
+        let found = self.hetzner.servers().into_iter().find(|server| server.name == name);
+        found.with_context(|| format!("there is no server named {name}"))
+    }
+
+    /// Waits for a server to power on: the first of the test if `index` is 0.
+    pub async fn await_host(&self, index: usize) -> Result<Arc<Host>> {
+        wait::until("a server powers on", async || self.hosts.all().get(index).cloned().context("none has"))
+            .await
     }
 }

@@ -66,6 +66,13 @@ impl Launch {
         self
     }
 
+    /// Lets a killed leader's successor take over in seconds. On a busy machine the leader may lose the Lease.
+    pub fn with_short_lease(self) -> Self {
+        self.flag("leader-elect-lease-duration", "3s")
+            .flag("leader-elect-renew-deadline", "2s")
+            .flag("leader-elect-retry-period", "500ms")
+    }
+
     /// Runs a command such as `["status", "-o", "json"]` to its end.
     pub async fn output(&self, arguments: &[&str]) -> Result<Output> {
         Ok(tokio::process::Command::from(self.command(arguments)).kill_on_drop(true).output().await?)
@@ -142,8 +149,20 @@ impl Scaler {
         Ok(())
     }
 
-    /// Like [`Scaler::restart`], without waiting.
-    pub fn spawn(&self) -> Result<()> {
+    /// Starts the process again if it has ended, as a kubelet would.
+    pub fn revive(&self) -> Result<()> {
+        if self.is_running() { Ok(()) } else { self.spawn() }
+    }
+
+    pub async fn await_death(&self) -> Result<()> {
+        wait::until("the scaler has ended", async || {
+            ensure!(!self.is_running());
+            Ok(())
+        })
+        .await
+    }
+
+    fn spawn(&self) -> Result<()> {
         self.kill();
         *self.0.process.lock().unwrap() = Some(Process::spawn(self.0.launch.command(&["run"]), &self.0.log)?);
         Ok(())
