@@ -121,5 +121,5 @@ fn the_hash_of_a_spec_is_the_same_in_every_release() {
         "boot": {"agent": {"server": "https://control-plane.test:6443"}},
         "hetzner": {"serverTypes": ["a"], "locations": ["b"], "image": {"id": 1}, "network": 7, "publicIPv4": false},
     });
-    assert_eq!(hash::of(&pool(spec).spec), "v1:PIN");
+    assert_eq!(hash::of(&pool(spec).spec), "v1:3e38113e0d2f6ae7");
 }
