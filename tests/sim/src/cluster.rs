@@ -167,6 +167,10 @@ impl Sim {
         self.cluster_changed();
     }
 
+    pub fn workload(&self, name: &str) -> &Workload {
+        &self.cluster.apps[name].workload
+    }
+
     pub fn scale(&mut self, workload: &str, replicas: usize) {
         self.cluster.apps.get_mut(workload).expect("no such workload").workload.replicas = replicas;
         self.cluster_changed();

@@ -1,0 +1,159 @@
+//! The cloud says no, or says nothing.
+
+use std::time::Duration;
+
+use slipway_planner::CloudErrorKind::{Misconfigured, Throttled, Transient};
+use slipway_sim::*;
+
+use crate::{pending, running};
+
+fn types(sim: &Sim) -> Vec<&str> {
+    sim.servers().into_iter().map(|server| &*server.offering.server_type).collect()
+}
+
+#[test]
+fn a_sold_out_type_gives_way_to_the_next_at_once() {
+    let mut sim = pending(HOURLY, 1);
+    sim.edit_pool("workers", |pool| pool.max_nodes = 1);
+    sim.cloud(HOURLY).sold_out.insert("small".into());
+    sim.wait_for("the refusal", seconds(5), |sim| sim.calls(Call::Launch) == 1);
+    let passes = sim.stats.passes;
+    sim.wait_for("another purchase", seconds(1), |sim| sim.calls(Call::CreateMachine) == 2);
+    assert_eq!(sim.stats.passes, passes + 1);
+    sim.run_for(minutes(2));
+    assert_eq!(types(&sim), ["medium"]);
+    assert!(sim.said("SoldOut")[0].contains("small in here is sold out"));
+    assert_eq!(sim.calls(Call::Find), 0);
+    sim.ensure_nothing_leaked();
+}
+
+#[test]
+fn an_order_that_fails_after_it_was_accepted_gives_way_too() {
+    let mut sim = pending(HOURLY, 4);
+    sim.edit_pool("workers", |pool| pool.max_nodes = 4);
+    sim.cloud(HOURLY).sold_out.insert("small".into());
+    sim.cloud(HOURLY).refuses_late = true;
+    sim.wait_for("other servers", seconds(8), |sim| types(sim) == ["medium"; 4]);
+    sim.run_for(minutes(2));
+    assert_eq!(sim.condition("workers", "Paused"), None);
+    sim.ensure_nothing_leaked();
+}
+
+#[test]
+fn when_stock_returns_pods_get_a_node_with_no_human_step() {
+    let mut sim = pending(HOURLY, 1);
+    sim.cloud(HOURLY).sold_out = ["small", "medium", "large"].map(Into::into).into();
+    sim.run_for(minutes(29));
+    assert_eq!(sim.calls(Call::Launch), 30, "each of three types, every three minutes");
+    sim.cloud(HOURLY).sold_out.clear();
+    sim.wait_for("the pod", minutes(5), Sim::all_running);
+    assert_eq!(types(&sim), ["small"]);
+}
+
+fn two_clouds(pods: usize) -> Sim {
+    let mut sim = pending(HOURLY, pods);
+    sim.edit_pool("workers", |pool| pool.weight = 10);
+    sim.add_pool(pool("overflow", PER_SECOND));
+    sim
+}
+
+fn clouds(sim: &Sim) -> Vec<&str> {
+    sim.servers().into_iter().map(|server| &*server.offering.cloud).collect()
+}
+
+#[test]
+fn pods_go_to_another_cloud_only_while_the_preferred_one_is_sold_out() {
+    let mut sim = two_clouds(1);
+    sim.cloud(HOURLY).sold_out = ["small", "medium", "large"].map(Into::into).into();
+    sim.wait_for("the pod", seconds(90), Sim::all_running);
+    sim.cloud(HOURLY).sold_out.clear();
+    sim.run_for(minutes(3));
+    sim.scale("web", 2);
+    sim.wait_for("the second pod", seconds(90), Sim::all_running);
+    assert_eq!(clouds(&sim), [HOURLY, PER_SECOND]);
+}
+
+#[test]
+fn a_cloud_that_is_down_or_refuses_its_credentials_stops_no_other_and_loses_nothing() {
+    for outage in [Transient, Misconfigured] {
+        let mut sim = two_clouds(2);
+        sim.run_for(minutes(6));
+        sim.cloud(HOURLY).outage = Some(outage);
+        sim.scale("web", 5);
+        sim.wait_for("the pods", minutes(4), Sim::all_running);
+        sim.run_for(minutes(30));
+        assert_eq!(clouds(&sim), [HOURLY, HOURLY, PER_SECOND, PER_SECOND, PER_SECOND]);
+        assert!(sim.said("SoldOut").is_empty());
+    }
+}
+
+#[test]
+fn one_429_or_503_delays_a_create_by_seconds() {
+    for (kind, code) in [(Throttled, "Throttled"), (Transient, "CloudUnavailable")] {
+        let mut sim = pending(HOURLY, 1);
+        sim.inject(Call::Launch, Fault::Refuse(kind));
+        sim.wait_for("a server", seconds(3), |sim| types(sim) == ["small"]);
+        assert_eq!((sim.calls(Call::CreateMachine), sim.said(code).len()), (1, 1));
+    }
+}
+
+#[test]
+fn long_throttling_slows_creates_down_and_is_never_taken_for_sold_out() {
+    let mut sim = running(HOURLY, 1);
+    sim.cloud(HOURLY).outage = Some(Throttled);
+    sim.scale("web", 2);
+    sim.run_for(minutes(8));
+    assert!(sim.calls(Call::Launch) < 25, "{:?}", sim.stats.calls);
+    sim.cloud(HOURLY).outage = None;
+    sim.wait_for("the pod", minutes(2), Sim::all_running);
+    assert_eq!((types(&sim), sim.calls(Call::CreateMachine)), (vec!["small"; 2], 2));
+}
+
+#[test]
+fn a_full_project_is_told_apart_from_a_sold_out_type_and_is_asked_rarely() {
+    let mut sim = pending(HOURLY, 6);
+    sim.cloud(HOURLY).quota = Some(2);
+    sim.run_for(hours(1));
+    assert!(sim.condition("workers", "LaunchesFailing").unwrap().contains("server limit reached"));
+    assert!(sim.said("SoldOut").is_empty());
+    assert!(sim.calls(Call::Launch) < 45, "{:?}", sim.stats.calls);
+    sim.cloud(HOURLY).quota = None;
+    sim.wait_for("the pods", minutes(4), Sim::all_running);
+    assert_eq!(sim.condition("workers", "LaunchesFailing"), None);
+}
+
+#[test]
+fn an_offering_that_is_refused_for_one_pool_still_serves_another() {
+    let mut sim = pending(HOURLY, 1);
+    sim.inject(Call::Launch, Fault::Refuse(Misconfigured));
+    sim.wait_for("another type", seconds(5), |sim| types(sim) == ["medium"]);
+    sim.add_pool(pool("other", HOURLY));
+    sim.deploy(crate::loners("api", 1).in_pool("other"));
+    sim.wait_for("the refused type", seconds(5), |sim| types(sim) == ["medium", "small"]);
+}
+
+#[test]
+fn a_create_with_an_unknown_outcome_makes_one_server() {
+    for cloud in [HOURLY, PER_SECOND, GROUP] {
+        for fault in [Fault::CrashBefore, Fault::CrashAfter, Fault::LoseReply, Fault::ArriveLate] {
+            let mut sim = pending(cloud, 1);
+            sim.inject(Call::Launch, fault);
+            sim.run_for(minutes(5));
+            assert!(sim.all_running(), "{cloud} {fault:?}");
+            assert_eq!((sim.bought().count(), sim.machines().len()), (1, 1), "{cloud} {fault:?}");
+        }
+    }
+}
+
+#[test]
+fn a_machine_outlives_a_create_that_the_cloud_carries_out_late() {
+    let mut sim = pending(HOURLY, 1);
+    sim.inject(Call::Launch, Fault::ArriveLate);
+    sim.wait_for("the call", seconds(5), |sim| sim.calls(Call::Launch) == 1);
+    sim.scale("web", 0);
+    sim.delete_machine(&crate::first_machine(&sim).name);
+    sim.run_for(Duration::from_secs(29));
+    assert_eq!((sim.machines().len(), sim.servers().len()), (1, 0));
+    sim.run_for(minutes(5));
+    assert_eq!((sim.bought().count(), sim.servers().len(), sim.machines().len()), (1, 0, 0));
+}

@@ -1,0 +1,163 @@
+//! Everything at once, by seed. `SEEDS=5000..6000` runs others than the usual 200.
+
+use std::collections::BTreeSet;
+use std::ops::Range;
+
+use rand::RngExt;
+use rand::seq::IndexedRandom;
+use slipway_planner::{CloudErrorKind, Money, Name, Phase, ServerOwner};
+use slipway_sim::*;
+
+use crate::loners;
+
+const CLOUDS: [&str; 3] = [HOURLY, PER_SECOND, GROUP];
+/// The most pods that pool `counted` ever has, and so the most nodes that it may.
+const COUNTED_PODS: usize = 2;
+
+fn seeds() -> Range<u64> {
+    let chosen = std::env::var("SEEDS").unwrap_or_else(|_| "0..200".to_owned());
+    let (first, end) = chosen.split_once("..").expect("SEEDS is a range, such as 0..200");
+    first.parse().unwrap()..end.parse().unwrap()
+}
+
+/// A pool in each kind of cloud, each beside a second cluster's pool of the same name and a hand-made server.
+fn world(seed: u64) -> Sim {
+    let mut sim = Sim::new(seed);
+    sim.deploy(Workload::daemon("logs", 50, 50));
+    for cloud in CLOUDS {
+        let mut pool = pool(cloud, cloud);
+        (pool.max_nodes, pool.max_monthly_cost) = (4, Some(Money(45_000_000)));
+        (pool.disruption.idle_after, pool.disruption.drain_timeout) = (minutes(1), minutes(1));
+        pool.disruption.hold_paid_hour = seed % 4 == 0;
+        let hand_made = ServerOwner { group: Some(cloud.into()), ..ServerOwner::default() };
+        let neighbour = ServerOwner { cluster: Some("another-cluster".into()), pool: Some(cloud.into()), ..hand_made.clone() };
+        sim.add_server("hand-made", &pool.offerings[0], hand_made, true);
+        sim.add_server("neighbour", &pool.offerings[0], neighbour, true);
+        sim.add_pool(pool);
+        let detach = (cloud == HOURLY).then_some(seconds(10));
+        sim.deploy(Workload { max_unavailable: Some(1), detach, ..Workload::new(cloud, 0, 1500, 1024).in_pool(cloud) });
+    }
+    let mut counted = pool("counted", CLOUDS[seed as usize % CLOUDS.len()]);
+    (counted.disruption.replace, counted.disruption.repair_after) = (false, None);
+    sim.add_pool(counted);
+    sim.deploy(loners("counted", 0).in_pool("counted"));
+    sim.cloud(HOURLY).needs_power_on = seed % 5 == 0;
+    sim.run_for(minutes(11));
+    sim
+}
+
+fn any_machine(sim: &mut Sim) -> Option<(Name, Name, Name)> {
+    let machines = sim.machines().into_iter().filter(|machine| &*machine.spec.pool != "counted");
+    let known: Vec<_> = machines
+        .filter_map(|machine| Some((machine.name.clone(), machine.status.provider_id.clone()?, machine.status.node.clone()?)))
+        .collect();
+    known.choose(&mut sim.rng).cloned()
+}
+
+fn upset(sim: &mut Sim) {
+    let cloud = *CLOUDS.choose(&mut sim.rng).unwrap();
+    let a_while = seconds(sim.rng.random_range(2..150));
+    match (sim.rng.random_range(0..16), any_machine(sim)) {
+        (0 | 1, _) => {
+            let server_type = Name::from(*["small", "medium"].choose(&mut sim.rng).unwrap());
+            sim.cloud(cloud).refuses_late = cloud == HOURLY && sim.rng.random();
+            sim.cloud(cloud).sold_out.insert(server_type.clone());
+            sim.after(a_while * 2, move |sim| drop(sim.cloud(cloud).sold_out.take(&server_type)));
+        }
+        (2, _) => {
+            let kinds = [CloudErrorKind::Throttled, CloudErrorKind::Transient, CloudErrorKind::OutcomeUnknown];
+            sim.cloud(cloud).outage = kinds.choose(&mut sim.rng).copied();
+            sim.after(a_while, move |sim| sim.cloud(cloud).outage = None);
+        }
+        (3, _) => sim.take_api_server_down(a_while / 2),
+        (4, _) => sim.drop_watches(0, a_while / 4),
+        (5, Some((machine, ..))) => sim.delete_machine(&machine),
+        (6, Some((_, server, _))) => sim.destroy(&server),
+        (7, Some((.., node))) => sim.delete_node(&node),
+        (8, _) => {
+            let replicas = sim.rng.random_range(0..=COUNTED_PODS);
+            sim.scale("counted", replicas);
+        }
+        // A budget that runs out undoes the drains that are under way.
+        (9, _) => set_budget(sim, cloud, 0),
+        _ => {
+            let replicas = sim.rng.random_range(0..=4);
+            sim.scale(cloud, replicas);
+        }
+    }
+}
+
+fn set_budget(sim: &mut Sim, workload: &str, max_unavailable: usize) {
+    sim.deploy(Workload { max_unavailable: Some(max_unavailable), ..sim.workload(workload).clone() });
+}
+
+fn has_duplicate(sim: &Sim) -> bool {
+    let joined = |phase| matches!(phase, Phase::Joining | Phase::Ready);
+    let machines = sim.cluster.machines.values().map(|object| &object.machine);
+    machines.filter(|machine| &*machine.spec.pool == "counted" && joined(machine.status.phase)).count() > COUNTED_PODS
+}
+
+fn storm(seed: u64) -> Vec<(Call, Fault)> {
+    let mut sim = world(seed);
+    sim.faults.chance = [0.05, 0.15, 0.3][seed as usize / 3 % 3];
+    sim.scale("counted", COUNTED_PODS);
+    for _ in 0..25 {
+        upset(&mut sim);
+        let lull = seconds(sim.rng.random_range(1..90));
+        if sim.run_until(lull, has_duplicate) {
+            sim.fail("a pod was bought for twice");
+        }
+    }
+    sim.calm();
+    CLOUDS.iter().for_each(|cloud| set_budget(&mut sim, cloud, 1));
+    sim.run_for(minutes(25));
+    sim.wait_for("every pod to run and every Machine to settle", hours(1), |sim| {
+        sim.all_running() && sim.machines().iter().all(|machine| machine.status.phase == Phase::Ready)
+    });
+    sim.ensure_nothing_leaked();
+
+    sim.faults.chance = 0.2;
+    sim.scale("counted", 0);
+    sim.edit_pool("counted", |pool| pool.deleting = true);
+    sim.wait_for("a deleted pool to go", hours(1), |sim| !sim.cluster.pools.contains_key("counted"));
+    sim.ensure(sim.servers().iter().all(|server| server.owner.group.as_deref() != Some("counted")), || {
+        "a server outlived its pool".to_owned()
+    });
+    sim.ensure(sim.said("StrayServers").is_empty(), || "a server was a stray for a time".to_owned());
+    sim.faults.struck
+}
+
+#[test]
+fn no_mix_of_crashes_and_faults_leaks_doubles_or_wrongly_deletes_a_server() {
+    let struck: Vec<_> = seeds().flat_map(storm).collect();
+    if std::env::var_os("SEEDS").is_none() {
+        for crash in [Fault::CrashBefore, Fault::CrashAfter] {
+            let calls: BTreeSet<Call> = struck.iter().filter(|(_, fault)| *fault == crash).map(|(call, _)| *call).collect();
+            assert_eq!(Vec::from_iter(calls), Call::ALL, "every kind of call meets {crash:?}");
+        }
+    }
+}
+
+#[test]
+fn a_day_of_churn_leaves_memory_flat() {
+    let mut sim = Sim::new(7);
+    let mut workers = pool("workers", PER_SECOND);
+    workers.disruption.budget = slipway_planner::Budget::Percent(100);
+    sim.add_pool(workers);
+    sim.deploy(loners("web", 0));
+    // All of it is printed, so the length of the print measures whatever any stage keeps.
+    let mut sizes = Vec::new();
+    for round in 0..48 {
+        sim.cloud(PER_SECOND).sold_out = (round % 2 == 0).then(|| "small".into()).into_iter().collect();
+        sim.scale("web", 8);
+        sim.run_for(minutes(10));
+        sim.scale("web", 1);
+        sim.run_for(minutes(20));
+        sizes.push(format!("{:?}", sim.scalers[0].memory()).len());
+        sim.inject(Call::Launch, Fault::LoseReply);
+        sim.inject(Call::StoreStatus, Fault::Refuse(CloudErrorKind::Transient));
+    }
+    assert!(sim.bought().count() > 300);
+    let (early, late) = sizes.split_at(8);
+    assert!(late.iter().max().unwrap() * 10 <= early.iter().max().unwrap() * 11, "{sizes:?}");
+}
