@@ -127,6 +127,11 @@ impl Sim {
         let owed_a_drain = |pod: &Pod| {
             is_tenant(pod)
                 && pod.terminating.is_none()
+                && !pod
+                    .shape
+                    .tolerations
+                    .iter()
+                    .any(|any| any.key.as_deref() == Some(slipway_planner::LEAVING_TAINT))
                 && pool.is_none_or(|pool| !pool.disruption.ignores(&pod.shape))
         };
         if let Some(pod) = self.cluster.pods_on(name).find(|pod| node.ready && owed_a_drain(pod)) {

@@ -2,7 +2,10 @@
 
 use std::time::Duration;
 
-use slipway_planner::{EvictionTraits, Labels, Name, Owner, Requirement, Resources, Selector, Shape, Test};
+use slipway_planner::{
+    EvictionTraits, Labels, Name, NodeAffinity, Owner, PodSet, PodTerm, Requirement, Resources, Selector,
+    Shape, Test, Toleration,
+};
 
 use crate::{POOL_LABEL, resources, seconds};
 
@@ -68,12 +71,34 @@ impl Workload {
 
     /// How the planner is told of its pods.
     pub(crate) fn shape(&self) -> Shape {
+        let tolerations = match self.owner {
+            Owner::DaemonSet => vec![Toleration::default()],
+            _ => self
+                .tolerates
+                .iter()
+                .map(|key| Toleration { key: Some(key.clone()), ..Toleration::default() })
+                .collect(),
+        };
+        let apart = self.one_per_node.then(|| PodTerm {
+            pods: PodSet {
+                namespaces: vec![self.namespace.clone()],
+                selector: self.selector(),
+                ..PodSet::default()
+            },
+            topology_key: "kubernetes.io/hostname".into(),
+        });
         Shape {
             namespace: self.namespace.clone(),
             labels: self.labels(),
             requests: self.requests.clone(),
             owner: self.owner,
             eviction: self.eviction.clone(),
+            node_affinity: NodeAffinity {
+                selector: equal_to(&self.node_selector),
+                ..NodeAffinity::default()
+            },
+            tolerations,
+            anti_affinity: apart.into_iter().collect(),
             ..Shape::default()
         }
     }
