@@ -31,7 +31,23 @@ pub enum Call {
 impl Call {
     pub const ALL: [Call; 15] = {
         use Call::*;
-        [CreateMachine, StoreStatus, StoreRecord, LabelNode, RevokeToken, TaintNode, UntaintNode, Evict, DeleteNode, ReleaseMachine, ReleasePool, Launch, Find, List, DeleteServer]
+        [
+            CreateMachine,
+            StoreStatus,
+            StoreRecord,
+            LabelNode,
+            RevokeToken,
+            TaintNode,
+            UntaintNode,
+            Evict,
+            DeleteNode,
+            ReleaseMachine,
+            ReleasePool,
+            Launch,
+            Find,
+            List,
+            DeleteServer,
+        ]
     };
 
     pub fn is_to_cloud(self) -> bool {

@@ -9,7 +9,7 @@ use slipway_planner::{
     CloudView, Listing, Machine, Memory, Name, Notice, Plan, Report, Settings, Snapshot, Time, plan,
 };
 
-use crate::{CLUSTER_ID, Call, Fault, Sim, minutes, seconds};
+use crate::{CLUSTER_ID, Call, CloudKind, Fault, Sim, minutes, seconds};
 
 const DEBOUNCE: Duration = Duration::from_millis(50);
 const LISTING_RETRY: Duration = seconds(10);
@@ -140,7 +140,8 @@ impl Sim {
         match listing {
             Ok(servers) => {
                 let listing = Listing { started: self.now, servers: servers.into() };
-                *view = CloudView { listing: Some(listing), failure: None };
+                let consistent = self.clouds[&cloud].kind == CloudKind::Hourly;
+                *view = CloudView { listing: Some(listing), failure: None, consistent };
             }
             Err(error) => view.failure = Some(error),
         }

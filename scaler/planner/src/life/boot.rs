@@ -5,6 +5,7 @@ use std::time::Duration;
 use super::JOIN_FAILED;
 use super::step::{Lesson, Turn, brief, whole};
 use super::track::{Chore, Order, Sign};
+use crate::rules::taints;
 use crate::{Effect, Node, Phase, Placement, Reason, ServerState, Taint};
 
 /// A server is off for a moment while its network is attached, but not for this long.
@@ -12,15 +13,6 @@ const STALL: Duration = Duration::from_mins(2);
 /// How long a Ready Node's labels and devices, which others add, are waited for.
 const FINISHING_TOUCHES: Duration = Duration::from_mins(1);
 const CLOCK_SKEW: Duration = Duration::from_mins(5);
-
-/// Kubernetes lifts these by itself once a new node works.
-const BOOT_TAINTS: [&str; 3] = [
-    "node.kubernetes.io/not-ready",
-    "node.kubernetes.io/network-unavailable",
-    "node.cloudprovider.kubernetes.io/uninitialized",
-];
-const UPSTREAM_STARTUP_TAINTS: [&str; 2] =
-    ["startup-taint.cluster-autoscaler.kubernetes.io/", "ignore-taint.cluster-autoscaler.kubernetes.io/"];
 
 impl Turn<'_> {
     pub fn launched(&mut self) {
@@ -118,8 +110,7 @@ impl Turn<'_> {
     }
 
     fn is_startup_taint(&self, taint: &Taint) -> bool {
-        BOOT_TAINTS.contains(&&*taint.key)
-            || UPSTREAM_STARTUP_TAINTS.iter().any(|prefix| taint.key.starts_with(prefix))
+        taints::is_transient(taint)
             || self.facts.machine.spec.node.startup_taints.iter().any(|startup| startup.key == taint.key)
     }
 

@@ -7,6 +7,7 @@ use crate::{CloudErrorKind, CloudView, Machine, Name, Pass, Phase, Reason};
 
 /// Fewer than this can be bad luck, or a person tidying up.
 const MANY: usize = 3;
+const MANY_SPOT: usize = 20;
 
 type Matched<'m, 'a> = (&'m Machine, &'m Match<'a>);
 
@@ -36,6 +37,15 @@ pub(super) fn weigh(pass: &mut Pass<'_>, matches: &[Match<'_>]) {
         }
         pass.fleet.held.insert(cloud.clone(), doubt.reason);
     }
+}
+
+/// Asking after each server would miss that they vanished together, and could use up the rate limit.
+pub(super) fn is_trouble_widespread(machines: &[Machine], matches: &[Match<'_>]) -> bool {
+    let unwell = machines.iter().zip(matches).filter(|(machine, found)| {
+        machine.status.phase == Phase::Ready && !found.node.is_some_and(|node| node.ready)
+    });
+    let (spot, others): (Vec<_>, Vec<_>) = unwell.partition(|(machine, _)| machine.spec.offering.spot);
+    others.len() >= MANY || spot.len() >= MANY_SPOT
 }
 
 struct Doubt {

@@ -5,7 +5,11 @@ use std::time::Duration;
 use super::DRAIN_FAILED;
 use super::step::{Turn, is_tainted};
 use super::track::{Chore, Sign, Track};
-use crate::{Effect, Node, Owner, Phase, Pod, Reason, Subject, Time};
+use crate::rules::{node_affinity, taints};
+use crate::trial::TrialNode;
+use crate::{
+    Effect, LEAVING_TAINT, Node, Owner, Phase, Placement, Pod, Reason, Subject, TaintEffect, Time, shrink,
+};
 
 /// The scheduler may still bind a pod that it placed just before it saw the taint.
 const TAINT_SETTLE: Duration = Duration::from_secs(2);
@@ -51,7 +55,7 @@ impl<'a> Turn<'a> {
             } else {
                 self.cannot_finish(node, "its Node could not be tainted".to_owned());
             }
-        } else if let Some(obstacle) = self.obstacle(node) {
+        } else if let Some(obstacle) = self.obstacle() {
             self.cannot_finish(node, obstacle);
         } else {
             match self.empty(node) {
@@ -62,17 +66,40 @@ impl<'a> Turn<'a> {
         }
     }
 
-    /// What makes it wrong to evict anything.
-    fn obstacle(&self, node: &Node) -> Option<String> {
+    /// A pod that may not be evicted can arrive before the taint does. A person's deletion overrules it.
+    fn obstacle(&self) -> Option<String> {
+        let facts = &self.facts;
+        let blocker = |pod| shrink::blocker(facts.snapshot, &facts.pool.disruption, pod, facts.now);
+        self.tenants().find_map(blocker).filter(|_| self.dismissal().is_none()).map(|reason| reason.message)
+    }
+
+    /// Whether this may be Slipway's own pod, and would stay pending with nobody left to buy it a node.
+    fn would_strand_scaler(&self, pod: &Pod, node: &Node) -> bool {
         let snapshot = self.facts.snapshot;
-        let has_room =
-            |other: &Node| other.name != node.name && other.ready && !other.cordoned && !is_tainted(other);
-        if snapshot.settings.own_node.as_ref() == Some(&node.name)
-            && !snapshot.nodes.iter().any(|other| has_room(other))
-        {
-            return Some("Slipway itself runs on it and has no other node to go to".to_owned());
-        }
-        None
+        let takes_it = |other: &Node| {
+            let mut free = other.allocatable.clone();
+            let placement = Placement::Bound(other.name.clone());
+            let neighbours = snapshot.pods.iter().filter(|neighbour| neighbour.placement == placement);
+            neighbours.for_each(|neighbour| free -= &neighbour.shape.requests);
+            pod.shape.requests.fits_in(&free)
+        };
+        let admits_it = |other: &Node| {
+            let (name, taints) = (other.name.clone(), other.taints.iter().collect());
+            let trial = TrialNode {
+                name,
+                node: Some(other),
+                taints,
+                cordoned: other.cordoned,
+                ..TrialNode::default()
+            };
+            other.ready
+                && !is_tainted(other)
+                && taints::check(&pod.shape.tolerations, &trial).is_ok()
+                && node_affinity::check(&pod.shape.node_affinity, &trial).is_ok()
+        };
+        snapshot.settings.own_node.as_ref() == Some(&node.name)
+            && snapshot.settings.own_pod.as_ref().is_none_or(|own| *own == pod.key.name)
+            && !snapshot.nodes.iter().any(|other| admits_it(other) && takes_it(other))
     }
 
     /// Takes the next step towards an empty node, and tells what is still being waited for.
@@ -97,37 +124,51 @@ impl<'a> Turn<'a> {
     /// The pods that must be gone before the server is.
     pub fn tenants(&self) -> impl Iterator<Item = &'a Pod> + use<'a> {
         let disruption = &self.facts.pool.disruption;
-        let pods = self.facts.pods.iter().copied();
-        pods.filter(|pod| !pod.shape.stays_with_node() && !disruption.ignores(&pod.shape))
+        // A pod that tolerates the taint is evicted, but its successor may come straight back.
+        let status = &self.next.status;
+        let returns_from = match status.phase {
+            Phase::Draining => status.phase_since,
+            Phase::Deleting => status.ready_at,
+            _ => None,
+        };
+        let came_back = move |pod: &Pod| {
+            returns_from.is_some_and(|time| pod.created >= time)
+                && taints::tolerates(&pod.shape.tolerations, LEAVING_TAINT, "", TaintEffect::NoSchedule)
+        };
+        self.guests().filter(move |pod| !disruption.ignores(&pod.shape) && !came_back(pod))
+    }
+
+    fn guests(&self) -> impl Iterator<Item = &'a Pod> + use<'a> {
+        self.facts.pods.iter().copied().filter(|pod| !pod.shape.stays_with_node())
     }
 
     fn evict_tenants(&mut self, node: &Node) -> Option<String> {
         let first_time = self.track.retry_at(Chore::Evict).is_none();
         // Pods that keep no node are asked once; a refusal holds nothing up.
-        let asked: Vec<&Pod> = if first_time {
-            self.facts.pods.iter().copied().filter(|pod| !pod.shape.stays_with_node()).collect()
-        } else {
-            self.tenants().collect()
+        let asked: Vec<&Pod> = if first_time { self.guests().collect() } else { self.tenants().collect() };
+        let (spared, due): (Vec<&Pod>, Vec<&Pod>) = (asked.into_iter())
+            .filter(|pod| pod.terminating.is_none())
+            .partition(|pod| self.would_strand_scaler(pod, node));
+        let Some(first) = due.first() else {
+            return match spared.first() {
+                Some(pod) => Some(format!("Slipway runs on it, and no other node has room for {}", pod.key)),
+                None => self.await_termination(node, self.guests()),
+            };
         };
-        let running: Vec<_> =
-            asked.iter().filter(|pod| pod.terminating.is_none()).map(|pod| &pod.key).collect();
-        if let Some(first) = running.first() {
-            let evict = Effect::Evict { pods: running.iter().copied().cloned().collect() };
-            if !self.past_deadline() || self.dismissal().is_some() {
-                self.attempt(Chore::Evict, [evict]);
-            }
-            if first_time {
-                let told =
-                    Reason::new("ScaleDown", format!("evicted, as node {} is being removed", node.name));
-                running.iter().for_each(|&pod| self.notify(Subject::Pod(pod.clone()), told.clone(), false));
-            }
-            return Some(match &self.track.eviction_refusal {
-                Some(refusal) => format!("eviction was refused for {refusal}"),
-                None => format!("{first} has not been evicted"),
-            });
+        if !self.past_deadline() || self.dismissal().is_some() {
+            self.attempt(
+                Chore::Evict,
+                [Effect::Evict { pods: due.iter().map(|pod| pod.key.clone()).collect() }],
+            );
         }
-        let ending = self.facts.pods.iter().copied().filter(|pod| !pod.shape.stays_with_node());
-        self.await_termination(node, ending)
+        if first_time {
+            let told = Reason::new("ScaleDown", format!("evicted, as node {} is being removed", node.name));
+            due.iter().for_each(|pod| self.notify(Subject::Pod(pod.key.clone()), told.clone(), false));
+        }
+        Some(match &self.track.eviction_refusal {
+            Some(refusal) => format!("eviction was refused for {refusal}"),
+            None => format!("{} has not been evicted", first.key),
+        })
     }
 
     /// Last of all, as other pods need them for networking and volumes. They come straight back, so only once.

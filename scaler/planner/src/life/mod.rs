@@ -24,15 +24,12 @@ use rustc_hash::{FxHashMap, FxHashSet};
 use step::{Facts, Move, Turn};
 use track::{Chore, Track};
 
-use crate::{Action, Condition, Machine, Name, Pass, Phase, Placement, Pool, Reason, Step, Subject, Time};
+use crate::{Action, Condition, Machine, Name, Pass, Placement, Pool, Reason, Step, Subject, Time};
 
 /// Why a Machine that never worked is being deleted. Upstream's name, as is the next.
 pub(crate) const JOIN_FAILED: &str = "ScaleUpTimedOut";
 /// Why a Machine is Ready again.
 pub(crate) const DRAIN_FAILED: &str = "ScaleDownFailed";
-
-/// With more unwell Nodes than this, the next listing is the cheaper way to learn what became of them.
-const FEW_UNWELL: usize = 20;
 
 /// What this stage hands to the next pass.
 #[derive(Debug, Clone, Default, PartialEq)]
@@ -74,10 +71,7 @@ pub(crate) fn run(pass: &mut Pass<'_>) {
 fn advance_all<'a>(pass: &mut Pass<'a>, matches: &[Match<'a>], mut tracks: BTreeMap<Name, Track>) {
     let snapshot = pass.snapshot;
     let pools: FxHashMap<&Name, &Pool> = snapshot.pools.iter().map(|pool| (&pool.name, &**pool)).collect();
-    let unwell = snapshot.machines.iter().zip(matches).filter(|(machine, found)| {
-        machine.status.phase == Phase::Ready && !found.node.is_some_and(|node| node.ready)
-    });
-    let widespread_trouble = unwell.count() > FEW_UNWELL;
+    let widespread_trouble = doubt::is_trouble_widespread(&snapshot.machines, matches);
     let bought: FxHashSet<&Name> = (snapshot.machines.iter())
         .filter(|machine| machine.spec.adopted.is_none())
         .filter_map(|machine| machine.status.provider_id.as_ref())

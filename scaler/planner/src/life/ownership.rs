@@ -6,6 +6,7 @@ use rustc_hash::FxHashSet;
 
 use super::fleet::Unrecorded;
 use super::matching::{Index, Match, bought_here};
+use crate::rules::taints;
 use crate::{Action, Adoption, Name, Node, Pass, Pool, Reason, Server, ServerState, Subject, Time};
 
 /// A warning names no more strays than this.
@@ -34,6 +35,11 @@ pub(super) fn survey<'a>(pass: &mut Pass<'a>, index: &Index<'a>, matches: &[Matc
                 });
             match (index.node_of(server), pool) {
                 (_, Some(pool)) if !ours && may_be_on_order(pass, pool, server) => {}
+                (Ok(Some(node)), Some(pool))
+                    if is_starting(node) && pass.now < server.created + pool.join_timeout =>
+                {
+                    await_node(pass, server, pool)
+                }
                 (Ok(Some(node)), Some(pool)) => adopt(pass, server, pool, node),
                 (Ok(None), _) if ours => {
                     pass.fleet.unrecorded.push(Unrecorded { server, pool, node: None, booting: false });
@@ -68,6 +74,10 @@ fn may_be_on_order(pass: &Pass<'_>, pool: &Pool, server: &Server) -> bool {
             && member.machine.spec.pool == pool.name
             && member.machine.created <= server.created
     })
+}
+
+fn is_starting(node: &Node) -> bool {
+    !node.control_plane && (!node.ready || node.taints.iter().any(taints::is_transient))
 }
 
 fn adopt<'a>(pass: &mut Pass<'a>, server: &'a Server, pool: &'a Pool, node: &'a Node) {

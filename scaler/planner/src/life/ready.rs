@@ -4,7 +4,7 @@ use std::time::Duration;
 
 use super::step::{Lesson, Turn, is_tainted};
 use super::track::{Chore, Sign, Track};
-use crate::{Effect, Reason, ServerState};
+use crate::{Effect, Reason, ServerState, Time};
 
 /// A cloud may deny for this long that a new server exists.
 pub(super) const VISIBILITY: Duration = Duration::from_mins(3);
@@ -54,7 +54,7 @@ impl Turn<'_> {
         if self.is_absent() {
             return true;
         }
-        let visible_at = self.next.status.launched_at.unwrap_or(self.facts.machine.created) + VISIBILITY;
+        let visible_at = self.visible_at();
         let looked_at = self.track.looked_at();
         let unlisted = self.facts.found.listed.is_none()
             && self.facts.found.listed_at.is_some_and(|at| at >= visible_at && looked_at < Some(at));
@@ -73,13 +73,17 @@ impl Turn<'_> {
 
     /// Whether the cloud has denied the server, at a time when it must have known of it.
     pub fn is_absent(&self) -> bool {
-        let status = &self.next.status;
-        let visible_at = status.launched_at.unwrap_or(self.facts.machine.created) + VISIBILITY;
-        let must_know = status.node.is_some() || self.track.refusal.is_some();
+        let must_know = self.facts.found.listed.is_some() || self.track.refusal.is_some();
         match self.server() {
             Some(server) => server.state == ServerState::Ending,
-            None => self.track.not_found_at().is_some_and(|at| must_know || at >= visible_at),
+            None => self.track.not_found_at().is_some_and(|at| must_know || at >= self.visible_at()),
         }
+    }
+
+    fn visible_at(&self) -> Time {
+        let cloud = self.facts.snapshot.clouds.get(&self.facts.pool.cloud);
+        let delay = if cloud.is_some_and(|cloud| cloud.consistent) { Duration::ZERO } else { VISIBILITY };
+        self.next.status.launched_at.unwrap_or(self.facts.machine.created) + delay
     }
 
     pub fn vanished(&mut self) {

@@ -21,7 +21,7 @@ pub(super) struct Facts<'a> {
     pub pods: &'a [&'a Pod],
     /// Why its cloud's deletions are stopped.
     pub held: Option<&'a Reason>,
-    /// So many Nodes are unwell that asking after each server would use up the cloud's rate limit.
+    /// So many Nodes are unwell that only a listing, which shows them all together, is asked about them.
     pub widespread_trouble: bool,
 }
 

@@ -45,6 +45,8 @@ pub struct CloudView {
     pub listing: Option<Listing>,
     /// Set while the latest attempt is one that failed.
     pub failure: Option<CloudError>,
+    /// It knows of a server from the moment that it has made it. Otherwise, a new one's absence proves nothing.
+    pub consistent: bool,
 }
 
 #[derive(Debug, Clone, Default, PartialEq)]

@@ -40,6 +40,8 @@ pub struct Settings {
     pub scaler_id: Name,
     /// The node that this scaler's pod runs on.
     pub own_node: Option<Name>,
+    /// The name of that pod. Without it, any pod of that node may be the scaler's.
+    pub own_pod: Option<Name>,
     /// Counts foreign nodes too.
     pub max_nodes_total: Option<u32>,
     /// For all pools together, by currency. The empty name stands for each currency not listed.
@@ -58,6 +60,7 @@ impl Default for Settings {
             cluster_id: Name::default(),
             scaler_id: Name::default(),
             own_node: None,
+            own_pod: None,
             max_nodes_total: None,
             max_monthly_cost: BTreeMap::new(),
             priority_cutoff: -10,

@@ -20,7 +20,7 @@ pub(super) fn first_untolerated<'a>(tolerations: &[Toleration], node: &TrialNode
     })
 }
 
-fn tolerates(tolerations: &[Toleration], key: &str, value: &str, effect: TaintEffect) -> bool {
+pub(crate) fn tolerates(tolerations: &[Toleration], key: &str, value: &str, effect: TaintEffect) -> bool {
     tolerations.iter().any(|toleration| {
         toleration.key.as_deref().is_none_or(|tolerated| tolerated == key)
             && toleration.value.as_deref().is_none_or(|tolerated| tolerated == value)

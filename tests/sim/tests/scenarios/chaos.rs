@@ -30,12 +30,20 @@ fn world(seed: u64) -> Sim {
         (pool.disruption.idle_after, pool.disruption.drain_timeout) = (minutes(1), minutes(1));
         pool.disruption.hold_paid_hour = seed % 4 == 0;
         let hand_made = ServerOwner { group: Some(cloud.into()), ..ServerOwner::default() };
-        let neighbour = ServerOwner { cluster: Some("another-cluster".into()), pool: Some(cloud.into()), ..hand_made.clone() };
+        let neighbour = ServerOwner {
+            cluster: Some("another-cluster".into()),
+            pool: Some(cloud.into()),
+            ..hand_made.clone()
+        };
         sim.add_server("hand-made", &pool.offerings[0], hand_made, true);
         sim.add_server("neighbour", &pool.offerings[0], neighbour, true);
         sim.add_pool(pool);
         let detach = (cloud == HOURLY).then_some(seconds(10));
-        sim.deploy(Workload { max_unavailable: Some(1), detach, ..Workload::new(cloud, 0, 1500, 1024).in_pool(cloud) });
+        sim.deploy(Workload {
+            max_unavailable: Some(1),
+            detach,
+            ..Workload::new(cloud, 0, 1500, 1024).in_pool(cloud)
+        });
     }
     let mut counted = pool("counted", CLOUDS[seed as usize % CLOUDS.len()]);
     (counted.disruption.replace, counted.disruption.repair_after) = (false, None);
@@ -49,7 +57,9 @@ fn world(seed: u64) -> Sim {
 fn any_machine(sim: &mut Sim) -> Option<(Name, Name, Name)> {
     let machines = sim.machines().into_iter().filter(|machine| &*machine.spec.pool != "counted");
     let known: Vec<_> = machines
-        .filter_map(|machine| Some((machine.name.clone(), machine.status.provider_id.clone()?, machine.status.node.clone()?)))
+        .filter_map(|machine| {
+            Some((machine.name.clone(), machine.status.provider_id.clone()?, machine.status.node.clone()?))
+        })
         .collect();
     known.choose(&mut sim.rng).cloned()
 }
@@ -65,7 +75,8 @@ fn upset(sim: &mut Sim) {
             sim.after(a_while * 2, move |sim| drop(sim.cloud(cloud).sold_out.take(&server_type)));
         }
         (2, _) => {
-            let kinds = [CloudErrorKind::Throttled, CloudErrorKind::Transient, CloudErrorKind::OutcomeUnknown];
+            let kinds =
+                [CloudErrorKind::Throttled, CloudErrorKind::Transient, CloudErrorKind::OutcomeUnknown];
             sim.cloud(cloud).outage = kinds.choose(&mut sim.rng).copied();
             sim.after(a_while, move |sim| sim.cloud(cloud).outage = None);
         }
@@ -94,7 +105,8 @@ fn set_budget(sim: &mut Sim, workload: &str, max_unavailable: usize) {
 fn has_duplicate(sim: &Sim) -> bool {
     let joined = |phase| matches!(phase, Phase::Joining | Phase::Ready);
     let machines = sim.cluster.machines.values().map(|object| &object.machine);
-    machines.filter(|machine| &*machine.spec.pool == "counted" && joined(machine.status.phase)).count() > COUNTED_PODS
+    machines.filter(|machine| &*machine.spec.pool == "counted" && joined(machine.status.phase)).count()
+        > COUNTED_PODS
 }
 
 fn storm(seed: u64) -> Vec<(Call, Fault)> {
@@ -132,7 +144,8 @@ fn no_mix_of_crashes_and_faults_leaks_doubles_or_wrongly_deletes_a_server() {
     let struck: Vec<_> = seeds().flat_map(storm).collect();
     if std::env::var_os("SEEDS").is_none() {
         for crash in [Fault::CrashBefore, Fault::CrashAfter] {
-            let calls: BTreeSet<Call> = struck.iter().filter(|(_, fault)| *fault == crash).map(|(call, _)| *call).collect();
+            let calls: BTreeSet<Call> =
+                struck.iter().filter(|(_, fault)| *fault == crash).map(|(call, _)| *call).collect();
             assert_eq!(Vec::from_iter(calls), Call::ALL, "every kind of call meets {crash:?}");
         }
     }

@@ -8,6 +8,7 @@ use crate::{first_machine, first_node, loners, pending, phase_of, running};
 /// One Machine that runs the workload, beside a static node that could.
 fn hosting(workload: Workload) -> Sim {
     let mut sim = pending(PER_SECOND, 0);
+    sim.cloud(PER_SECOND).visibility_delay = seconds(0);
     sim.deploy(Workload::daemon("logs", 50, 50));
     sim.deploy(workload);
     sim.wait_for("the pods", minutes(2), Sim::all_running);
@@ -51,9 +52,18 @@ fn a_server_stays_until_its_volumes_have_detached() {
 
 #[test]
 fn a_disruption_budget_paces_evictions() {
-    let mut sim = hosting(Workload { max_unavailable: Some(1), startup: seconds(20), ..Workload::new("web", 4, 100, 100) });
+    let mut sim = hosting(Workload {
+        max_unavailable: Some(1),
+        startup: seconds(20),
+        ..Workload::new("web", 4, 100, 100)
+    });
     sim.delete_machine(&first_machine(&sim).name);
-    let available = |sim: &Sim| sim.cluster.pods().filter(|pod| pod.key.name.starts_with("web") && pod.ready && pod.terminating.is_none()).count();
+    let available = |sim: &Sim| {
+        sim.cluster
+            .pods()
+            .filter(|pod| pod.key.name.starts_with("web") && pod.ready && pod.terminating.is_none())
+            .count()
+    };
     assert!(!sim.run_until(minutes(3), |sim| available(sim) < 3));
     assert!(sim.servers().is_empty());
 }
@@ -121,13 +131,22 @@ fn a_pod_that_may_not_be_evicted_and_slips_in_undoes_the_drain() {
 }
 
 #[test]
-fn the_scaler_s_own_node_goes_only_once_another_can_take_its_pods() {
+fn the_scaler_s_own_pod_is_evicted_only_once_another_node_has_room_for_it() {
     let mut sim = running(HOURLY, 1);
-    let (machine, node) = (first_machine(&sim), first_node(&sim));
-    sim.scalers[0].settings.own_node = Some(node.clone());
-    sim.delete_machine(&machine.name);
-    sim.wait_for("an eviction", minutes(3), |sim| sim.stats.evictions > 0);
-    assert!(sim.cluster.nodes.values().any(|other| other.ready && !other.control_plane && other.name != node));
+    sim.deploy(Workload::new("slipway", 1, 100, 100));
+    sim.run_for(seconds(10));
+    sim.edit_pool("workers", |pool| pool.max_nodes = 1);
+    sim.scalers[0].settings.own_node = Some(first_node(&sim));
+    let own_pod = sim.cluster.pods().next().unwrap().key.name.clone();
+    sim.scalers[0].settings.own_pod = Some(own_pod);
+    sim.delete_machine(&first_machine(&sim).name);
+    sim.run_for(minutes(20));
+    assert_eq!(sim.stats.evictions, 1);
+    assert!(sim.said("DrainBlocked")[0].contains("no other node has room for default/slipway-"));
+    sim.edit_pool("workers", |pool| pool.max_nodes = 2);
+    sim.run_for(minutes(2));
+    assert!(sim.all_running());
+    assert_eq!((sim.stats.evictions, sim.servers().len()), (2, 1));
 }
 
 #[test]

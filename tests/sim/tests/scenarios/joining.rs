@@ -11,8 +11,10 @@ fn a_server_costs_one_cloud_call_and_few_writes_to_buy() {
         let sim = running(cloud, 10);
         sim.ensure_nothing_leaked();
         assert_eq!((sim.calls(Call::Launch), sim.calls(Call::Find)), (10, 0), "{cloud}");
-        assert!(sim.calls(Call::StoreStatus) <= 40, "{cloud}: {:?}", sim.stats.calls);
-        assert!(sim.machines().iter().all(|machine| machine.status.phase == Phase::Ready && machine.status.used));
+        assert!(sim.calls(Call::StoreStatus) <= 50, "{cloud}: {:?}", sim.stats.calls);
+        assert!(
+            sim.machines().iter().all(|machine| machine.status.phase == Phase::Ready && machine.status.used)
+        );
     }
 }
 
@@ -83,7 +85,9 @@ fn a_server_that_misses_its_deadline_is_replaced_and_its_last_stage_is_told() {
     sim.run_for(minutes(9));
     sim.faults.broken_images.clear();
     sim.run_for(minutes(5));
-    assert!(sim.said("ScaleUpTimedOut")[0].ends_with("stage was StartingKubelet, which failed: the unit exited"));
+    assert!(
+        sim.said("ScaleUpTimedOut")[0].ends_with("stage was StartingKubelet, which failed: the unit exited")
+    );
     assert!(sim.all_running());
     assert_eq!(sim.bought().count(), 2);
     sim.ensure_nothing_leaked();

@@ -10,7 +10,12 @@ use crate::{first_machine, first_node, loners, pending, running};
 /// A server of the pool's group, as cluster-autoscaler or a person would have made it.
 fn add_group_server(sim: &mut Sim, name: &str, foreign: bool) -> Name {
     let offering = sim.cluster.pools["workers"].pool.offerings[0].clone();
-    sim.add_server(name, &offering, ServerOwner { group: Some("workers".into()), ..ServerOwner::default() }, foreign)
+    sim.add_server(
+        name,
+        &offering,
+        ServerOwner { group: Some("workers".into()), ..ServerOwner::default() },
+        foreign,
+    )
 }
 
 fn cloud_writes(sim: &Sim) -> u64 {
@@ -70,7 +75,15 @@ fn only_this_cluster_s_servers_go_when_three_kinds_share_a_project_and_a_pool_na
 #[test]
 fn foreign_nodes_are_capacity_and_nothing_more_whatever_their_provider_id() {
     let mut sim = pending(HOURLY, 8);
-    let ids = [None, Some(""), Some("k3s://a"), Some("rke2://b"), Some("hrobot://1"), Some("aws:///z/i-1"), Some("://?")];
+    let ids = [
+        None,
+        Some(""),
+        Some("k3s://a"),
+        Some("rke2://b"),
+        Some("hrobot://1"),
+        Some("aws:///z/i-1"),
+        Some("://?"),
+    ];
     for (number, id) in ids.into_iter().enumerate() {
         sim.add_static_node(&format!("foreign-{number}"), id, 2);
     }
@@ -126,7 +139,9 @@ fn pruning_the_crds_leaves_servers_running_and_a_new_installation_adopts_them() 
     sim.cluster.uninstalling = true;
     sim.edit_pool("workers", |pool| pool.deleting = true);
     sim.cluster.machines.values_mut().for_each(|object| object.machine.deletion_requested = true);
-    sim.wait_for("the objects to go", minutes(1), |sim| sim.cluster.pools.is_empty() && sim.machines().is_empty());
+    sim.wait_for("the objects to go", minutes(1), |sim| {
+        sim.cluster.pools.is_empty() && sim.machines().is_empty()
+    });
     sim.run_for(hours(2));
     assert_eq!((sim.servers().len(), sim.stats.evictions), (3, 0));
 
@@ -171,7 +186,10 @@ fn two_scalers_in_one_cluster_leave_each_other_s_servers_alone() {
     sim.scale("jobs", 0);
     sim.run_for(hours(2));
     assert!(sim.machines().is_empty());
-    assert_eq!(sim.servers().iter().map(|server| server.owner.pool.as_deref()).collect::<Vec<_>>(), [Some("batch"); 3]);
+    assert_eq!(
+        sim.servers().iter().map(|server| server.owner.pool.as_deref()).collect::<Vec<_>>(),
+        [Some("batch"); 3]
+    );
 }
 
 #[test]
