@@ -42,6 +42,10 @@ pub struct PoolRecord {
     /// When each server was bought that went, within the last hour, without having run a pod.
     #[serde(skip_serializing_if = "Vec::is_empty")]
     pub unused_purchases: Vec<Time>,
+    /// Machines that are not to be launched again, until their own status says so. Their successors may be
+    /// bought before it does.
+    #[serde(skip_serializing_if = "Vec::is_empty")]
+    pub given_up: Vec<Name>,
     /// By server type.
     #[serde(skip_serializing_if = "BTreeMap::is_empty")]
     pub sizes: BTreeMap<Name, LearnedSize>,

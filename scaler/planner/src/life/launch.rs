@@ -22,6 +22,12 @@ impl Turn<'_> {
         if let Some(refusal) = self.track.refusal.clone() {
             return self.refused(&refusal);
         }
+        if self.facts.given_up {
+            return self.fail(Reason::new(
+                "LaunchAbandoned",
+                "the cloud did not make the server when it was asked to",
+            ));
+        }
         if self.next.status.deadline.is_none() {
             self.enter(Phase::Requested, Some(join_by), None);
         }

@@ -24,7 +24,7 @@ use rustc_hash::{FxHashMap, FxHashSet};
 use step::{Facts, Move, Turn};
 use track::{Chore, Track};
 
-use crate::{Action, Condition, Machine, Name, Pass, Placement, Pool, Reason, Step, Subject, Time};
+use crate::{Action, Condition, Machine, Name, Pass, Phase, Placement, Pool, Reason, Step, Subject, Time};
 
 /// Why a Machine that never worked is being deleted. Upstream's name, as is the next.
 pub(crate) const JOIN_FAILED: &str = "ScaleUpTimedOut";
@@ -119,6 +119,12 @@ fn facts<'f>(pass: &'f Pass<'_>, machine: &'f Machine, pool: &'f Pool, found: &'
         pods: found.node.map_or(&[], |node| pass.fleet.pods_on(&node.name)),
         held: pass.fleet.held.get(&pool.cloud),
         widespread_trouble: false,
+        given_up: pass
+            .plan
+            .memory
+            .records
+            .get(&pool.name)
+            .is_some_and(|record| record.given_up.contains(&machine.name)),
     }
 }
 
@@ -134,6 +140,9 @@ fn apply(pass: &mut Pass<'_>, index: usize, next: Move, track: &mut Track) {
     next.wake_at.into_iter().for_each(|time| pass.wake_at(time));
     if let (Some(lesson), Some(pool)) = (next.lesson, pool) {
         spending::learn(pass, machine, pool, lesson);
+    }
+    if machine.status.phase == Phase::Requested && next.status.phase == Phase::Deleting {
+        spending::give_up(pass, machine);
     }
     if next.gone
         && !std::mem::replace(&mut track.gone, true)

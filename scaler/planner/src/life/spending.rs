@@ -128,12 +128,26 @@ pub(super) fn wasted(pass: &mut Pass<'_>, machine: &Machine) {
         .push(machine.created);
 }
 
+pub(super) fn give_up(pass: &mut Pass<'_>, machine: &Machine) {
+    let given_up = &mut pass.plan.memory.records.entry(machine.spec.pool.clone()).or_default().given_up;
+    if !given_up.contains(&machine.name) {
+        given_up.push(machine.name.clone());
+    }
+}
+
 /// Sets what each pool may buy in this pass.
 pub(super) fn limit(pass: &mut Pass<'_>) {
     let (snapshot, now) = (pass.snapshot, pass.now);
     let exists = |name: &Name| snapshot.pools.iter().any(|pool| pool.name == *name);
     let memory = &mut pass.plan.memory;
     memory.records.retain(|pool, _| exists(pool));
+    let requested = |name: &Name| {
+        snapshot
+            .machines
+            .iter()
+            .any(|machine| machine.name == *name && machine.status.phase == Phase::Requested)
+    };
+    memory.records.values_mut().for_each(|record| record.given_up.retain(requested));
     memory.life.setbacks.retain(|pool, setback| exists(pool) && now < setback.until + LONGEST_SETBACK * 5);
     memory.life.rests.retain(|rest| rest.until > now);
     pass.fleet.rests = memory.life.rests.clone();

@@ -23,6 +23,8 @@ pub(super) struct Facts<'a> {
     pub held: Option<&'a Reason>,
     /// So many Nodes are unwell that only a listing, which shows them all together, is asked about them.
     pub widespread_trouble: bool,
+    /// Its pool's record says that it is not to be launched again.
+    pub given_up: bool,
 }
 
 #[derive(Debug, Default)]

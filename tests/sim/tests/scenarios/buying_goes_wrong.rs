@@ -2,7 +2,7 @@
 
 use std::time::Duration;
 
-use slipway_planner::CloudErrorKind::{Misconfigured, Throttled, Transient};
+use slipway_planner::CloudErrorKind::{Misconfigured, SoldOut, Throttled, Transient};
 use slipway_sim::*;
 
 use crate::{pending, running};
@@ -24,6 +24,18 @@ fn a_sold_out_type_gives_way_to_the_next_at_once() {
     assert_eq!(types(&sim), ["medium"]);
     assert!(sim.said("SoldOut")[0].contains("small in here is sold out"));
     assert_eq!(sim.calls(Call::Find), 0);
+    sim.ensure_nothing_leaked();
+}
+
+#[test]
+fn a_refused_machine_is_not_launched_again_by_a_leader_that_never_heard_the_refusal() {
+    let mut sim = pending(HOURLY, 1);
+    sim.inject(Call::Launch, Fault::Refuse(SoldOut));
+    sim.wait_for("the refusal", seconds(5), |sim| sim.calls(Call::Launch) == 1);
+    sim.inject(Call::StoreStatus, Fault::Refuse(Transient));
+    sim.inject(Call::Launch, Fault::CrashAfter);
+    sim.run_for(minutes(5));
+    assert_eq!(types(&sim), ["medium"]);
     sim.ensure_nothing_leaked();
 }
 
