@@ -52,10 +52,12 @@ pub struct PlanningArgs {
 
 impl PlanningArgs {
     pub fn settings(&self, identity: &Identity) -> Settings {
+        let variable = |name| std::env::var(name).ok().filter(|value| !value.is_empty()).map(Name::from);
         Settings {
             cluster_id: identity.cluster.as_str().into(),
             scaler_id: identity.scaler.as_str().into(),
-            own_node: std::env::var("NODE_NAME").ok().filter(|name| !name.is_empty()).map(Name::from),
+            own_node: variable("NODE_NAME"),
+            own_pod: variable("POD_NAME"),
             max_nodes_total: Some(self.max_nodes_total).filter(|most| *most > 0),
             max_monthly_cost: self.max_monthly_cost.iter().cloned().collect(),
             priority_cutoff: self.expendable_pods_priority_cutoff,

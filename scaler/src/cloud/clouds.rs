@@ -28,6 +28,11 @@ pub fn key_of(pool: &NodePoolSpec) -> Name {
     }
 }
 
+/// Whether the cloud of this key knows of a server from the moment that it has made it.
+pub fn is_consistent(key: &str) -> bool {
+    key == hetzner::KEY
+}
+
 pub struct Clouds {
     args: CloudArgs,
     identity: Identity,

@@ -17,7 +17,7 @@ use slipway_planner::{
     CloudError, CloudErrorKind, Name, OfferingId, Price, Resources, Server, SharedCap, Time,
 };
 
-pub use self::clouds::{CloudArgs, Clouds, key_of};
+pub use self::clouds::{CloudArgs, Clouds, is_consistent, key_of};
 use crate::api::{CLUSTER_LABEL, MACHINE_LABEL, Machine, NodePool, POOL_LABEL, Problem, SCALER_LABEL, Taint};
 use crate::identity::Identity;
 

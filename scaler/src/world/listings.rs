@@ -34,7 +34,11 @@ impl Listings {
     pub fn views(&mut self) -> BTreeMap<Name, CloudView> {
         let view = |(cloud, listing): (&Name, &mut Refreshed<Listing, CloudError>)| {
             let latest = listing.read();
-            (cloud.clone(), CloudView { listing: latest.value.clone(), failure: latest.error.clone() })
+            let consistent = crate::cloud::is_consistent(cloud);
+            (
+                cloud.clone(),
+                CloudView { listing: latest.value.clone(), failure: latest.error.clone(), consistent },
+            )
         };
         self.0.iter_mut().map(view).collect()
     }

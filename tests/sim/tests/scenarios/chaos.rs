@@ -28,7 +28,7 @@ fn world(seed: u64) -> Sim {
         let mut pool = pool(cloud, cloud);
         (pool.max_nodes, pool.max_monthly_cost) = (4, Some(Money(45_000_000)));
         (pool.disruption.idle_after, pool.disruption.drain_timeout) = (minutes(1), minutes(1));
-        pool.disruption.hold_paid_hour = seed % 4 == 0;
+        pool.disruption.hold_paid_hour = seed.is_multiple_of(4);
         let hand_made = ServerOwner { group: Some(cloud.into()), ..ServerOwner::default() };
         let neighbour = ServerOwner {
             cluster: Some("another-cluster".into()),
@@ -49,7 +49,7 @@ fn world(seed: u64) -> Sim {
     (counted.disruption.replace, counted.disruption.repair_after) = (false, None);
     sim.add_pool(counted);
     sim.deploy(loners("counted", 0).in_pool("counted"));
-    sim.cloud(HOURLY).needs_power_on = seed % 5 == 0;
+    sim.cloud(HOURLY).needs_power_on = seed.is_multiple_of(5);
     sim.run_for(minutes(11));
     sim
 }
