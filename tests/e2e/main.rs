@@ -35,6 +35,7 @@ mod generated;
 mod images;
 mod ownership;
 mod refused_orders;
+mod running;
 mod scaling;
 mod server_settings;
 mod simulated_hetzner;
