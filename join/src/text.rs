@@ -7,11 +7,7 @@ pub fn printable(text: &str, limit: usize) -> String {
     const CUT: &str = "...";
     let mut line = String::new();
     for character in text.trim().chars() {
-        if character.is_control() || is_invisible_format(character) {
-            line.extend(character.escape_default());
-        } else {
-            line.push(character);
-        }
+        push_visibly(&mut line, character);
         if line.len() > limit {
             line.truncate(line.floor_char_boundary(limit.saturating_sub(CUT.len())));
             line.push_str(&CUT[..CUT.len().min(limit)]);
@@ -19,6 +15,26 @@ pub fn printable(text: &str, limit: usize) -> String {
         }
     }
     line
+}
+
+/// Like [`printable`], for a whole file: it keeps its lines, its tabs and its length.
+pub fn printable_lines(text: &str) -> String {
+    let mut lines = String::new();
+    for character in text.chars() {
+        match character {
+            '\n' | '\t' => lines.push(character),
+            _ => push_visibly(&mut lines, character),
+        }
+    }
+    lines
+}
+
+fn push_visibly(text: &mut String, character: char) {
+    if character.is_control() || is_invisible_format(character) {
+        text.extend(character.escape_default());
+    } else {
+        text.push(character);
+    }
 }
 
 /// Line separators, and the marks that reorder or hide what follows them.

@@ -34,6 +34,19 @@ impl BootstrapToken {
         Self { id: id_of(machine), secret: Secret::new(spell(&mac.finalize().into_bytes(), SECRET_LENGTH)) }
     }
 
+    /// For workers that Slipway does not buy.
+    pub fn random() -> Self {
+        let draw = |length| spell(&rand::random::<[u8; 32]>(), length);
+        Self { id: draw(ID_LENGTH), secret: Secret::new(draw(SECRET_LENGTH)) }
+    }
+
+    /// Makes the token valid until then. It belongs to no Machine, so nothing revokes it early.
+    pub async fn publish(&self, client: &Client, distribution: Distribution, description: &str, expiry: Timestamp) -> Result<(), Problem> {
+        let object = self.object(distribution, description, expiry);
+        let created = secrets(client).create(&PostParams::default(), &object).await;
+        created.map(drop).map_err(|error| unavailable("make a bootstrap token", &error))
+    }
+
     /// `id.secret`.
     pub fn text(&self) -> Secret {
         Secret::new(format!("{}.{}", self.id, self.secret.expose()))
@@ -127,7 +140,7 @@ fn secrets(client: &Client) -> Api<KubeSecret> {
     Api::namespaced(client.clone(), "kube-system")
 }
 
-fn object_name(id: &str) -> String {
+pub fn object_name(id: &str) -> String {
     format!("bootstrap-token-{id}")
 }
 

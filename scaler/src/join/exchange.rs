@@ -116,11 +116,11 @@ impl<'a> Visit<'a> {
 
     /// The pool's recipe, if this agent can follow all of it.
     async fn recipe(&self, machine: &Machine, request: &JoinRequest) -> Result<Arc<Recipe>, Refused> {
-        let Join { client, identity, control_plane, recipes, .. } = self.join;
+        let Join { client, control_plane, recipes, .. } = self.join;
         let load = async {
             let pool = Api::<NodePool>::all(client.clone()).get(&machine.spec.pool).await;
             let pool = pool.map_err(|error| unavailable("read the pool", &error))?;
-            Recipe::gather(client, &identity.namespace, control_plane, &pool).await.map(Arc::new)
+            Recipe::gather(self.join.secrets(), control_plane, &pool).await.map(Arc::new)
         };
         let recipe = recipes.get(machine.spec.pool.clone(), load).await?;
         let mut missing = [recipe.worker.needs(), recipe.boot_needs.clone()].concat();

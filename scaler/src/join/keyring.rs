@@ -58,7 +58,7 @@ impl Keyring {
         }
     }
 
-    pub fn may_write(&self) {
+    pub fn allow_writes(&self) {
         self.may_write.store(true, Ordering::Relaxed);
     }
 
@@ -67,8 +67,9 @@ impl Keyring {
         self.serving.read().unwrap_or_else(PoisonError::into_inner).clone()
     }
 
-    pub async fn ca(&self) -> Result<String, Problem> {
-        Ok(self.fresh().await?.ca().to_owned())
+    /// The CA as it is stored, if it is.
+    pub async fn stored_ca(&self) -> Result<Option<String>, Problem> {
+        self.read().await?.map(|secret| Ok(self.parse(&secret)?.ca().to_owned())).transpose()
     }
 
     pub async fn fresh(&self) -> Result<Arc<Keys>, Problem> {

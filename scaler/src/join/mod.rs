@@ -2,6 +2,7 @@
 //! ticket back gets a bootstrap token and its node's settings.
 
 mod admission;
+mod boot_file;
 mod bootstrap_token;
 mod cache;
 mod control_plane;
@@ -14,7 +15,10 @@ mod listener;
 mod node_secret;
 mod rate;
 mod recipe;
+mod render;
 mod scaler_urls;
+#[cfg(test)]
+mod tests;
 mod ticket;
 mod user_data;
 
@@ -30,10 +34,12 @@ use slipway_join::{BootFile, Secret};
 
 pub use image_fit::{Checked, ImageFit};
 pub use node_secret::node_secret;
+pub use render::{Rendered, Renderer, Standalone};
 
 use self::cache::Cache;
 use self::control_plane::ControlPlane;
 use self::keyring::Keyring;
+use self::node_secret::Secrets;
 use self::recipe::Recipe;
 use self::scaler_urls::ScalerUrls;
 use crate::api::{Machine, NodePool, Problem, parse_duration};
@@ -118,7 +124,7 @@ impl Join {
         let address = self.arguments.join_listen;
         let socket = listener::bind(address)
             .with_context(|| format!("cannot listen on {address}; change --join-listen"))?;
-        self.keyring.may_write();
+        self.keyring.allow_writes();
         let join = self.clone();
         Ok(async move {
             tokio::join!(join.keyring.keep_current(), listener::serve(socket, join.clone()));
@@ -128,14 +134,14 @@ impl Join {
     /// Finds out whether servers of this agent pool could join, before any is bought.
     pub async fn check(&self, pool: &NodePool, max_user_data: usize) -> Result<Checked, Problem> {
         let recipe =
-            Recipe::gather(&self.client, &self.identity.namespace, &self.control_plane, pool).await?;
+            Recipe::gather(self.secrets(), &self.control_plane, pool).await?;
         let boot = BootFile {
             machine: "m".repeat(63),
             ticket: Secret::new("t".repeat(ticket::LENGTH)),
             scalers: self.scaler_urls.of(pool).await?,
-            ca: self.keyring.ca().await?,
+            ca: self.keyring.fresh().await?.ca().to_owned(),
             timeout_seconds: u32::MAX.into(),
-            ..recipe::boot_template(pool)?
+            ..boot_file::template(pool)?
         };
         user_data::require_size(&user_data::with_boot_file(pool, &boot)?, max_user_data)?;
         Checked::new(pool, &recipe)
@@ -150,7 +156,7 @@ impl Join {
             scalers: self.scaler_urls.of(pool).await?,
             ca: keys.ca().to_owned(),
             timeout_seconds: machine.spec.join_timeout_seconds.into(),
-            ..recipe::boot_template(pool)?
+            ..boot_file::template(pool)?
         };
         user_data::with_boot_file(pool, &boot).map(SecretString::from)
     }
@@ -158,6 +164,10 @@ impl Join {
     /// Deletes the Machine's bootstrap token, if it has one.
     pub async fn revoke(&self, machine: &Machine) -> kube::Result<()> {
         bootstrap_token::revoke(&self.client, machine).await
+    }
+
+    fn secrets(&self) -> Secrets<'_> {
+        Secrets::Read { client: &self.client, namespace: &self.identity.namespace }
     }
 }
 

@@ -4,19 +4,14 @@ use std::collections::BTreeMap;
 use std::net::Ipv4Addr;
 
 use jiff::Timestamp;
-use kube::Client;
 use serde_json::Value;
 use slipway_join::token::{self, Target};
-use slipway_join::{
-    Addresses, BootFile, Cloud, DefaultRoute, Distribution, File, Installation, Invalid, Login,
-    MAX_REPLY_BYTES, PrivateNetwork, Registry, Secret, Tailscale, Taint, Version, Worker, labels,
-};
+use slipway_join::{Addresses, Distribution, Installation, Invalid, MAX_REPLY_BYTES, Secret, Taint, Version, Worker, labels};
 
 use super::control_plane::ControlPlane;
-use super::node_secret;
-use crate::api::{
-    AgentSpec, FileSpec, NodePool, PredictedNode, Problem, RegistrySpec, ResourceList, SecretKeyRef,
-};
+use super::node_secret::Secrets;
+use super::boot_file;
+use crate::api::{AgentSpec, NodePool, PredictedNode, Problem, ResourceList};
 
 pub const AGENT: &str = "spec.boot.agent";
 
@@ -32,6 +27,11 @@ const PLANNED_FLAGS: [(&str, &str); 6] = [
 
 pub fn field(name: &str) -> String {
     format!("{AGENT}.{name}")
+}
+
+/// Also for a pool whose own servers join some other way, as `slipway render --standalone` needs.
+pub fn agent_of(pool: &NodePool) -> AgentSpec {
+    pool.spec.boot.agent.clone().unwrap_or_default()
 }
 
 pub fn invalid(invalid: Invalid) -> Problem {
@@ -51,12 +51,11 @@ pub struct Recipe {
 
 impl Recipe {
     pub async fn gather(
-        client: &Client,
-        namespace: &str,
+        secrets: Secrets<'_>,
         control_plane: &ControlPlane,
         pool: &NodePool,
     ) -> Result<Self, Problem> {
-        let agent = pool.spec.agent().unwrap_or_default();
+        let agent = agent_of(pool);
         let release = match &agent.version {
             Some(release) => release.clone(),
             None => control_plane.version().await?,
@@ -74,8 +73,8 @@ impl Recipe {
         worker.kubelet_args = kubelet_args(&agent)?;
         worker.settings = agent.settings.clone();
         worker.external_ip = external_ip(pool, &agent)?;
-        Secrets { client, namespace }.fill_in(&mut worker, &agent).await?;
-        let boot_needs = boot_template(pool)?.needs();
+        secrets.fill_in(&mut worker, &agent).await?;
+        let boot_needs = boot_file::template(pool)?.needs();
         let recipe = Self { release, version, boot_needs, worker, cluster_ca: control_plane.ca().await? };
         recipe.rehearse()?;
         Ok(recipe)
@@ -183,103 +182,3 @@ fn external_ip(pool: &NodePool, agent: &AgentSpec) -> Result<bool, Problem> {
     Ok(wanted)
 }
 
-struct Secrets<'a> {
-    client: &'a Client,
-    namespace: &'a str,
-}
-
-impl Secrets<'_> {
-    async fn fill_in(&self, worker: &mut Worker, agent: &AgentSpec) -> Result<(), Problem> {
-        for (index, registry) in agent.registries.iter().enumerate() {
-            worker
-                .registries
-                .push(self.registry(registry, &format!("registries[{index}].loginSecret")).await?);
-        }
-        for (index, file) in agent.files.iter().enumerate() {
-            worker.files.push(self.file(file, &format!("files[{index}]")).await?);
-        }
-        if let Some(tailscale) = &agent.tailscale {
-            let auth_key = self.read(&tailscale.auth_key_secret_ref, "tailscale.authKeySecretRef").await?;
-            let control_server = tailscale.control_server.clone();
-            worker.tailscale = Some(Tailscale { auth_key: Secret::new(auth_key), control_server });
-        }
-        Ok(())
-    }
-
-    async fn registry(&self, spec: &RegistrySpec, at: &str) -> Result<Registry, Problem> {
-        let mut registry = Registry { host: spec.host.clone(), mirrors: spec.mirrors.clone(), login: None };
-        if let Some(name) = &spec.login_secret {
-            let [username, password] =
-                ["username", "password"].map(|key| SecretKeyRef { name: name.clone(), key: key.into() });
-            // `echo` and editors leave a line break at the end, which no login has.
-            let line = |text: String| text.trim_end_matches(['\r', '\n']).to_owned();
-            let (username, password) =
-                (line(self.read(&username, at).await?), line(self.read(&password, at).await?));
-            registry.login = Some(Login { username, password: Secret::new(password) });
-        }
-        Ok(registry)
-    }
-
-    async fn file(&self, spec: &FileSpec, at: &str) -> Result<File, Problem> {
-        let (content, usual_mode) = match &spec.secret_ref {
-            Some(reference) => (self.read(reference, &format!("{at}.secretRef")).await?, "0600"),
-            None => (spec.content.clone().unwrap_or_default(), "0644"),
-        };
-        let mode = spec.mode.as_deref().unwrap_or(usual_mode);
-        let not_octal = |_| {
-            Problem::invalid(field(&format!("{at}.mode")), format!("{mode:?} is not octal, such as \"0644\""))
-        };
-        let mode = u32::from_str_radix(mode, 8).map_err(not_octal)?;
-        Ok(File { path: spec.path.clone(), mode, content: Secret::new(content) })
-    }
-
-    async fn read(&self, reference: &SecretKeyRef, at: &str) -> Result<String, Problem> {
-        node_secret(self.client, self.namespace, reference, &field(at)).await
-    }
-}
-
-/// The part of the boot file that the pool alone decides.
-pub fn boot_template(pool: &NodePool) -> Result<BootFile, Problem> {
-    let agent = pool.spec.agent().unwrap_or_default();
-    let address = |text: &String| {
-        text.parse()
-            .map_err(|_| Problem::invalid(field("nameservers"), format!("{text:?} is not an IP address")))
-    };
-    Ok(BootFile {
-        version: BootFile::VERSION,
-        machine: String::new(),
-        ticket: Secret::masked(),
-        scalers: Vec::new(),
-        ca: String::new(),
-        cloud: if pool.spec.hetzner.is_some() { Cloud::Hetzner } else { Cloud::Ec2 },
-        timeout_seconds: 0,
-        private_network: private_network(pool, &agent)?,
-        nameservers: agent.nameservers.iter().map(address).collect::<Result<_, _>>()?,
-    })
-}
-
-fn private_network(pool: &NodePool, agent: &AgentSpec) -> Result<Option<PrivateNetwork>, Problem> {
-    let Some(network) = pool.spec.hetzner.as_ref().and_then(|hetzner| hetzner.network.as_ref()) else {
-        let needing =
-            [("privateInterface", &agent.private_interface), ("defaultRoute", &agent.default_route)];
-        return match needing.iter().find(|(_, value)| value.is_some()) {
-            Some((name, _)) => {
-                Err(Problem::invalid(field(name), "needs spec.hetzner.network; set that, or remove this"))
-            }
-            None => Ok(None),
-        };
-    };
-    let route = |via: &str| match via.parse() {
-        _ if via == "gateway" => Ok(DefaultRoute { via: None }),
-        Ok(address) => Ok(DefaultRoute { via: Some(address) }),
-        Err(_) => Err(Problem::invalid(
-            field("defaultRoute"),
-            format!("{via:?} is neither \"gateway\" nor an IPv4 address"),
-        )),
-    };
-    Ok(Some(PrivateNetwork {
-        network: network.to_string(),
-        interface_name: agent.private_interface.clone(),
-        default_route: agent.default_route.as_deref().map(route).transpose()?,
-    }))
-}

@@ -8,7 +8,7 @@ use kube::api::ListParams;
 use kube::{Api, Client};
 
 use super::cache::Cache;
-use super::recipe::field;
+use super::recipe::{agent_of, field};
 use super::{JoinAddress, unavailable};
 use crate::api::{NodePool, Problem};
 
@@ -35,7 +35,7 @@ impl ScalerUrls {
     }
 
     pub async fn of(&self, pool: &NodePool) -> Result<Vec<String>, Problem> {
-        let own = pool.spec.agent().unwrap_or_default().scaler_urls;
+        let own = agent_of(pool).scaler_urls;
         if let Some(urls) = [&own, &self.configured.join_url].into_iter().find(|urls| !urls.is_empty()) {
             return Ok(urls.clone());
         }

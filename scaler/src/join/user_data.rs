@@ -5,7 +5,7 @@ use base64::engine::general_purpose::STANDARD;
 use serde_json::{Map, Value, json};
 use slipway_join::{BOOT_FILE_PATH, BootFile, File, Invalid, Secret};
 
-use super::recipe::{field, invalid};
+use super::recipe::{agent_of, field, invalid};
 use crate::api::{NodePool, Problem};
 
 /// The oldest that has all we use; every Ignition that knows Hetzner reads it.
@@ -19,7 +19,7 @@ pub enum Format {
 
 impl Format {
     pub fn of(pool: &NodePool) -> Result<Self, Problem> {
-        let Some(name) = pool.spec.agent().and_then(|agent| agent.format) else { return Ok(Self::CloudInit) };
+        let Some(name) = agent_of(pool).format else { return Ok(Self::CloudInit) };
         let known = [Self::CloudInit, Self::Ignition]
             .into_iter()
             .find(|format| format.name().eq_ignore_ascii_case(&name));
@@ -100,7 +100,7 @@ fn put_files_first(theirs: &mut Vec<Value>, ours: Vec<Value>) -> Result<(), Prob
 }
 
 fn own_part(pool: &NodePool) -> Result<Map<String, Value>, Problem> {
-    match pool.spec.agent().and_then(|agent| agent.extra_user_data) {
+    match agent_of(pool).extra_user_data {
         None => Ok(Map::new()),
         Some(Value::Object(config)) => Ok(config),
         Some(_) => Err(unusable("write it as an object, not as text")),
