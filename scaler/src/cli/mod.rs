@@ -2,6 +2,7 @@
 
 mod connection;
 mod logging;
+mod render;
 mod run;
 mod scaler;
 
@@ -27,6 +28,8 @@ pub struct Cli {
 enum Command {
     /// Run the scaler; also what a bare `slipway` does
     Run(Box<run::RunArgs>),
+    /// Print the user data and the worker configuration that a pool's nodes get
+    Render(Box<render::RenderArgs>),
     /// Print the CustomResourceDefinitions
     Crds,
 }
@@ -35,6 +38,7 @@ impl Cli {
     pub async fn execute(self) -> anyhow::Result<ExitCode> {
         match self.command.unwrap_or(Command::Run(Box::new(self.run))) {
             Command::Run(args) => args.execute().await,
+            Command::Render(args) => args.execute().await,
             Command::Crds => print(&crate::api::crds_yaml()?),
         }
     }

@@ -13,7 +13,8 @@ use crate::api::{CloudController, NodePool, POOL_LABEL, parse_duration};
 use crate::join::{JoinAddress, Renderer, Standalone};
 use crate::pools;
 
-const TOKEN_LIFETIMES: std::ops::RangeInclusive<Duration> = Duration::from_mins(1)..=Duration::from_hours(24 * 3650);
+const TOKEN_LIFETIMES: std::ops::RangeInclusive<Duration> =
+    Duration::from_mins(1)..=Duration::from_hours(24 * 3650);
 
 #[derive(Debug, clap::Args)]
 pub struct RenderArgs {
@@ -39,15 +40,20 @@ impl RenderArgs {
         let Self { pool: name, standalone, token_lifetime, install, .. } = &self;
         ensure!(TOKEN_LIFETIMES.contains(token_lifetime), "--token-lifetime must be from 1m to 3650d");
         let (client, identity) = self.connection.connect().await?;
-        let pool = Api::<NodePool>::all(client.clone()).get_opt(name).await.context("cannot read the NodePool")?;
-        let pool = pool.with_context(|| format!("there is no NodePool {name:?}; see `kubectl get nodepools.slipway.dev`"))?;
+        let pool =
+            Api::<NodePool>::all(client.clone()).get_opt(name).await.context("cannot read the NodePool")?;
+        let pool = pool.with_context(|| {
+            format!("there is no NodePool {name:?}; see `kubectl get nodepools.slipway.dev`")
+        })?;
         pools::validate(&pool)?;
         let mut node = pools::node_on_any_server(&pool, waits_for_cloud_controller(&client, &pool).await?);
         let renderer = Renderer::new(client, &identity, &self.address);
         let rendered = if *standalone {
             // Slipway does not own these workers, so they must not look as if it did.
             node.kubelet.iter_mut().for_each(|kubelet| _ = kubelet.labels.remove(POOL_LABEL));
-            renderer.standalone(&pool, &node, &Standalone { token_lifetime: *token_lifetime, install: *install }).await?
+            renderer
+                .standalone(&pool, &node, &Standalone { token_lifetime: *token_lifetime, install: *install })
+                .await?
         } else {
             renderer.preview(&pool, &node).await?
         };
@@ -64,7 +70,12 @@ async fn waits_for_cloud_controller(client: &Client, pool: &NodePool) -> anyhow:
         (CloudController::Auto, Some(found)) => found == "external",
         (CloudController::Auto, None) => {
             let initialised = ListParams::default().labels(pools::PROVIDED_BY_LABEL).limit(1);
-            !Api::<Node>::all(client.clone()).list_metadata(&initialised).await.context("cannot list Nodes")?.items.is_empty()
+            !Api::<Node>::all(client.clone())
+                .list_metadata(&initialised)
+                .await
+                .context("cannot list Nodes")?
+                .items
+                .is_empty()
         }
         (stated, _) => stated == CloudController::External,
     })

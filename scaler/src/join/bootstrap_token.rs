@@ -41,7 +41,13 @@ impl BootstrapToken {
     }
 
     /// Makes the token valid until then. It belongs to no Machine, so nothing revokes it early.
-    pub async fn publish(&self, client: &Client, distribution: Distribution, description: &str, expiry: Timestamp) -> Result<(), Problem> {
+    pub async fn publish(
+        &self,
+        client: &Client,
+        distribution: Distribution,
+        description: &str,
+        expiry: Timestamp,
+    ) -> Result<(), Problem> {
         let object = self.object(distribution, description, expiry);
         let created = secrets(client).create(&PostParams::default(), &object).await;
         created.map(drop).map_err(|error| unavailable("make a bootstrap token", &error))

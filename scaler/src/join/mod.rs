@@ -133,8 +133,7 @@ impl Join {
 
     /// Finds out whether servers of this agent pool could join, before any is bought.
     pub async fn check(&self, pool: &NodePool, max_user_data: usize) -> Result<Checked, Problem> {
-        let recipe =
-            Recipe::gather(self.secrets(), &self.control_plane, pool).await?;
+        let recipe = Recipe::gather(self.secrets(), &self.control_plane, pool).await?;
         let boot = BootFile {
             machine: "m".repeat(63),
             ticket: Secret::new("t".repeat(ticket::LENGTH)),

@@ -1,8 +1,8 @@
 //! Secrets that pools hand to their nodes.
 
 use k8s_openapi::api::core::v1::Secret as KubeSecret;
-use slipway_join::{File, Login, Registry, Secret, Tailscale, Worker};
 use kube::{Api, Client, ResourceExt};
+use slipway_join::{File, Login, Registry, Secret, Tailscale, Worker};
 
 use super::recipe::field;
 use super::unavailable;
@@ -44,7 +44,10 @@ pub async fn node_secret(
 /// Where the secret parts of a worker come from.
 #[derive(Clone, Copy)]
 pub enum Secrets<'a> {
-    Read { client: &'a Client, namespace: &'a str },
+    Read {
+        client: &'a Client,
+        namespace: &'a str,
+    },
     /// None is read, so none can be shown.
     Masked,
 }
@@ -101,4 +104,3 @@ impl Secrets<'_> {
         }
     }
 }
-

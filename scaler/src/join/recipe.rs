@@ -6,11 +6,13 @@ use std::net::Ipv4Addr;
 use jiff::Timestamp;
 use serde_json::Value;
 use slipway_join::token::{self, Target};
-use slipway_join::{Addresses, Distribution, Installation, Invalid, MAX_REPLY_BYTES, Secret, Taint, Version, Worker, labels};
+use slipway_join::{
+    Addresses, Distribution, Installation, Invalid, MAX_REPLY_BYTES, Secret, Taint, Version, Worker, labels,
+};
 
+use super::boot_file;
 use super::control_plane::ControlPlane;
 use super::node_secret::Secrets;
-use super::boot_file;
 use crate::api::{AgentSpec, NodePool, PredictedNode, Problem, ResourceList};
 
 pub const AGENT: &str = "spec.boot.agent";
@@ -181,4 +183,3 @@ fn external_ip(pool: &NodePool, agent: &AgentSpec) -> Result<bool, Problem> {
     }
     Ok(wanted)
 }
-

@@ -69,23 +69,34 @@ impl Renderer {
         let boot = self.boot_file(pool, &mut notes).await?;
         let mut worker = recipe.worker_for(node);
         worker.node_name = Some(boot.machine.clone());
-        worker.provider_id = Some(if pool.spec.hetzner.is_some() { "hcloud://ID" } else { "aws:///ZONE/ID" }.to_owned());
+        worker.provider_id =
+            Some(if pool.spec.hetzner.is_some() { "hcloud://ID" } else { "aws:///ZONE/ID" }.to_owned());
         let installation = recipe.installation(&worker, &example_addresses(pool, &boot))?;
-        notes.extend(restricted_labels(node).map(|keys| format!("The scaler itself puts these labels on the Node: {keys}.")));
+        notes.extend(
+            restricted_labels(node)
+                .map(|keys| format!("The scaler itself puts these labels on the Node: {keys}.")),
+        );
 
         let mut text = String::new();
-        section(&mut text, &format!("user data for {}", Format::of(pool)?.name()), &user_data::with_boot_file(pool, &boot)?);
+        section(
+            &mut text,
+            &format!("user data for {}", Format::of(pool)?.name()),
+            &user_data::with_boot_file(pool, &boot)?,
+        );
         for file in &installation.files {
             section(&mut text, &format!("{} (mode {:04o})", file.path, file.mode), file.content.expose());
         }
-        let commands: Vec<_> = commands(installation, worker.distribution).iter().map(|words| as_typed(words)).collect();
+        let commands: Vec<_> =
+            commands(installation, worker.distribution).iter().map(|words| as_typed(words)).collect();
         section(&mut text, "commands", &commands.join("\n"));
         Ok(Rendered { text: printable_lines(text.trim_end()) + "\n", notes })
     }
 
     async fn boot_file(&self, pool: &NodePool, notes: &mut Vec<String>) -> Result<BootFile, Problem> {
         let scalers = self.scaler_urls.of(pool).await.unwrap_or_else(|_| {
-            notes.push("The scaler's URL is an example; pass the scaler's own --join-url to see it here.".to_owned());
+            notes.push(
+                "The scaler's URL is an example; pass the scaler's own --join-url to see it here.".to_owned(),
+            );
             vec![EXAMPLE_SCALER.to_owned()]
         });
         let ca = self.keyring.stored_ca().await?.unwrap_or_else(|| {
@@ -98,7 +109,12 @@ impl Renderer {
     }
 
     /// cloud-init that joins without agent or scaler. The token is made last, once all else has worked.
-    pub async fn standalone(&self, pool: &NodePool, node: &PredictedNode, options: &Standalone) -> Result<Rendered, Problem> {
+    pub async fn standalone(
+        &self,
+        pool: &NodePool,
+        node: &PredictedNode,
+        options: &Standalone,
+    ) -> Result<Rendered, Problem> {
         require_self_contained(pool)?;
         let recipe = Recipe::gather(Secrets::Masked, &self.control_plane, pool).await?;
         let token = BootstrapToken::random();
@@ -106,7 +122,8 @@ impl Renderer {
         let installation = recipe.installation(&worker, &Addresses::default())?;
         let files = installation.files.clone();
         let download = options.install.then(|| download_command(worker.distribution, &recipe.release));
-        let commands: Vec<_> = download.into_iter().chain(commands(installation, worker.distribution)).collect();
+        let commands: Vec<_> =
+            download.into_iter().chain(commands(installation, worker.distribution)).collect();
         let expiry = Timestamp::now() + options.token_lifetime;
         let config = user_data::cloud_config(pool, &files, &commands)?;
         let description = format!("Slipway: standalone workers like those of {}", pool.name_any());
@@ -114,9 +131,16 @@ impl Renderer {
 
         let mut notes = vec![
             format!("Until {expiry:.0}, anyone who can read this can add nodes to the cluster."),
-            format!("To end that sooner: kubectl --namespace kube-system delete secret {}", object_name(&token.id)),
+            format!(
+                "To end that sooner: kubectl --namespace kube-system delete secret {}",
+                object_name(&token.id)
+            ),
         ];
-        notes.extend(restricted_labels(node).map(|keys| format!("A kubelet may not give itself these labels; add them yourself: {keys}.")));
+        notes.extend(
+            restricted_labels(node).map(|keys| {
+                format!("A kubelet may not give itself these labels; add them yourself: {keys}.")
+            }),
+        );
         if !recipe.boot_needs.is_empty() {
             notes.push("Without the agent nothing sets up the private network, and the kubelet picks its own address.".to_owned());
         }
@@ -136,7 +160,9 @@ fn require_self_contained(pool: &NodePool) -> Result<(), Problem> {
         ("format", "must be cloud-init", Format::of(pool)? != Format::CloudInit),
     ];
     match obstacles.into_iter().find(|(_, _, applies)| *applies) {
-        Some((name, why, _)) => Err(Problem::invalid(field(name), format!("{why}; for --standalone, render a pool without it"))),
+        Some((name, why, _)) => {
+            Err(Problem::invalid(field(name), format!("{why}; for --standalone, render a pool without it")))
+        }
         None => Ok(()),
     }
 }
@@ -145,14 +171,16 @@ fn example_addresses(pool: &NodePool, boot: &BootFile) -> Addresses {
     let network = boot.private_network.as_ref();
     Addresses {
         private: (network.is_some() || pool.spec.hetzner.is_none()).then_some(EXAMPLE_PRIVATE_IP.into()),
-        private_interface: network.map(|network| network.interface_name.as_deref().unwrap_or(EXAMPLE_INTERFACE).to_owned()),
+        private_interface: network
+            .map(|network| network.interface_name.as_deref().unwrap_or(EXAMPLE_INTERFACE).to_owned()),
         public: Some(EXAMPLE_PUBLIC_IP.into()),
     }
 }
 
 fn restricted_labels(node: &PredictedNode) -> Option<String> {
     let keys = node.kubelet.as_ref()?.labels.keys().map(String::as_str);
-    Some(keys.filter(|key| !labels::kubelet_may_set(key)).collect::<Vec<_>>().join(", ")).filter(|keys| !keys.is_empty())
+    Some(keys.filter(|key| !labels::kubelet_may_set(key)).collect::<Vec<_>>().join(", "))
+        .filter(|keys| !keys.is_empty())
 }
 
 /// All that the agent would run.
@@ -166,13 +194,20 @@ fn commands(installation: Installation, distribution: Distribution) -> Vec<Vec<S
 /// so the shell never reads it as code.
 fn download_command(distribution: Distribution, release: &str) -> Vec<String> {
     let (script, settings) = match distribution {
-        Distribution::K3s => ("https://get.k3s.io", "INSTALL_K3S_EXEC=agent INSTALL_K3S_SKIP_START=true INSTALL_K3S_VERSION"),
+        Distribution::K3s => {
+            ("https://get.k3s.io", "INSTALL_K3S_EXEC=agent INSTALL_K3S_SKIP_START=true INSTALL_K3S_VERSION")
+        }
         Distribution::Rke2 => ("https://get.rke2.io", "INSTALL_RKE2_TYPE=agent INSTALL_RKE2_VERSION"),
         Distribution::K0s => ("https://get.k0s.sh", "K0S_VERSION"),
     };
     // k0s's API server leaves out the last part of its release's tag.
     let tag = if release.ends_with("+k0s") { format!("{release}.0") } else { release.to_owned() };
-    words(&["sh", "-c", &format!(r#"command -v {distribution} || curl -fsSL {script} | {settings}="$0" sh"#), &tag])
+    words(&[
+        "sh",
+        "-c",
+        &format!(r#"command -v {distribution} || curl -fsSL {script} | {settings}="$0" sh"#),
+        &tag,
+    ])
 }
 
 fn words(command: &[&str]) -> Vec<String> {
@@ -180,7 +215,8 @@ fn words(command: &[&str]) -> Vec<String> {
 }
 
 fn as_typed(command: &[String]) -> String {
-    let is_plain = |word: &str| word.chars().all(|each| each.is_ascii_alphanumeric() || "-_=/.,:".contains(each));
+    let is_plain =
+        |word: &str| word.chars().all(|each| each.is_ascii_alphanumeric() || "-_=/.,:".contains(each));
     let quoted = command.iter().map(|word| if is_plain(word) { word.clone() } else { format!("'{word}'") });
     quoted.collect::<Vec<_>>().join(" ")
 }

@@ -54,7 +54,8 @@ fn a_released_secret_still_verifies_and_issues_the_same_tickets() {
 fn a_ticket_fits_one_name_one_uid_and_one_scalers_key() {
     let (keys, genuine) = (released_keys(), caller());
     let text = genuine.ticket.expose();
-    let forged = [text.replacen('6', "7", 1), text[..text.len() - 2].to_owned(), format!("{UID}."), String::new()];
+    let forged =
+        [text.replacen('6', "7", 1), text[..text.len() - 2].to_owned(), format!("{UID}."), String::new()];
     for ticket in forged {
         assert_eq!(ticket::verify(&keys, &Caller { ticket: Secret::new(ticket), ..caller() }), None);
     }
@@ -88,10 +89,18 @@ fn handshake_succeeds(ca: &str, keys: &Keys, server_time: Timestamp, client_time
     let tls = keys.tls(server_time).unwrap();
     let mut roots = rustls::RootCertStore::empty();
     roots.add(CertificateDer::from_pem_slice(ca.as_bytes()).unwrap()).unwrap();
-    let config = rustls::ClientConfig::builder_with_details(tls.crypto_provider().clone(), std::sync::Arc::new(Clock(client_time)));
-    let config = config.with_safe_default_protocol_versions().unwrap().with_root_certificates(roots).with_no_client_auth();
+    let config = rustls::ClientConfig::builder_with_details(
+        tls.crypto_provider().clone(),
+        std::sync::Arc::new(Clock(client_time)),
+    );
+    let config = config
+        .with_safe_default_protocol_versions()
+        .unwrap()
+        .with_root_certificates(roots)
+        .with_no_client_auth();
     let mut client = rustls::ClientConnection::new(config.into(), SERVER_NAME.try_into().unwrap()).unwrap();
-    let (mut server, mut hello, mut answer) = (rustls::ServerConnection::new(tls).unwrap(), Vec::new(), Vec::new());
+    let (mut server, mut hello, mut answer) =
+        (rustls::ServerConnection::new(tls).unwrap(), Vec::new(), Vec::new());
     client.write_tls(&mut hello).unwrap();
     server.read_tls(&mut &hello[..]).unwrap();
     server.process_new_packets().unwrap();
@@ -104,7 +113,8 @@ fn handshake_succeeds(ca: &str, keys: &Keys, server_time: Timestamp, client_time
 fn a_servers_clock_may_be_four_weeks_wrong() {
     let now = time("2030-06-01T12:00:00Z");
     let keys = Keys::parse(&Keys::generate(now).unwrap()).unwrap();
-    let accepted = [-40, -28, 0, 28, 40].map(|skew| handshake_succeeds(keys.ca(), &keys, now, now + days(skew)));
+    let accepted =
+        [-40, -28, 0, 28, 40].map(|skew| handshake_succeeds(keys.ca(), &keys, now, now + days(skew)));
     assert_eq!(accepted, [false, true, true, true, false]);
 }
 
@@ -117,14 +127,20 @@ fn the_ca_is_renewed_in_its_last_year_and_old_and_new_trust_each_other() {
     assert!(old.renew(&mut data, later).unwrap());
     let new = Keys::parse(&data).unwrap();
     assert!(new.ca() != old.ca() && !new.renew(&mut data, later).unwrap());
-    assert!(handshake_succeeds(old.ca(), &new, later, later) && handshake_succeeds(new.ca(), &old, later, later));
+    assert!(
+        handshake_succeeds(old.ca(), &new, later, later) && handshake_succeeds(new.ca(), &old, later, later)
+    );
     assert!(!handshake_succeeds(released_keys().ca(), &new, later, later));
     assert_eq!(ticket::issue(&new, "m", UID), ticket::issue(&old, "m", UID));
 }
 
 fn machine(status: Value) -> Machine {
-    let mut machine = Machine::new("workers-b7kq2xm9df", crate::api::MachineSpec { join_timeout_seconds: 900, ..Default::default() });
-    machine.metadata = from_value(json!({ "uid": UID, "creationTimestamp": "2030-01-01T00:00:00Z" })).unwrap();
+    let mut machine = Machine::new(
+        "workers-b7kq2xm9df",
+        crate::api::MachineSpec { join_timeout_seconds: 900, ..Default::default() },
+    );
+    machine.metadata =
+        from_value(json!({ "uid": UID, "creationTimestamp": "2030-01-01T00:00:00Z" })).unwrap();
     machine.status = from_value(status).unwrap();
     machine
 }
@@ -144,10 +160,17 @@ fn admission_follows_the_machines_record() {
         (json!({ "providerID": id, "nodeName": "n" }), Err(Refused::TicketClosed)),
         (json!({ "providerID": id, "boot": ours, "phase": "Deleting" }), Err(Refused::TicketClosed)),
         (json!({ "providerID": id, "phase": "SomethingNew" }), Err(Refused::TicketClosed)),
-        (json!({ "providerID": id, "boot": ours, "deadline": "2030-01-01T00:10:00Z" }), Err(Refused::TicketExpired)),
+        (
+            json!({ "providerID": id, "boot": ours, "deadline": "2030-01-01T00:10:00Z" }),
+            Err(Refused::TicketExpired),
+        ),
     ];
     for (status, verdict) in cases {
-        assert_eq!(admit(&machine(status.clone()), &caller(), time("2030-01-01T00:10:00Z")), verdict, "{status}");
+        assert_eq!(
+            admit(&machine(status.clone()), &caller(), time("2030-01-01T00:10:00Z")),
+            verdict,
+            "{status}"
+        );
     }
 }
 
@@ -155,12 +178,16 @@ fn admission_follows_the_machines_record() {
 fn a_ticket_lasts_as_long_as_the_join_deadline_wherever_that_moves() {
     let at_twenty_past = |status| admit(&machine(status), &caller(), time("2030-01-01T00:20:00Z"));
     assert_eq!(at_twenty_past(json!({ "providerID": "hcloud://4711" })), Err(Refused::TicketExpired));
-    assert_eq!(at_twenty_past(json!({ "providerID": "hcloud://4711", "deadline": "2030-01-01T00:21:00Z" })), Ok(()));
+    assert_eq!(
+        at_twenty_past(json!({ "providerID": "hcloud://4711", "deadline": "2030-01-01T00:21:00Z" })),
+        Ok(())
+    );
 }
 
 #[test]
 fn a_token_cannot_be_worked_out_from_user_data_and_is_the_same_at_every_replica() {
-    let token = |nonce| BootstrapToken::of(&machine(json!(null)), &released_keys(), &Secret::new(nonce)).text();
+    let token =
+        |nonce| BootstrapToken::of(&machine(json!(null)), &released_keys(), &Secret::new(nonce)).text();
     assert_eq!(token("one"), token("one"));
     assert_ne!(token("one"), token("other"));
     // A later release must find the Secret again to revoke it.
@@ -172,7 +199,13 @@ fn a_token_cannot_be_worked_out_from_user_data_and_is_the_same_at_every_replica(
 fn a_nodes_report_is_cut_cleaned_and_cannot_pose_as_a_line_of_the_scalers() {
     let mut log = vec!["x".repeat(5000); 50];
     log.push(format!("abcdef.0123456789abcdef {}\u{1b}[2J\nNormal Ready", caller().ticket.expose()));
-    let report = Report { caller: caller(), stage: String::new(), problem: Some("it\rfailed".into()), failed: true, log };
+    let report = Report {
+        caller: caller(),
+        stage: String::new(),
+        problem: Some("it\rfailed".into()),
+        failed: true,
+        log,
+    };
     let text = exchange::describe(&report).unwrap();
     assert!(text.starts_with("it\\rfailed\n  | xxx") && text.len() < 2000, "{text}");
     assert!(text.ends_with("\n  | REDACTED REDACTED\\u{1b}[2J\\nNormal Ready"), "{text}");
@@ -186,7 +219,11 @@ fn pool(agent: Value) -> NodePool {
 fn user_data_of(agent: Value) -> Result<(String, BootFile), String> {
     let pool = pool(agent);
     let template = boot_file::template(&pool).map_err(|problem| problem.to_string())?;
-    let boot = BootFile { scalers: vec!["https://10.0.0.2:9443".into()], ca: released_keys().ca().into(), ..template };
+    let boot = BootFile {
+        scalers: vec!["https://10.0.0.2:9443".into()],
+        ca: released_keys().ca().into(),
+        ..template
+    };
     user_data::with_boot_file(&pool, &boot).map(|text| (text, boot)).map_err(|problem| problem.to_string())
 }
 
@@ -210,7 +247,10 @@ fn ignition_gets_the_boot_file_beside_the_pools_own_parts() {
     let encoded = files[0]["contents"]["source"].as_str().unwrap().strip_prefix("data:;base64,").unwrap();
     assert_eq!(BootFile::parse(&BASE64_STANDARD.decode(encoded).unwrap()), Ok(boot));
     assert_eq!(config["ignition"]["version"], "3.3.0");
-    assert_eq!((&files[0]["mode"], &files[1]["path"], &config["passwd"]), (&json!(0o600), &json!("/etc/motd"), &own["passwd"]));
+    assert_eq!(
+        (&files[0]["mode"], &files[1]["path"], &config["passwd"]),
+        (&json!(0o600), &json!("/etc/motd"), &own["passwd"])
+    );
 }
 
 #[test]
@@ -218,7 +258,10 @@ fn a_mistake_in_the_boot_settings_names_its_field() {
     let cases = [
         (json!({ "format": "talos" }), "format"),
         (json!({ "extraUserData": { "write_files": "a" } }), "extraUserData"),
-        (json!({ "extraUserData": { "write_files": [{ "path": "/etc/slipway/boot.json" }] } }), "extraUserData"),
+        (
+            json!({ "extraUserData": { "write_files": [{ "path": "/etc/slipway/boot.json" }] } }),
+            "extraUserData",
+        ),
         (json!({ "extraUserData": { "ignition": {} } }), "extraUserData"),
         (json!({ "extraUserData": { "runcmd": [] }, "format": "ignition" }), "extraUserData"),
         (json!({ "privateInterface": "-eth1" }), "privateInterface"),

@@ -6,7 +6,7 @@ use slipway_planner::{Node, Pod};
 
 const CONTROLLER_NAME: &str = "hcloud-cloud-controller-manager";
 /// The controller sets it on each Node that it initialises.
-const PROVIDED_BY_LABEL: &str = "instance.hetzner.cloud/provided-by";
+pub const PROVIDED_BY_LABEL: &str = "instance.hetzner.cloud/provided-by";
 
 /// A pending pod counts: in a cluster with no worker yet, it runs on the first one.
 /// The Nodes tell of a controller that runs outside the cluster.

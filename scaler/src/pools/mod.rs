@@ -13,7 +13,8 @@ use std::sync::Arc;
 use kube::ResourceExt;
 use slipway_planner::{self as planner, Name, OfferingId, Reason};
 
-pub use cloud_controller::hetzner_controller_runs;
+pub use cloud_controller::{PROVIDED_BY_LABEL, hetzner_controller_runs};
+pub use predict::node_on_any_server;
 pub use user_data::user_data;
 pub use validate::{ValidSpec, validate};
 

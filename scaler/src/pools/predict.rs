@@ -6,7 +6,7 @@ use kube::ResourceExt;
 use slipway_planner::{NodeTemplate, Resources};
 
 use super::ValidSpec;
-use crate::api::{KubeletSettings, NodePool, NodePoolSpec, POOL_LABEL, ResourceList, Taint};
+use crate::api::{KubeletSettings, NodePool, NodePoolSpec, POOL_LABEL, PredictedNode, ResourceList, Taint};
 use crate::cloud::Offer;
 
 const MIB: i64 = 1 << 20;
@@ -87,6 +87,18 @@ pub(super) fn own_labels(
     labels.extend(pool.spec.node.labels.clone());
     labels.insert(POOL_LABEL.to_owned(), pool.name_any());
     labels
+}
+
+/// What a kubelet is told whichever server type it runs on.
+pub fn node_on_any_server(pool: &NodePool, external_controller: bool) -> PredictedNode {
+    let node = &pool.spec.node;
+    let labels = node.labels.clone().into_iter().chain(own_labels(pool, None, external_controller)).collect();
+    PredictedNode {
+        taints: node.taints.clone(),
+        startup_taints: node.startup_taints.clone(),
+        kubelet: Some(kubelet_settings(pool, labels, external_controller)),
+        ..PredictedNode::default()
+    }
 }
 
 pub(super) fn kube_reserved(spec: &NodePoolSpec) -> ResourceList {

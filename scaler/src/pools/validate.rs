@@ -21,7 +21,7 @@ const RESERVED_LABELS: [&str; 2] = ["kubernetes.io/hostname", POOL_LABEL];
 pub struct ValidSpec {
     pub(super) max_monthly_cost: Option<Money>,
     pub(super) headroom: Vec<(Resources, u32)>,
-    pub(super) join_timeout: Duration,
+    pub join_timeout: Duration,
     pub(super) disruption: Disruption,
     pub(super) taints: Vec<Taint>,
     pub(super) startup_taints: Vec<Taint>,
