@@ -2,7 +2,8 @@
 
 use anyhow::{Context, Result, ensure};
 use serde_json::json;
-use slipway_lab::{Lab, Scaler, wait};
+use slipway_lab::lab::Scaler;
+use slipway_lab::{Lab, wait};
 
 async fn await_log(scaler: &Scaler, text: &str) -> Result<()> {
     wait::until(&format!("the log says {text:?}"), async || {
