@@ -1,8 +1,8 @@
 //! Joins a new server to its cluster, once, and says why when it cannot.
 
+mod client;
 mod diagnose;
 mod host;
-mod http;
 mod join;
 mod metadata;
 mod network;

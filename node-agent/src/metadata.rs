@@ -3,18 +3,17 @@
 use std::net::{IpAddr, Ipv4Addr};
 
 use anyhow::{Context, Result, anyhow, ensure};
-use reqwest::{Client, RequestBuilder, StatusCode};
+use http::{Request, StatusCode, request};
 use serde::Deserialize;
 use slipway_join::Cloud;
 
-use crate::http;
+use crate::client;
 
 const MAX_ANSWER_BYTES: usize = 64 * 1024;
 
 pub struct Metadata {
     cloud: Cloud,
     origin: String,
-    client: Client,
 }
 
 /// This server's place in one Hetzner network.
@@ -32,11 +31,7 @@ impl Metadata {
         let url =
             url.context("no metadata service is named; pass --metadata-url or set SLIPWAY_METADATA_URL")?;
         ensure!(url.starts_with("http://"), "the metadata URL {url:?} is not of the form http://ADDRESS");
-        Ok(Self {
-            cloud,
-            origin: url.trim_end_matches('/').to_owned(),
-            client: http::client(Vec::new()).build()?,
-        })
+        Ok(Self { cloud, origin: url.to_owned() })
     }
 
     pub async fn instance_id(&self) -> Result<String> {
@@ -68,34 +63,29 @@ impl Metadata {
     }
 
     async fn get(&self, key: &str) -> Result<Option<String>> {
-        let Self { origin, client, .. } = self;
         let request = match self.cloud {
-            Cloud::Hetzner => client.get(format!("{origin}/hetzner/v1/metadata/{key}")),
+            Cloud::Hetzner => Request::get(format!("/hetzner/v1/metadata/{key}")),
             Cloud::Ec2 => {
-                let ask = client.put(format!("{origin}/latest/api/token"));
-                let token = answer(
-                    ask.header("X-aws-ec2-metadata-token-ttl-seconds", 60).header("Content-Length", 0),
-                );
-                let token =
-                    token.await.context("cannot get an IMDSv2 token")?.context("IMDSv2 gave no token")?;
-                client
-                    .get(format!("{origin}/latest/meta-data/{key}"))
-                    .header("X-aws-ec2-metadata-token", token)
+                let ask =
+                    Request::put("/latest/api/token").header("X-aws-ec2-metadata-token-ttl-seconds", 60);
+                let token = self.answer(ask.header("Content-Length", 0)).await;
+                let token = token.context("cannot get an IMDSv2 token")?.context("IMDSv2 gave no token")?;
+                Request::get(format!("/latest/meta-data/{key}")).header("X-aws-ec2-metadata-token", token)
             }
         };
-        answer(request).await.with_context(|| format!("cannot read {key} from the metadata service"))
+        self.answer(request).await.with_context(|| format!("cannot read {key} from the metadata service"))
     }
-}
 
-/// Clouds say "there is none" with a 404 or with an empty body.
-async fn answer(request: RequestBuilder) -> Result<Option<String>> {
-    let response = request.send().await?;
-    if response.status() == StatusCode::NOT_FOUND {
-        return Ok(None);
+    /// Clouds say "there is none" with a 404 or with an empty body.
+    async fn answer(&self, request: request::Builder) -> Result<Option<String>> {
+        let (status, body) =
+            client::send(&self.origin, None, request.body(String::new())?, MAX_ANSWER_BYTES).await?;
+        if status == StatusCode::NOT_FOUND {
+            return Ok(None);
+        }
+        ensure!(status.is_success(), "it answered {status}");
+        Ok(Some(str::from_utf8(&body)?.trim().to_owned()).filter(|text| !text.is_empty()))
     }
-    ensure!(response.status().is_success(), "it answered {}", response.status());
-    let text = String::from_utf8(http::body(response, MAX_ANSWER_BYTES).await?)?;
-    Ok(Some(text.trim().to_owned()).filter(|text| !text.is_empty()))
 }
 
 fn find_attachment(listing: &str, network: &str) -> Result<Attachment> {

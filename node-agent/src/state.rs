@@ -5,8 +5,8 @@ use serde::{Deserialize, Serialize};
 use slipway_join::text::json_problem;
 use slipway_join::{Distribution, Secret, Stage};
 
+use crate::client;
 use crate::host::Host;
-use crate::http;
 
 const PATH: &str = "/var/lib/slipway/state.json";
 
@@ -36,7 +36,7 @@ pub struct State {
 impl State {
     pub fn new(machine: &str) -> Result<Self> {
         let mut nonce = [0; 32];
-        http::crypto().secure_random.fill(&mut nonce).ok().context("the kernel gave no random bytes")?;
+        client::crypto().secure_random.fill(&mut nonce).ok().context("the kernel gave no random bytes")?;
         Ok(Self {
             version: 1,
             machine: machine.to_owned(),
