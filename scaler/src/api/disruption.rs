@@ -47,6 +47,8 @@ pub struct DisruptionSpec {
     pub replace: Option<bool>,
     /// What a replacement must save.
     pub min_saving_percent: Option<u32>,
+    /// Until the pool has gone this long without growing, a replacement must save half. Default 2h.
+    pub steady_after: Option<String>,
     /// Replace nodes that differ from the pool or its newest image. Default true.
     pub roll: Option<bool>,
     /// Replace nodes older than this, such as `30d`; at least `1h`. Default never.
@@ -118,6 +120,7 @@ impl DisruptionSpec {
             replace: self.replace.unwrap_or(default.replace),
             min_saving_percent: percent(self.min_saving_percent, "minSavingPercent")?
                 .unwrap_or(default.min_saving_percent),
+            steady_after: duration(&self.steady_after, "steadyAfter", default.steady_after)?,
             roll: self.roll.unwrap_or(default.roll),
             max_node_age: self.node_age()?,
             repair_after: repair_after.filter(|patience| !patience.is_zero()),

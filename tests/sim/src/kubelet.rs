@@ -105,9 +105,11 @@ impl Sim {
             node.taints.retain(|taint| &*taint.key != NOT_READY);
             node.taints.extend((!ready).then(|| no_schedule(NOT_READY)));
         });
-        let pods = self.cluster.apps.values_mut().flat_map(|app| &mut app.pods);
-        pods.filter(|pod| node_of(pod).is_some_and(|node| &**node == name))
-            .for_each(|pod| Arc::make_mut(pod).ready = ready);
+        for app in self.cluster.apps.values_mut() {
+            for pod in app.pods.iter_mut().filter(|pod| node_of(pod).is_some_and(|node| &**node == name)) {
+                Arc::make_mut(pod).ready = ready && pod.created + app.workload.startup <= now;
+            }
+        }
         let name = Name::from(name);
         if ready {
             let stopped: Vec<PodKey> = self

@@ -33,6 +33,8 @@ pub struct Disruption {
     /// Replace nodes by a cheaper one.
     pub replace: bool,
     pub min_saving_percent: u32,
+    /// Until the pool has gone this long without growing, only a very large saving is worth a replacement.
+    pub steady_after: Duration,
     /// Replace nodes that differ from the pool or its newest image.
     pub roll: bool,
     pub max_node_age: Option<Duration>,
@@ -67,6 +69,7 @@ impl Default for Disruption {
             hold_paid_hour: true,
             replace: true,
             min_saving_percent: 15,
+            steady_after: Duration::from_hours(2),
             roll: true,
             max_node_age: None,
             repair_after: Some(Duration::from_mins(10)),

@@ -12,6 +12,7 @@ use crate::{Disruption, Owner, Pod, PodBudget, Reason, Shape, Snapshot, Time};
 const SYSTEM_NAMESPACE: &str = "kube-system";
 /// As in cluster-autoscaler, a system pod without a budget keeps its node only while it is younger than this.
 const SYSTEM_POD_GRACE: Duration = Duration::from_hours(1);
+const POD_BUDGET: &str = "PodDisruptionBudget";
 const SAFE_TO_EVICT: &str = "cluster-autoscaler.kubernetes.io/safe-to-evict";
 
 /// Why a pod may not be evicted, whatever its PodDisruptionBudget allows at the moment.
@@ -103,7 +104,7 @@ impl<'a> PodBudgets<'a> {
             ),
             Cover::One(_) | Cover::None => return None,
         };
-        Some(Reason::new("PodDisruptionBudget", message))
+        Some(Reason::new(POD_BUDGET, message))
     }
 
     pub fn spend(&mut self, pods: &[&Pod]) {
@@ -121,7 +122,7 @@ pub(super) fn protection(node: &Candidate) -> Option<Reason> {
         ("ControlPlane", "it is part of the control plane")
     } else if node.node.scale_down_disabled {
         ("ScaleDownDisabled", "it is annotated cluster-autoscaler.kubernetes.io/scale-down-disabled")
-    } else if node.node.planned_reboot {
+    } else if node.in_planned_reboot {
         ("PlannedReboot", "kured or system-upgrade-controller is working on it")
     } else {
         return None;
@@ -134,6 +135,10 @@ impl<'a> Shrink<'_, 'a> {
         for node in &mut nodes {
             node.stays = self.obstacle(node);
             node.blocked = node.stays.is_some();
+            // Each drain uses a PodDisruptionBudget up for a moment, which must not restart every node's idle time.
+            if node.stays.as_ref().is_some_and(|reason| &*reason.code == POD_BUDGET) {
+                self.set_aside.push(&node.machine.name);
+            }
         }
         nodes
     }

@@ -13,6 +13,7 @@ pub(super) struct Candidate<'a> {
     pub node: &'a Node,
     pub id: NodeId,
     pub launched: Time,
+    pub in_planned_reboot: bool,
     /// The pods that need another node if this one goes.
     pub tenants: Vec<&'a Pod>,
     /// Something forbids draining it; `stays` says what.
@@ -36,6 +37,7 @@ impl<'a> Candidate<'a> {
                     node,
                     id: trial.find(&node.name)?,
                     launched: member.status.launched_at.unwrap_or(member.machine.created),
+                    in_planned_reboot: in_planned_reboot(pass, node),
                     tenants: tenants(pass, pool, node),
                     blocked: false,
                     stays: None,
@@ -76,6 +78,10 @@ pub(super) fn tenants<'a>(pass: &Pass<'a>, pool: &Pool, node: &Node) -> Vec<&'a 
 pub(super) fn needs_room(snapshot: &Snapshot, pool: &Pool, node: &Node, shape: &Shape) -> bool {
     let ignored = || shape.priority < snapshot.settings.priority_cutoff || pool.disruption.ignores(shape);
     !shape.stays_with_node() && (!ignored() || hosts_scaler(snapshot, node))
+}
+
+pub(super) fn in_planned_reboot(pass: &Pass, node: &Node) -> bool {
+    node.planned_reboot || pass.plan.memory.buying.rebooting.contains_key(&node.name)
 }
 
 pub(super) fn hosts_scaler(snapshot: &Snapshot, node: &Node) -> bool {

@@ -15,6 +15,8 @@ pub(super) const CHEAPER: &str = "Cheaper";
 
 /// The most nodes that are replaced together.
 const LARGEST_GROUP: usize = 8;
+/// What a replacement must save in a pool that has grown recently.
+const UNSTEADY_SAVING_PERCENT: u32 = 50;
 /// A replacement must earn back the paid time that it throws away within this many hours.
 const PAYBACK_HOURS: f64 = 4.0;
 /// A server that was there before Slipway may run at a price from before a rise, and clouds tell only today's.
@@ -85,7 +87,7 @@ impl<'a> Shrink<'_, 'a> {
             }
             partners.retain(|partner| !replaced.contains(&partner.node.member));
         }
-        self.pass.plan.memory.findings.cheaper = inquiry.ledger;
+        self.close_inquiry(inquiry);
         nodes.into_iter().filter(|node| !replaced.contains(&node.member)).collect()
     }
 
@@ -157,7 +159,7 @@ impl<'a> Shrink<'_, 'a> {
     fn bargain(&mut self, group: &[&Candidate<'a>]) -> Result<(Vec<Order<'a>>, f64), Reason> {
         let (pool, currency) = (group[0].pool, currency(group[0]));
         let old = Cost::total(group.iter().filter_map(|node| Cost::at_least(node)));
-        let kept = 1.0 - f64::from(pool.disruption.min_saving_percent) / 100.0;
+        let kept = 1.0 - f64::from(self.required_saving_percent(pool)) / 100.0;
         let affordable = |new: Cost| {
             new.hourly < old.hourly && new.hourly <= old.hourly * kept && new.monthly <= old.monthly * kept
         };
@@ -179,6 +181,13 @@ impl<'a> Shrink<'_, 'a> {
         } else {
             Err(no_saving())
         }
+    }
+
+    /// While load moves, nodes come and go by themselves, and a modest swap is undone before it has paid.
+    fn required_saving_percent(&mut self, pool: &Pool) -> u32 {
+        let rules = &pool.disruption;
+        let is_steady = self.has_been_calm(pool, rules.steady_after).is_ok();
+        rules.min_saving_percent.max(if is_steady { 0 } else { UNSTEADY_SAVING_PERCENT })
     }
 
     fn keeps_minimum(&self, group: &[&Candidate], orders: &[Order]) -> bool {

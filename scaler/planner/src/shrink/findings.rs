@@ -32,6 +32,7 @@ pub(crate) struct Findings {
 }
 
 pub(super) type Ledger = BTreeMap<Name, Finding>;
+type Shelf = fn(&mut Findings) -> &mut Ledger;
 
 #[derive(Debug, Clone, PartialEq)]
 pub(super) struct Finding {
@@ -74,7 +75,8 @@ impl Outlook {
 /// One question, asked of many nodes in one pass. What is not asked again is forgotten.
 pub(super) struct Inquiry {
     earlier: Ledger,
-    pub ledger: Ledger,
+    ledger: Ledger,
+    shelf: Shelf,
     step_limit: usize,
 }
 
@@ -86,9 +88,16 @@ impl Inquiry {
 }
 
 impl Shrink<'_, '_> {
-    pub(super) fn open_inquiry(&mut self, ledger: fn(&mut Findings) -> &mut Ledger) -> Inquiry {
-        let earlier = std::mem::take(ledger(&mut self.pass.plan.memory.findings));
-        Inquiry { earlier, ledger: Ledger::new(), step_limit: self.steps + STEPS }
+    pub(super) fn open_inquiry(&mut self, shelf: Shelf) -> Inquiry {
+        let earlier = std::mem::take(shelf(&mut self.pass.plan.memory.findings));
+        Inquiry { earlier, ledger: Ledger::new(), shelf, step_limit: self.steps + STEPS }
+    }
+
+    pub(super) fn close_inquiry(&mut self, mut inquiry: Inquiry) {
+        for name in &self.set_aside {
+            inquiry.ledger.extend(inquiry.earlier.remove_entry(*name));
+        }
+        *(inquiry.shelf)(&mut self.pass.plan.memory.findings) = inquiry.ledger;
     }
 
     /// The earlier answer while it stands, else that of `search`. `None` if there is none and no step is left.

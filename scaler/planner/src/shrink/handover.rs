@@ -32,6 +32,8 @@ impl<'a> Shrink<'_, 'a> {
             if let Some(successors) = claims.get(&*old.machine.name)
                 && self.carry_on(old, successors)
             {
+                // If the replacement turns out to be sold out, the next can be bought at once.
+                self.set_aside.push(&old.machine.name);
                 involved.extend(successors.iter().copied().chain([old.member]));
             }
         }

@@ -30,7 +30,7 @@ use crate::buy::{Market, Order};
 use crate::life::{self, Removal};
 use crate::pass::Pass;
 use crate::trial::Trial;
-use crate::{Condition, Pool, Reason, Subject};
+use crate::{Condition, Name, Pool, Reason, Subject};
 
 struct Shrink<'s, 'a> {
     pass: &'s mut Pass<'a>,
@@ -39,6 +39,8 @@ struct Shrink<'s, 'a> {
     pod_budgets: PodBudgets<'a>,
     paces: BTreeMap<&'a str, Pace>,
     outlook: Outlook,
+    /// Machines that are set aside for the moment, and keep their findings meanwhile.
+    set_aside: Vec<&'a Name>,
     /// How many times a pod has been held against a node or an offering in this pass.
     steps: usize,
 }
@@ -52,6 +54,7 @@ pub(crate) fn run<'a>(pass: &mut Pass<'a>, trial: &mut Trial<'a>, market: &mut M
         pod_budgets: PodBudgets::new(&pass.snapshot.pod_budgets),
         paces: Pace::of_each_pool(pass),
         outlook: Outlook::new(pass, trial),
+        set_aside: Vec::new(),
         steps: 0,
         pass,
         trial,

@@ -4,7 +4,7 @@ use std::collections::BTreeMap;
 use std::time::Duration;
 
 use super::Shrink;
-use super::candidate::{Candidate, tenants};
+use super::candidate::{Candidate, in_planned_reboot};
 use crate::life::{self, Member};
 use crate::pass::Pass;
 use crate::{Disruption, Phase, Pool, Reason, Time};
@@ -64,18 +64,18 @@ impl Pace {
             return None;
         }
         self.size += 1;
-        match (status.phase, member.pool.zip(member.node)) {
+        match (status.phase, member.node) {
             (Phase::Deleting, _) => {
                 let lapses = status.phase_since? + DELETION_ALLOWANCE;
                 self.leaving += u32::from(pass.now < lapses);
                 return Some(lapses);
             }
-            (Phase::Draining, placed) => {
+            (Phase::Draining, node) => {
+                let pods = node.map_or(&[][..], |node| pass.fleet.pods_on(&node.name));
                 self.leaving += 1;
-                self.draining +=
-                    u32::from(placed.is_some_and(|(pool, node)| !tenants(pass, pool, node).is_empty()));
+                self.draining += u32::from(pods.iter().any(|pod| !pod.shape.stays_with_node()));
             }
-            (_, Some((_, node))) if node.ready || node.planned_reboot => self.serving += 1,
+            (_, Some(node)) if node.ready || in_planned_reboot(pass, node) => self.serving += 1,
             _ => self.unready += 1,
         }
         if status.reason.as_ref().is_some_and(|reason| &*reason.code == life::DRAIN_FAILED) {
@@ -159,9 +159,9 @@ impl Shrink<'_, '_> {
         })
     }
 
-    /// Whether the pool's last growth is long enough ago for it to save money.
-    pub(super) fn has_settled(&mut self, pool: &Pool) -> Result<(), Reason> {
-        let settled = self.pace(pool).grew.map(|grew| grew + pool.disruption.delay_after_add);
+    /// Whether the pool has gone for this long without growing.
+    pub(super) fn has_been_calm(&mut self, pool: &Pool, span: Duration) -> Result<(), Reason> {
+        let settled = self.pace(pool).grew.map(|grew| grew + span);
         self.wait_until(settled, || Reason::new("GrewRecently", "a node has just been added"))
     }
 

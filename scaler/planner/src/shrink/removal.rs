@@ -45,7 +45,7 @@ impl<'a> Shrink<'_, 'a> {
             }
         }
         self.vacate(&waiting.iter().collect::<Vec<_>>());
-        self.pass.plan.memory.findings.removable = inquiry.ledger;
+        self.close_inquiry(inquiry);
         needed
     }
 
@@ -163,7 +163,7 @@ impl<'a> Shrink<'_, 'a> {
                 format!("it is not needed, and may go at {} if that lasts", clock(idle_until)),
             )
         })?;
-        self.has_settled(node.pool)
+        self.has_been_calm(node.pool, node.pool.disruption.delay_after_add)
     }
 
     fn may_remove(&mut self, spare: &Spare<'a>) -> Result<(), Reason> {

@@ -14,7 +14,7 @@ impl<'a> Shrink<'_, 'a> {
         let (ready, unready): (Vec<_>, Vec<_>) = nodes.into_iter().partition(|node| node.node.ready);
         for node in &unready {
             match self.repair_one(node) {
-                Err(reason) if node.node.planned_reboot => self.explain(node, reason),
+                Err(reason) if node.in_planned_reboot => self.explain(node, reason),
                 Err(reason) => self.pass.warn(Subject::Node(node.node.name.clone()), reason),
                 Ok(()) => {}
             }

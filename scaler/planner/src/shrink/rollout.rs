@@ -53,7 +53,7 @@ impl<'a> Shrink<'_, 'a> {
                 Reason::new("NodesOutdated", format!("nodes left to replace: {count}")),
             );
         }
-        self.pass.plan.memory.findings.rollable = inquiry.ledger;
+        self.close_inquiry(inquiry);
         current
     }
 

@@ -6,6 +6,7 @@ mod doubt;
 mod draining;
 mod joining;
 mod ownership;
+mod shrinking;
 
 use slipway_planner::{Machine, Name, Phase};
 use slipway_sim::{Sim, Workload, minutes, pool};

@@ -1,0 +1,119 @@
+//! A node that stays NotReady is replaced, unless the fault is not its own.
+
+use slipway_planner::Window;
+use slipway_sim::{HOURLY, hours, seconds};
+
+use super::*;
+
+fn break_nodes(sim: &mut Sim, count: usize) -> Vec<Name> {
+    let broken = nodes(sim)[..count].to_vec();
+    broken.iter().for_each(|node| sim.set_node_ready(node, false));
+    broken
+}
+
+#[track_caller]
+fn await_gone(sim: &mut Sim, node: &Name, limit_minutes: u64) -> std::time::Duration {
+    sim.wait_for("the dead node to go", minutes(limit_minutes), |sim| !nodes(sim).contains(node))
+}
+
+#[test]
+fn a_dead_node_is_replaced_once_even_outside_every_window() {
+    let mut sim = full(HOURLY, 3);
+    set(&mut sim, |rules| rules.windows = vec![Window { start: hours(50), length: hours(1) }]);
+    let dead = break_nodes(&mut sim, 1);
+    assert!(await_gone(&mut sim, &dead[0], 11) >= minutes(10));
+    sim.run_for(minutes(10));
+    assert!(sim.all_running());
+    assert_eq!((sim.servers().len(), sim.bought().count()), (3, 4));
+    sim.ensure_nothing_leaked();
+}
+
+#[test]
+fn a_dead_node_that_is_still_needed_goes_after_its_replacement_works() {
+    for (min_nodes, replicas) in [(0, 2), (2, 0)] {
+        let mut sim = started(Pool { min_nodes, ..plain_pool(HOURLY) }, [big(replicas)]);
+        set(&mut sim, |rules| rules.repair_after = Some(minutes(1)));
+        let dead = break_nodes(&mut sim, 1);
+        await_gone(&mut sim, &dead[0], 4);
+        assert_eq!(in_phase(&sim, Phase::Ready), 2);
+        sim.run_for(minutes(10));
+        assert!(sim.all_running());
+        assert_eq!(sim.bought().count(), 3);
+    }
+}
+
+#[test]
+fn at_a_cap_the_dead_node_goes_first() {
+    let mut sim = started(Pool { max_nodes: 2, ..plain_pool(HOURLY) }, [big(2)]);
+    set(&mut sim, |rules| rules.repair_after = Some(minutes(1)));
+    let dead = break_nodes(&mut sim, 1);
+    await_gone(&mut sim, &dead[0], 2);
+    assert!(sim.said("Repair")[0].contains("goes first"));
+    sim.wait_for("the pod", minutes(3), Sim::all_running);
+}
+
+#[test]
+fn a_node_that_comes_back_is_kept_even_if_its_replacement_is_on_the_way() {
+    let mut sim = full(HOURLY, 2);
+    set(&mut sim, |rules| rules.repair_after = Some(minutes(1)));
+    let (old, dead) = (nodes(&sim), break_nodes(&mut sim, 1));
+    await_servers(&mut sim, 3, 2);
+    sim.set_node_ready(&dead[0], true);
+    sim.run_for(hours(1));
+    assert_eq!(nodes(&sim), old);
+}
+
+#[test]
+fn too_many_dead_nodes_stop_repair_until_most_are_back() {
+    let mut sim = started(Pool { max_nodes: 10, ..plain_pool(HOURLY) }, [big(10)]);
+    let dead = break_nodes(&mut sim, 3);
+    assert_stays(&mut sim, "TooManyNotReady");
+    assert!(sim.condition(POOL, "RepairPaused").unwrap().starts_with("3 of the pool's 10 nodes"));
+    sim.set_node_ready(&dead[0], true);
+    await_gone(&mut sim, &dead[1], 5);
+    await_gone(&mut sim, &dead[2], 5);
+}
+
+#[test]
+fn an_outage_across_pools_of_one_node_each_stops_repair_too() {
+    let mut sim = started(Pool { min_nodes: 1, ..plain_pool(HOURLY) }, []);
+    sim.add_pool(Pool { min_nodes: 1, ..slipway_sim::pool("other", HOURLY) });
+    sim.run_for(minutes(3));
+    break_nodes(&mut sim, 2);
+    assert_stays(&mut sim, "TooManyNotReady");
+}
+
+#[test]
+fn foreign_nodes_that_are_offline_do_not_stop_repair() {
+    let mut sim = full(HOURLY, 1);
+    for name in ["edge-1", "edge-2", "edge-3"] {
+        sim.add_static_node(name, None, 1);
+        sim.set_node_ready(name, false);
+    }
+    let dead = break_nodes(&mut sim, 1);
+    await_gone(&mut sim, &dead[0], 11);
+}
+
+#[test]
+fn a_node_in_a_planned_reboot_is_not_repaired() {
+    let mut sim = started(Pool { min_nodes: 1, ..plain_pool(HOURLY) }, []);
+    sim.edit_node(&nodes(&sim)[0], |node| (node.planned_reboot, node.cordoned) = (true, true));
+    break_nodes(&mut sim, 1);
+    assert_stays(&mut sim, "PlannedReboot");
+}
+
+#[test]
+fn repair_can_be_turned_off() {
+    let mut sim = started(Pool { min_nodes: 1, ..plain_pool(HOURLY) }, []);
+    set(&mut sim, |rules| rules.repair_after = None);
+    break_nodes(&mut sim, 1);
+    assert_stays(&mut sim, "RepairOff");
+}
+
+#[test]
+fn time_during_which_the_scaler_was_down_does_not_count_against_a_node() {
+    let mut sim = full(HOURLY, 1);
+    let dead = break_nodes(&mut sim, 1);
+    sim.stop_scaler(0, hours(1));
+    assert!(await_gone(&mut sim, &dead[0], 75) >= minutes(70) - seconds(1));
+}
