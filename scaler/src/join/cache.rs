@@ -25,7 +25,16 @@ impl<K: Eq + Hash, V: Clone> Cache<K, V> {
         Self { lifetime, slots: Mutex::default() }
     }
 
-    pub async fn get(&self, key: K, load: impl Future<Output = Result<V, Problem>>) -> Result<V, Problem> {
+    /// Each layer below holds a copy of `load`, and loads use other caches: unboxed, they overflow the stack.
+    pub fn get(
+        &self,
+        key: K,
+        load: impl Future<Output = Result<V, Problem>>,
+    ) -> impl Future<Output = Result<V, Problem>> {
+        self.share(key, Box::pin(load))
+    }
+
+    async fn share(&self, key: K, load: impl Future<Output = Result<V, Problem>>) -> Result<V, Problem> {
         let slot = {
             let mut slots = self.slots.lock().unwrap_or_else(PoisonError::into_inner);
             slots.retain(|_, slot| slot.get().is_none_or(|(expiry, _)| Instant::now() < *expiry));
