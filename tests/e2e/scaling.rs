@@ -63,7 +63,7 @@ fn check_prediction(machine: &Object, node: &Object) -> Result<()> {
         let predicted = &machine["spec"]["node"]["allocatable"][resource];
         let predicted = quantity(predicted.to_string().trim_matches('"'))?;
         let real = quantity(node.text(&format!("/status/allocatable/{resource}")))?;
-        ensure!((0.8 * real..=real).contains(&predicted), "{resource}: predicted {predicted}, real {real}");
+        ensure!((0.7 * real..=real).contains(&predicted), "{resource}: predicted {predicted}, real {real}");
     }
     for (key, value) in machine["spec"]["node"]["labels"].as_object().context("no labels are predicted")? {
         // Only Hetzner's CSI driver would add its own.

@@ -1,9 +1,11 @@
 //! What must hold after every test, and what to show when one fails.
 
-use anyhow::{Result, ensure};
+use std::time::Duration;
+
+use anyhow::{Error, Result, anyhow, ensure};
 use serde_json::Value;
 
-use super::Lab;
+use super::{Lab, Scaler};
 use crate::hetzner::ROOT_PASSWORD;
 use crate::host::{AGENT_LOG, BOOT_FILE, COMMAND_LOG, JOURNAL};
 use crate::process::last_lines;
@@ -36,6 +38,16 @@ impl Lab {
             forbidden.map(|exchange| (&exchange.call.method, &exchange.call.path)).collect();
         ensure!(forbidden.is_empty(), "the scaler lacks the permission for {forbidden:?}");
         Ok(())
+    }
+
+    /// Ends a test early that could otherwise only time out.
+    pub(super) async fn await_crash(&self) -> Error {
+        loop {
+            tokio::time::sleep(Duration::from_secs(1)).await;
+            if self.scalers.lock().unwrap().iter().any(Scaler::has_crashed) {
+                return anyhow!("the scaler has crashed");
+            }
+        }
     }
 
     fn secrets(&self) -> Vec<(&'static str, String)> {

@@ -49,7 +49,10 @@ impl Lab {
     pub async fn run(distribution: Distribution, test: impl AsyncFnOnce(&Lab) -> Result<()>) -> Result<()> {
         let lab = Self::start(distribution).await?;
         let audited = async {
-            test(&lab).await?;
+            tokio::select! {
+                outcome = test(&lab) => outcome?,
+                crash = lab.await_crash() => return Err(crash),
+            }
             lab.audit().await
         };
         let outcome = AssertUnwindSafe(audited).catch_unwind().await;

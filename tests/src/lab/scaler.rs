@@ -186,6 +186,12 @@ impl Scaler {
         self.0.process.lock().unwrap().as_ref().is_some_and(|process| process.status().is_none())
     }
 
+    /// Whether it has ended by a panic or an abort, which no test asks for.
+    pub(super) fn has_crashed(&self) -> bool {
+        let status = self.0.process.lock().unwrap().as_ref().and_then(Process::status);
+        status.is_some_and(|status| matches!(status.code(), None | Some(101)))
+    }
+
     pub fn process_id(&self) -> Option<u32> {
         self.0.process.lock().unwrap().as_ref().map(Process::id)
     }
