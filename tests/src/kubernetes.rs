@@ -101,6 +101,11 @@ impl Kubernetes {
         Self { client, discovered: Arc::default() }
     }
 
+    /// A client for a cluster that the lab did not start.
+    pub async fn from_kubeconfig(yaml: &str) -> Result<Self> {
+        Ok(Self::new(crate::control_plane::connect(serde_saphyr::from_str(yaml)?).await?))
+    }
+
     /// Applies YAML documents (or one JSON object), refusing unknown fields, and waits for CRDs among them.
     pub async fn apply(&self, manifests: impl ToString) -> Result<()> {
         let documents: Vec<Value> = serde_saphyr::from_multiple(&manifests.to_string())?;

@@ -1,12 +1,12 @@
 //! Debian's Packer with the real templates, against the simulated Hetzner API and a real sshd.
 
-use anyhow::{Context, Result};
+use anyhow::{Context, Result, ensure};
 use serde_json::json;
 use slipway_lab::guest::{Guest, Mirror, isolated, shell};
 use slipway_lab::hardware::{Hardware, Power};
 use slipway_lab::hetzner::Hetzner;
 use slipway_lab::process::Process;
-use slipway_lab::wait;
+use slipway_lab::{Distribution, Lab, wait};
 use tokio::sync::mpsc::{UnboundedReceiver, unbounded_channel};
 
 use super::scripts::stand_in_agents;
@@ -159,8 +159,36 @@ async fn check_contents(Builder { hardware, rescue, system }: &Builder) -> Resul
     Ok(())
 }
 
+async fn buys_from_the_snapshots(lab: &Lab, hetzner: &Hetzner) -> Result<()> {
+    lab.scaler()?
+        .env("HCLOUD_ENDPOINT", hetzner.endpoint())
+        .env("HCLOUD_TOKEN", hetzner.token())
+        .start()
+        .await?;
+    let image = json!({"selector": "slipway.dev/image=node,team=web"});
+    lab.apply_pool(
+        "workers",
+        json!({"hetzner": {"serverTypes": ["cx23", "cax11"], "image": image, "network": null}}),
+    )
+    .await?;
+    for arch in ["amd64", "arm64"] {
+        lab.deploy(arch, 1, "500m", json!({"nodeSelector": {"kubernetes.io/arch": arch}})).await?;
+    }
+    wait::until("each architecture has a server from its snapshot", async || {
+        let servers = hetzner.servers();
+        let mut bought: Vec<_> = servers
+            .iter()
+            .map(|server| (&*server.server_type, server.json.text("/image/labels/slipway.dev~1arch")))
+            .collect();
+        bought.sort_unstable();
+        ensure!(bought == [("cax11", "arm64"), ("cx23", "amd64")], "there are {bought:?}");
+        Ok(())
+    })
+    .await
+}
+
 #[tokio::test]
-async fn one_packer_build_makes_labelled_snapshots_for_both_architectures() -> Result<()> {
+async fn one_packer_build_makes_snapshots_for_both_architectures_that_the_scaler_selects() -> Result<()> {
     isolated(async || {
         let (line, power) = unbounded_channel();
         let hetzner = Hetzner::start_with(0, line)?;
@@ -185,7 +213,7 @@ async fn one_packer_build_makes_labelled_snapshots_for_both_architectures() -> R
             });
             assert_eq!(labels, &expected);
         }
-        Ok(())
+        Lab::run(Distribution::K3s, async |lab| buys_from_the_snapshots(lab, &hetzner).await).await
     })
     .await
 }

@@ -16,7 +16,7 @@ use crate::process::Process;
 use crate::{scratch, tools};
 pub use isolation::{isolated, skip};
 pub use mirror::Mirror;
-pub use server::Booted;
+pub use server::{Booted, IMAGE};
 
 /// A writable copy of the Debian root. It sees the repository at `/repository`, and has its own copy of
 /// `images/node` at `/node`.

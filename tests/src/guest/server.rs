@@ -12,9 +12,12 @@ use crate::http::Listener;
 use crate::process::{Process, last_lines};
 use crate::{scratch, tools};
 
+/// The one container image that a provisioned guest has.
+pub const IMAGE: &str = "lab.test/busybox:1";
+
 impl Guest {
-    /// Runs the snapshot's `install.sh` on a release of `program`, whose only container image is
-    /// `lab.test/busybox:1`. Kubernetes and containerd are on the guest's `PATH`.
+    /// Runs the snapshot's `install.sh` on a release of `program`, with [`IMAGE`] as its airgap
+    /// bundle. A kubelet and containerd are on the guest's `PATH`.
     pub async fn provision(&self, release: &str, program: &Path) -> Result<()> {
         let agent = static_agent("amd64")?;
         self.copy_in(&agent, "/node/slipway-agent-amd64")?;

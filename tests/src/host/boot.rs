@@ -1,5 +1,6 @@
 //! One run of a server, from power on.
 
+use std::path::PathBuf;
 use std::process::Command;
 use std::time::Duration;
 
@@ -30,6 +31,8 @@ pub struct Quirks {
     pub unit_failure: Option<&'static str>,
     /// Changes the boot file before the agent reads it.
     pub edit_boot_file: Option<BootFileEdit>,
+    /// The program to run in place of the workspace's own build of the agent.
+    pub agent: Option<PathBuf>,
 }
 
 pub type BootFileEdit = Box<dyn Fn(&mut Value) + Send + Sync>;
@@ -109,7 +112,7 @@ async fn agent(host: &Host, quirks: &Quirks) -> Result<()> {
         calls.lock().unwrap().push(call.path.clone());
         std::future::ready(Ok(answer(&call)))
     })?;
-    let mut command = Command::new(tools::built("slipway-agent")?);
+    let mut command = Command::new(quirks.agent.clone().map_or_else(|| tools::built("slipway-agent"), Ok)?);
     command.env_clear().env("PATH", disk.path(programs::BIN)).env(programs::ROOT_VARIABLE, &disk.0);
     command.arg("run").arg("--root").arg(&disk.0).args(["--metadata-url", metadata.url()]);
     let process = Process::spawn(command, &disk.prepare(AGENT_LOG)?)?;
