@@ -18,6 +18,7 @@ cache=${SLIPWAY_CACHE:-${XDG_CACHE_HOME:-$HOME/.cache}/slipway}/cross
 export CARGO_TARGET_DIR=$cache/target-$package
 built=$CARGO_TARGET_DIR/$target/${profile/#dev/debug}/$binary
 cargo_flags=() rustc_flags=()
+[[ $profile != agent ]] || rustc_flags=(-C "link-arg=-Wl,-T,$PWD/make/no-unwinding.ld")
 
 install_zig() {
   local tools=$cache/zig-$ZIG-$CARGO_ZIGBUILD
@@ -46,7 +47,7 @@ build_standard_library() {
   fi
   export RUSTC_BOOTSTRAP=1 __CARGO_TESTS_ONLY_SRC_ROOT=$sources/lib/rustlib/src/rust/library
   cargo_flags=('-Zbuild-std=std,panic_abort')
-  rustc_flags=(-C link-self-contained=no)
+  rustc_flags+=(-C link-self-contained=no)
 }
 
 # The directories of the workspace crates that go into the binary.
@@ -59,7 +60,7 @@ source_digest() {
   mapfile -t directories < <(crate_directories)
   {
     rustc --version
-    find Cargo.toml Cargo.lock make/cross-build.sh "${directories[@]}" -type f -print0 | sort -z | xargs -0 sha256sum
+    find Cargo.toml Cargo.lock make/{cross-build.sh,*.ld} "${directories[@]}" -type f -print0 | sort -z | xargs -0 sha256sum
   } | sha256sum
 }
 

@@ -68,9 +68,11 @@ async fn start_cluster(real: &Real, program: &Path) -> Result<Cluster> {
     .await?;
     let guest = Guest::new().await?;
     guest.copy_in(program, &format!("/usr/local/bin/{}", real.name))?;
-    for tool in ["etcd", "kube-apiserver", "kube-controller-manager", "kube-scheduler"] {
+    for tool in ["kube-apiserver", "kube-controller-manager", "kube-scheduler"] {
         guest.copy_in(&tools::fetched(tool)?, &format!("/usr/local/bin/{tool}"))?;
     }
+    guest.copy_in(&tools::fetched("etcd")?, "/opt/etcd")?;
+    guest.copy_in(&guest.path("/repository/tests/boot/guest/etcd.sh"), "/usr/local/bin/etcd")?;
     let release = guest.run(real.version).await?.trim().to_owned();
     let process = guest.spawn(&format!("echo 127.0.0.1 localhost >/etc/hosts; {}", real.control_plane))?;
     let ready = wait::until("the control plane runs", async || {
