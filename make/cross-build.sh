@@ -2,6 +2,7 @@
 # usage: cross-build.sh PACKAGE BINARY PROFILE ARCH OUTPUT
 # Builds a static Linux binary for amd64 or arm64 on any host, with Zig as C compiler and linker.
 set -euo pipefail
+shopt -s inherit_errexit
 
 ZIG=0.17.1
 CARGO_ZIGBUILD=0.24.1
@@ -50,17 +51,16 @@ build_standard_library() {
   rustc_flags+=(-C link-self-contained=no)
 }
 
-# The directories of the workspace crates that go into the binary.
-crate_directories() {
-  cargo tree --package "$package" --edges normal --prefix none | sed -n "s|.*($PWD/\([^)]*\)).*|\1|p" | sort -u
-}
-
+# Changes with all that goes into the binary, and not with the rest of the workspace.
 source_digest() {
-  local directories
-  mapfile -t directories < <(crate_directories)
+  local crates directories
+  crates=$(cargo tree --package "$package" --edges no-dev --target "$target" --prefix none --format '{p} {f}')
+  mapfile -t directories < <(sed -n "s|.*($PWD/\([^)]*\)).*|\1|p" <<<"$crates" | sort -u)
   {
     rustc --version
-    find Cargo.toml Cargo.lock make/{cross-build.sh,*.ld} "${directories[@]}" -type f -print0 | sort -z | xargs -0 sha256sum
+    echo "${crates//"$PWD"/}"
+    sed -n '/^\[profile/,$p' Cargo.toml
+    find make/{cross-build.sh,*.ld} "${directories[@]}" -type f -print0 | sort -z | xargs -0 sha256sum
   } | sha256sum
 }
 
