@@ -7,6 +7,7 @@ KUBERNETES=1.34.3
 ETCD=3.5.21
 HELM=3.19.0
 HCLOUD_PYTHON=2.27.0
+MOTO=5.2.7
 
 cache=${SLIPWAY_CACHE:-${XDG_CACHE_HOME:-$HOME/.cache}/slipway}
 bin=$cache/bin
@@ -96,6 +97,14 @@ python_client() {
   touch "$cache/venv/hcloud-$HCLOUD_PYTHON"
 }
 
+# moto stands in for AWS. Its "server" extra would bring every service's dependencies.
+moto() {
+  [[ -e $cache/venv/moto-$MOTO ]] && return
+  say "installing moto $MOTO"
+  "$cache/venv/bin/pip" install --quiet --disable-pip-version-check "moto==$MOTO" flask flask-cors >&2
+  touch "$cache/venv/moto-$MOTO"
+}
+
 mkdir -p "$bin"
 exec 9>"$cache/fetch.lock"
 flock 9
@@ -103,4 +112,5 @@ from_path
 from_conda_forge
 from_releases
 python_client
+moto
 echo "$bin"

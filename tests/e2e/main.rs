@@ -24,6 +24,8 @@ macro_rules! in_the_lab {
     };
 }
 
+mod aws_groups;
+mod aws_instances;
 mod bad_pools;
 mod chaos;
 mod control_plane;
@@ -41,3 +43,4 @@ mod server_settings;
 mod simulated_hetzner;
 mod stand_ins;
 mod tickets;
+mod two_clouds;

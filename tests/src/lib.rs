@@ -2,6 +2,7 @@
 //!
 //! Nothing here shares code with the product, so a misreading of a contract cannot pass on both sides.
 
+pub mod aws;
 mod control_plane;
 mod distribution;
 pub mod faults;

@@ -7,6 +7,7 @@ use prometheus_client::registry::Registry;
 use slipway_planner::Name;
 
 use super::Cloud;
+use super::aws::{self, Ec2, Groups};
 use super::cache::lock;
 use super::hetzner::{self, Hetzner, HetznerArgs};
 use crate::api::{NodePoolSpec, Problem};
@@ -22,8 +23,8 @@ pub struct CloudArgs {
 /// Names the cloud that a pool buys from. Machines store it, so its form never changes.
 pub fn key_of(pool: &NodePoolSpec) -> Name {
     match (&pool.ec2, &pool.auto_scaling_group) {
-        (Some(ec2), _) => format!("ec2/{}", ec2.region).into(),
-        (_, Some(group)) => format!("asg/{}", group.region.as_deref().unwrap_or_default()).into(),
+        (Some(ec2), _) => aws::key(aws::EC2, &ec2.region),
+        (_, Some(group)) => aws::key(aws::GROUPS, &aws::region_of(group)),
         _ => hetzner::KEY.into(),
     }
 }
@@ -36,6 +37,7 @@ pub fn is_consistent(key: &str) -> bool {
 pub struct Clouds {
     args: CloudArgs,
     identity: Identity,
+    kube: Option<kube::Client>,
     hetzner_metrics: hetzner::Metrics,
     made: Mutex<HashMap<Name, Arc<dyn Cloud>>>,
 }
@@ -44,11 +46,11 @@ impl Clouds {
     pub fn new(
         args: &CloudArgs,
         identity: Identity,
-        _kube: Option<kube::Client>,
+        kube: Option<kube::Client>,
         registry: &mut Registry,
     ) -> Arc<Self> {
         let hetzner_metrics = hetzner::Metrics::register(registry);
-        Arc::new(Self { args: args.clone(), identity, hetzner_metrics, made: Mutex::default() })
+        Arc::new(Self { args: args.clone(), identity, kube, hetzner_metrics, made: Mutex::default() })
     }
 
     /// The cloud that [`key_of`] named.
@@ -64,8 +66,10 @@ impl Clouds {
 
     fn make(&self, key: &str) -> Result<Arc<dyn Cloud>, Problem> {
         let identity = self.identity.clone();
-        match key {
-            hetzner::KEY => {
+        match key.split_once('/').unwrap_or((key, "")) {
+            (aws::EC2, region) => Ok(Arc::new(Ec2::new(region, identity)?)),
+            (aws::GROUPS, region) => Ok(Arc::new(Groups::new(region, self.kube.clone())?)),
+            (hetzner::KEY, "") => {
                 Ok(Arc::new(Hetzner::new(&self.args.hetzner, identity, self.hetzner_metrics.clone())?))
             }
             _ => Err(Problem::new(

@@ -4,6 +4,7 @@ use std::error::Error;
 use std::time::Duration;
 
 use backon::ExponentialBuilder;
+use reqwest::StatusCode;
 use slipway_planner::{CloudError, CloudErrorKind};
 
 use crate::api::Problem;
@@ -13,6 +14,33 @@ const MAX_MESSAGE_LENGTH: usize = 400;
 /// Rides out a blip in a few seconds. Longer trouble is the planner's to handle.
 pub const RETRIES: ExponentialBuilder =
     ExponentialBuilder::new().with_min_delay(Duration::from_millis(500)).with_max_times(3).with_jitter();
+
+/// A failed call, with the cloud's code if it gave one.
+#[derive(Debug)]
+pub struct Failure {
+    pub code: String,
+    pub error: CloudError,
+}
+
+impl From<CloudError> for Failure {
+    fn from(error: CloudError) -> Self {
+        Self { code: String::new(), error }
+    }
+}
+
+impl From<Failure> for CloudError {
+    fn from(failure: Failure) -> Self {
+        failure.error
+    }
+}
+
+pub fn kind_of_status(status: StatusCode) -> CloudErrorKind {
+    match status.as_u16() {
+        429 => CloudErrorKind::Throttled,
+        408 | 500.. => CloudErrorKind::OutcomeUnknown,
+        _ => CloudErrorKind::Misconfigured,
+    }
+}
 
 pub fn client(field: &str) -> Result<reqwest::Client, Problem> {
     let builder = reqwest::Client::builder()

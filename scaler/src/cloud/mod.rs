@@ -1,5 +1,6 @@
 //! What Slipway needs from a cloud.
 
+mod aws;
 mod cache;
 mod clouds;
 mod hetzner;
@@ -17,6 +18,7 @@ use slipway_planner::{
     CloudError, CloudErrorKind, Name, OfferingId, Price, Resources, Server, SharedCap, Time,
 };
 
+pub use self::aws::discover_groups;
 pub use self::clouds::{CloudArgs, Clouds, is_consistent, key_of};
 use crate::api::{CLUSTER_LABEL, MACHINE_LABEL, Machine, NodePool, POOL_LABEL, Problem, SCALER_LABEL, Taint};
 use crate::identity::Identity;
@@ -24,6 +26,8 @@ use crate::identity::Identity;
 const INSTANCE_TYPE_LABEL: &str = "node.kubernetes.io/instance-type";
 const REGION_LABEL: &str = "topology.kubernetes.io/region";
 const ZONE_LABEL: &str = "topology.kubernetes.io/zone";
+
+const OWNERSHIP_LABELS: [&str; 4] = [CLUSTER_LABEL, SCALER_LABEL, POOL_LABEL, MACHINE_LABEL];
 
 /// Enough to fall back past several bad ones.
 const IMAGES_PER_OFFER: usize = 10;
@@ -61,6 +65,12 @@ pub struct Launch {
     pub server: Server,
     /// Does the rest, and tells whether the cloud could fill the order after all.
     pub finished: BoxFuture<'static, Result<(), CloudError>>,
+}
+
+impl Launch {
+    fn complete(server: Server) -> Self {
+        Self { server, finished: Box::pin(std::future::ready(Ok(()))) }
+    }
 }
 
 #[derive(Debug, thiserror::Error)]

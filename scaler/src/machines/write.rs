@@ -36,10 +36,14 @@ pub fn bought(purchase: &Purchase, pool: &ResolvedPool, identity: &Identity) -> 
 pub fn adopted(adoption: &Adoption, pool: &ResolvedPool, identity: &Identity) -> Machine {
     let server = &adoption.server;
     let offering = pool.planned.offerings.iter().find(|offering| offering.id == server.offering);
+    // AWS prices no instance in a listing, and a group's one offering stands for all its zones.
+    let mut alike =
+        pool.planned.offerings.iter().filter(|it| it.id.server_type == server.offering.server_type);
+    let pools_price = offering.or(alike.next()).and_then(|offering| offering.price.as_ref());
     machine(MachineSpec {
         image: server.image.as_deref().unwrap_or_default().to_owned(),
         node: offering.map(|offering| predicted(&offering.node)).unwrap_or_default(),
-        price: server.price.as_ref().map(price),
+        price: server.price.as_ref().or(pools_price).map(price),
         adopted: Some(server.provider_id.to_string()),
         ..spec(pool, &server.offering, &adoption.reason, identity)
     })

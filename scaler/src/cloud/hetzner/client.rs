@@ -13,12 +13,11 @@ use tokio::time::Instant;
 
 use super::args::{HetznerArgs, Token};
 use super::budget::Budget;
-use super::error::Failure;
 use super::wire::Page;
-use super::{FIELD, Metrics};
+use super::{FIELD, Metrics, error};
 use crate::api::Problem;
 use crate::cloud::cache::lock;
-use crate::cloud::http::{self, RETRIES};
+use crate::cloud::http::{self, Failure, RETRIES};
 
 const MAX_IN_FLIGHT: usize = 64;
 const PAGE_SIZE: u32 = 50;
@@ -133,7 +132,7 @@ impl Client {
         let (status, correlation) = (reply.status(), reply.headers().get("x-correlation-id").cloned());
         let body = reply.bytes().await.map_err(|error| http::no_reply("Hetzner", error))?;
         if !status.is_success() {
-            let failure = Failure::of_reply(status, &body);
+            let failure = error::failure(status, &body);
             if failure.error.kind != CloudErrorKind::Gone {
                 tracing::info!(%method, path, ?correlation, "{}", failure.error);
             }

@@ -5,48 +5,19 @@ use serde::Deserialize;
 use serde_json::Value;
 use slipway_planner::{CloudError, CloudErrorKind};
 
-use crate::cloud::http::quoted;
+use crate::cloud::http::{Failure, kind_of_status, quoted};
 
-/// A failed call, with Hetzner's code if it gave one.
-#[derive(Debug)]
-pub struct Failure {
-    pub code: String,
-    pub error: CloudError,
-}
-
-impl From<CloudError> for Failure {
-    fn from(error: CloudError) -> Self {
-        Self { code: String::new(), error }
+pub fn failure(status: StatusCode, body: &[u8]) -> Failure {
+    #[derive(Deserialize)]
+    struct Reply {
+        error: Refusal,
     }
-}
-
-impl From<Failure> for CloudError {
-    fn from(failure: Failure) -> Self {
-        failure.error
+    if let Ok(Reply { error }) = serde_json::from_slice(body) {
+        return error.into_failure(kind_of_status(status));
     }
-}
-
-impl Failure {
-    pub fn of_reply(status: StatusCode, body: &[u8]) -> Self {
-        #[derive(Deserialize)]
-        struct Reply {
-            error: Refusal,
-        }
-        if let Ok(Reply { error }) = serde_json::from_slice(body) {
-            return error.into_failure(kind_of_status(status));
-        }
-        // Without Hetzner's own word, a 404 proves nothing: a proxy or a wrong endpoint may have sent it.
-        let hint = if status.is_server_error() { "" } else { "; check HCLOUD_ENDPOINT and any proxy" };
-        CloudError::new(kind_of_status(status), format!("Hetzner answered {status}{hint}")).into()
-    }
-}
-
-fn kind_of_status(status: StatusCode) -> CloudErrorKind {
-    match status.as_u16() {
-        429 => CloudErrorKind::Throttled,
-        408 | 500.. => CloudErrorKind::OutcomeUnknown,
-        _ => CloudErrorKind::Misconfigured,
-    }
+    // Without Hetzner's own word, a 404 proves nothing: a proxy or a wrong endpoint may have sent it.
+    let hint = if status.is_server_error() { "" } else { "; check HCLOUD_ENDPOINT and any proxy" };
+    CloudError::new(kind_of_status(status), format!("Hetzner answered {status}{hint}")).into()
 }
 
 /// The error of a reply or of an action.
@@ -113,7 +84,7 @@ mod tests {
     use super::*;
 
     fn read(status: u16, body: Value) -> CloudError {
-        Failure::of_reply(StatusCode::from_u16(status).unwrap(), body.to_string().as_bytes()).error
+        failure(StatusCode::from_u16(status).unwrap(), body.to_string().as_bytes()).error
     }
 
     #[test]

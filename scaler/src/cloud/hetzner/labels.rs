@@ -6,6 +6,7 @@ use slipway_planner::{Name, ServerOwner};
 
 use super::field;
 use crate::api::{CLUSTER_LABEL, HetznerSpec, MACHINE_LABEL, POOL_LABEL, Problem, SCALER_LABEL};
+use crate::cloud::OWNERSHIP_LABELS;
 
 /// cluster-autoscaler takes any server with this label for its own, so only its former pools set it.
 pub const NODE_GROUP_LABEL: &str = "hcloud/node-group";
@@ -31,7 +32,7 @@ pub fn check(spec: &HetznerSpec) -> Result<(), Problem> {
         ));
     }
     for (key, value) in &spec.server_labels {
-        let fault = if [CLUSTER_LABEL, SCALER_LABEL, POOL_LABEL, MACHINE_LABEL].contains(&key.as_str()) {
+        let fault = if OWNERSHIP_LABELS.contains(&key.as_str()) {
             "Slipway sets this label itself; remove it".to_owned()
         } else if key.starts_with("hetzner.cloud/") {
             "Hetzner reserves this prefix; choose another".to_owned()

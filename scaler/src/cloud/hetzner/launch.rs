@@ -18,7 +18,6 @@ use slipway_planner::{CloudError, CloudErrorKind};
 
 use super::actions::{Actions, Urgency};
 use super::client::Client;
-use super::error::Failure;
 use super::labels::NODE_GROUP_LABEL;
 use super::project::lifetime;
 use super::setup::Setup;
@@ -26,8 +25,8 @@ use super::wire::{Action, Created, Id, One, Server};
 use super::{Hetzner, spec_of};
 use crate::api::HetznerSpec;
 use crate::cloud::cache::lock;
-use crate::cloud::http::{RETRIES, is_worth_retrying};
-use crate::cloud::{CatalogueError, Launch, Order, ownership_labels};
+use crate::cloud::http::{Failure, RETRIES, is_worth_retrying};
+use crate::cloud::{CatalogueError, Launch, Order, ownership_labels, provider_id_of};
 
 /// Giving up here would waste a server that is already paid for.
 const PATIENT_RETRIES: ExponentialBuilder =
@@ -44,7 +43,13 @@ impl Hetzner {
         let spec = spec_of(order.pool).map_err(CatalogueError::from)?;
         let setup = Setup::resolve(&self.project, spec, lifetime::ANY).await?;
         let pricing = self.project.pricing(lifetime::ANY).await?;
-        let made = self.create(&order.machine.name_any(), &self.request(&order, spec, &setup)).await;
+        let name = order.machine.name_any();
+        let made = match provider_id_of(order.machine) {
+            // Only the rest is left to do, and a server that has gone since is not made again.
+            Some(id) => (self.made_earlier(&name).await?)
+                .ok_or_else(|| CloudError::new(CloudErrorKind::Gone, format!("{id} no longer exists"))),
+            None => self.create(&name, &self.request(&order, spec, &setup)).await,
+        };
         let Made { server, actions } = made.inspect_err(|error| {
             if error.kind == CloudErrorKind::Misconfigured {
                 self.project.syncs.distrust_all();

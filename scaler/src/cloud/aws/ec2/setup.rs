@@ -1,0 +1,144 @@
+//! A pool's subnets, security groups, key and tags, checked against the account.
+
+use std::sync::Arc;
+
+use serde::Deserialize;
+
+use super::field;
+use crate::api::{Ec2Spec, Problem};
+use crate::cloud::aws::Region;
+use crate::cloud::aws::client::Api;
+use crate::cloud::aws::params::Params;
+use crate::cloud::cache::Cache;
+use crate::cloud::names::suggest;
+use crate::cloud::{CatalogueError, OWNERSHIP_LABELS};
+
+/// EC2 allows 50, and Slipway sets five.
+const MAX_TAGS: usize = 45;
+const VOLUME_TYPES: [&str; 3] = ["gp3", "gp2", "standard"];
+
+pub struct Setup {
+    pub subnets: Vec<Resource>,
+    pub security_groups: Vec<String>,
+}
+
+/// A subnet, security group or key pair, with the fields of each that matter.
+#[derive(Clone, Deserialize)]
+#[serde(rename_all = "camelCase")]
+pub struct Resource {
+    #[serde(rename = "subnetId", alias = "groupId", alias = "keyName")]
+    pub id: String,
+    group_name: Option<String>,
+    #[serde(default)]
+    vpc_id: String,
+    #[serde(default, rename = "availabilityZone")]
+    pub zone: String,
+}
+
+impl Resource {
+    fn names(&self) -> impl Iterator<Item = &str> {
+        self.group_name.as_deref().into_iter().chain([self.id.as_str()])
+    }
+}
+
+struct Kind {
+    noun: &'static str,
+    reason: &'static str,
+}
+
+const SUBNET: Kind = Kind { noun: "subnet", reason: "UnknownSubnet" };
+const SECURITY_GROUP: Kind =
+    Kind { noun: "security group of the subnets' VPC", reason: "UnknownSecurityGroup" };
+const KEY_PAIR: Kind = Kind { noun: "key pair", reason: "UnknownSSHKey" };
+
+pub struct Vpc {
+    region: Arc<Region>,
+    resources: Cache<Vec<Resource>>,
+}
+
+impl Vpc {
+    pub fn new(region: Arc<Region>) -> Self {
+        Self { region, resources: Cache::default() }
+    }
+
+    pub async fn resolve(&self, spec: &Ec2Spec, lifetime: u64) -> Result<Setup, CatalogueError> {
+        check_alone(spec)?;
+        let mut subnets: Vec<Resource> = Vec::new();
+        for (index, id) in spec.subnets.iter().enumerate() {
+            let field = field(&format!("subnets[{index}]"));
+            let subnet = self.find(&SUBNET, Params::new("DescribeSubnets"), id, &field, lifetime).await?;
+            if let Some(first) = subnets.first().filter(|first| first.vpc_id != subnet.vpc_id) {
+                let message = format!("{id} is not in {} like the first; give each VPC a pool", first.vpc_id);
+                return Err(Problem::invalid(field, message).into());
+            }
+            subnets.push(subnet);
+        }
+        let vpc = subnets.first().map(|subnet| &subnet.vpc_id);
+        let mut security_groups = Vec::new();
+        for (index, name) in spec.security_groups.iter().enumerate() {
+            let params = Params::new("DescribeSecurityGroups").filter("vpc-id", vpc);
+            let field = field(&format!("securityGroups[{index}]"));
+            security_groups.push(self.find(&SECURITY_GROUP, params, name, &field, lifetime).await?.id);
+        }
+        if let Some(name) = &spec.key_name {
+            self.find(&KEY_PAIR, Params::new("DescribeKeyPairs"), name, &field("keyName"), lifetime).await?;
+        }
+        Ok(Setup { subnets, security_groups })
+    }
+
+    async fn find(
+        &self,
+        kind: &Kind,
+        params: Params,
+        wanted: &str,
+        field: &str,
+        lifetime: u64,
+    ) -> Result<Resource, CatalogueError> {
+        let is_wanted = |resource: &Resource| resource.names().any(|name| name == wanted.trim());
+        let (freshness, ask) =
+            (self.region.syncs.within(lifetime), self.region.client.all(Api::Ec2, &params));
+        let all =
+            self.resources.get_with(&params.key(), freshness, |all| all.iter().any(is_wanted), ask).await?;
+        all.iter().find(|resource| is_wanted(resource)).cloned().ok_or_else(|| {
+            let fix = suggest(wanted, all.iter().flat_map(Resource::names));
+            let message = format!("{wanted:?} is no {} in {}; {fix}", kind.noun, self.region.client.region());
+            Problem::new(kind.reason, field, message).into()
+        })
+    }
+}
+
+/// What needs no call to check.
+fn check_alone(spec: &Ec2Spec) -> Result<(), Problem> {
+    let invalid = |key: &str, message: &str| Err(Problem::invalid(field(key), message));
+    if spec.instance_types.is_empty() {
+        return invalid("instanceTypes", "name at least one instance type, or a pattern such as m7g.*");
+    }
+    if spec.subnets.is_empty() {
+        return invalid("subnets", "name at least one subnet by its ID");
+    }
+    if !VOLUME_TYPES.contains(&spec.volume_type()) {
+        return invalid("rootVolume.type", &suggest(spec.volume_type(), VOLUME_TYPES));
+    }
+    if spec.tags.len() > MAX_TAGS {
+        return invalid(
+            "tags",
+            &format!("there is room for {MAX_TAGS} tags beside Slipway's own; remove some"),
+        );
+    }
+    for (key, value) in &spec.tags {
+        let place = format!("tags[{key:?}]");
+        if OWNERSHIP_LABELS.contains(&key.as_str()) || key.to_lowercase().starts_with("aws:") {
+            return invalid(&place, "this key is reserved; choose another");
+        }
+        if !(1..=127).contains(&key.chars().count()) || value.chars().count() > 256 {
+            return invalid(&place, "use 1 to 127 characters in the key and up to 256 in the value");
+        }
+    }
+    Ok(())
+}
+
+impl Ec2Spec {
+    pub(super) fn volume_type(&self) -> &str {
+        self.root_volume.r#type.as_deref().unwrap_or(VOLUME_TYPES[0])
+    }
+}

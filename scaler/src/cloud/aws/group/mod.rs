@@ -1,0 +1,139 @@
+//! Auto Scaling group pools. A group launches its own instances, so Slipway only sets its size,
+//! binds each new instance to a waiting Machine, and names the one to terminate.
+
+mod api;
+mod controller;
+mod ledger;
+mod round;
+mod template;
+
+use std::collections::{BTreeMap, HashMap};
+use std::sync::{Arc, Mutex};
+
+use async_trait::async_trait;
+use backon::Retryable;
+use kube::ResourceExt;
+use slipway_planner::{CloudError, CloudErrorKind, Server, ServerState};
+
+use self::controller::Controller;
+use self::ledger::Ledger;
+use super::client::Client;
+use super::instances::{GROUP_TAG, instance_id};
+use super::{GROUPS, Region, default_region};
+use crate::api::{AutoScalingGroupSpec, Machine, NodePool, Problem};
+use crate::cloud::cache::lock;
+use crate::cloud::http::{RETRIES, is_worth_retrying};
+use crate::cloud::names::suggest;
+use crate::cloud::{Catalogue, CatalogueError, Cloud, Launch, Order, provider_id_of};
+
+const FIELD: &str = "spec.autoScalingGroup";
+
+pub struct Groups {
+    region: Region,
+    ledger: Option<Ledger>,
+    controllers: Mutex<HashMap<String, Arc<Controller>>>,
+}
+
+/// A group that [`discover_groups`] found, with all its tags.
+pub type Discovered = (String, BTreeMap<String, String>);
+
+/// The groups in `AWS_REGION` that have every one of the tags, with that value if one is given.
+pub async fn discover_groups(wanted: &[(String, Option<String>)]) -> Result<Vec<Discovered>, CatalogueError> {
+    let groups = Client::new(&default_region(), FIELD)?.groups().await?;
+    let has = |tags: &BTreeMap<_, _>, (key, value): &(String, Option<String>)| {
+        tags.get(key).is_some_and(|found| value.as_ref().is_none_or(|value| value == found))
+    };
+    let tagged = groups.into_iter().map(|group| (group.name, group.tags.to_map()));
+    Ok(tagged.filter(|(_, tags)| wanted.iter().all(|tag| has(tags, tag))).collect())
+}
+
+impl Groups {
+    pub fn new(region: &str, kube: Option<kube::Client>) -> Result<Self, Problem> {
+        let ledger = kube.map(|client| Ledger(kube::Api::all(client)));
+        Ok(Self { region: Region::new(GROUPS, region, FIELD)?, ledger, controllers: Mutex::default() })
+    }
+
+    fn controller(&self, group: &str) -> Arc<Controller> {
+        let new = || Controller::new(group, self.region.client.clone(), self.ledger.clone());
+        lock(&self.controllers).entry(group.to_owned()).or_insert_with(new).clone()
+    }
+
+    /// A group lists a new instance before EC2 does.
+    async fn bound_server(&self, id: &str) -> Result<Server, CloudError> {
+        let look = || async {
+            let unseen =
+                || CloudError::new(CloudErrorKind::OutcomeUnknown, format!("AWS does not show {id} yet"));
+            self.region.instances.get(id).await?.ok_or_else(unseen)
+        };
+        let instance = look.retry(RETRIES).when(is_worth_retrying).await;
+        let in_doubt = |error| CloudError { kind: CloudErrorKind::OutcomeUnknown, ..error };
+        instance.map(|instance| self.region.server(instance)).map_err(in_doubt)
+    }
+}
+
+#[async_trait]
+impl Cloud for Groups {
+    async fn offerings(&self, pool: &NodePool) -> Result<Catalogue, CatalogueError> {
+        let (spec, client) = (spec_of(pool)?, &self.region.client);
+        if let Some(group) = client.group(&spec.name).await? {
+            return template::catalogue(&self.region, &group, spec).await;
+        }
+        let all = client.groups().await?;
+        let fix = suggest(&spec.name, all.iter().map(|group| group.name.as_str()));
+        let message = format!("{} has no Auto Scaling group {:?}; {fix}", client.region(), spec.name);
+        Err(Problem::new("UnknownGroup", format!("{FIELD}.name"), message).into())
+    }
+
+    async fn launch(&self, order: Order<'_>) -> Result<Launch, CloudError> {
+        if let Some(id) = provider_id_of(order.machine) {
+            return self.region.already_launched(id).await;
+        }
+        let spec = spec_of(order.pool).map_err(CatalogueError::from)?;
+        let id = self.controller(&spec.name).order(order.machine.name_any()).await?;
+        self.bound_server(&id).await.map(Launch::complete)
+    }
+
+    async fn find(&self, machine: &Machine) -> Result<Option<Server>, CloudError> {
+        if let Some(id) = provider_id_of(machine) {
+            return self.region.server_by_id(id).await;
+        }
+        let (name, Some(ledger)) = (machine.name_any(), &self.ledger) else { return Ok(None) };
+        let Some(entry) = ledger.entry(&name).await? else { return Ok(None) };
+        match self.controller(&entry.group).claim(&name).await? {
+            Some(id) => self.bound_server(&id).await.map(Some),
+            None => Ok(None),
+        }
+    }
+
+    async fn list(&self) -> Result<Vec<Server>, CloudError> {
+        self.region.listing(("tag-key", GROUP_TAG)).await
+    }
+
+    async fn delete(&self, provider_id: &str) -> Result<(), CloudError> {
+        let (id, instances) = (instance_id(provider_id)?, &self.region.instances);
+        let Some(instance) = instances.get(id).await? else { return instances.confirm_gone(id) };
+        let detached = || {
+            let message =
+                format!("{id} has left its Auto Scaling group; terminate it yourself, or attach it again");
+            CloudError::new(CloudErrorKind::Misconfigured, message)
+        };
+        let ending = instance.state() == ServerState::Ending;
+        let outcome = match instance.tag_set.get(GROUP_TAG) {
+            // Even one that is ending: until its group notices, the capacity can still be lowered for it.
+            Some(group) => self.controller(group).terminate(id).await,
+            None => Err(detached()),
+        };
+        match outcome {
+            Err(error) if ending && !is_worth_retrying(&error) => Ok(()),
+            Err(error) if error.kind == CloudErrorKind::Gone => Err(detached()),
+            outcome => outcome,
+        }
+    }
+}
+
+fn spec_of(pool: &NodePool) -> Result<&AutoScalingGroupSpec, Problem> {
+    pool.spec
+        .auto_scaling_group
+        .as_ref()
+        .ok_or_else(|| Problem::invalid(FIELD, "the pool no longer names a group"))
+}

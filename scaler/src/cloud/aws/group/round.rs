@@ -1,0 +1,144 @@
+//! One look at a group, and what follows from it. Pure.
+//!
+//! The desired capacity is always worked out from what is there, never added to, so a round that is
+//! repeated after a crash or a lost reply buys nothing more.
+
+use std::collections::{BTreeMap, BTreeSet};
+
+use jiff::Timestamp;
+
+use super::ledger::Entry;
+
+#[derive(Debug, Clone, Default)]
+pub struct Look {
+    pub group: String,
+    pub min: u32,
+    pub max: u32,
+    pub desired: u32,
+    /// The instances that count towards the desired capacity.
+    pub live: BTreeSet<String>,
+    /// Those that some Machine has.
+    pub taken: BTreeSet<String>,
+    pub latest_activity: Option<Timestamp>,
+    /// The Machines that wait for an instance, with their orders if they have been recorded.
+    pub waiting: BTreeMap<String, Option<Entry>>,
+}
+
+#[derive(Debug, Default, PartialEq)]
+pub struct Decision {
+    /// Orders that an instance has filled.
+    pub filled: BTreeMap<String, Entry>,
+    /// Orders that stay open.
+    pub open: BTreeMap<String, Entry>,
+    /// Machines for which the group's maximum has no room.
+    pub refused: Vec<String>,
+    pub raise_to: Option<u32>,
+}
+
+impl Look {
+    pub fn decide(&self) -> Decision {
+        let mut decision = Decision::default();
+        let mut free = &self.live - &self.taken;
+        for (machine, entry) in &self.waiting {
+            let Some(entry) = entry else { continue };
+            let instance = (entry.instance.clone())
+                .or_else(|| free.difference(&entry.earlier_instances).next().cloned());
+            if let Some(id) = &instance {
+                free.remove(id);
+                decision.filled.insert(machine.clone(), Entry { instance, ..entry.clone() });
+            }
+        }
+
+        let mut unfilled: Vec<_> =
+            self.waiting.iter().filter(|(name, _)| !decision.filled.contains_key(*name)).collect();
+        unfilled.sort_by_key(|(_, entry)| entry.is_none());
+        let room = self.max.saturating_sub(self.live_count()) as usize;
+        decision.refused =
+            unfilled.split_off(room.min(unfilled.len())).into_iter().map(|(name, _)| name.clone()).collect();
+        let target = self.live_count() + unfilled.len() as u32;
+        for (machine, entry) in &unfilled {
+            let fresh = || Entry {
+                group: self.group.clone(),
+                target,
+                earlier_instances: free.clone(),
+                earlier_activity: self.latest_activity,
+                instance: None,
+            };
+            decision.open.insert(machine.to_string(), Option::clone(entry).unwrap_or_else(fresh));
+        }
+        decision.raise_to = Some(target).filter(|target| !unfilled.is_empty() && *target > self.desired);
+        decision
+    }
+
+    /// The capacity that takes back `withdrawn` orders. Below the instances that exist, AWS would pick a victim.
+    pub fn lowered(&self, withdrawn: usize, still_open: usize) -> Option<u32> {
+        let needed = (self.live_count() + still_open as u32).max(self.min);
+        Some(self.desired.saturating_sub(withdrawn as u32).max(needed)).filter(|lower| *lower < self.desired)
+    }
+
+    fn live_count(&self) -> u32 {
+        self.live.len() as u32
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    fn ids(ids: &[&str]) -> BTreeSet<String> {
+        ids.iter().map(|id| id.to_string()).collect()
+    }
+
+    /// One instance has a Machine, one has none, and two Machines wait.
+    fn look() -> Look {
+        Look {
+            max: 10,
+            desired: 2,
+            live: ids(&["i-ours", "i-stranger"]),
+            taken: ids(&["i-ours"]),
+            waiting: [("a".to_owned(), None), ("b".to_owned(), None)].into(),
+            ..Look::default()
+        }
+    }
+
+    fn recorded(mut look: Look) -> Look {
+        look.waiting = look.decide().open.into_iter().map(|(name, entry)| (name, Some(entry))).collect();
+        look
+    }
+
+    #[test]
+    fn a_round_repeated_before_or_after_the_call_asks_for_the_same_capacity() {
+        assert_eq!(look().decide().raise_to, Some(4));
+        assert_eq!(recorded(look()).decide().raise_to, Some(4));
+        assert_eq!(Look { desired: 4, ..recorded(look()) }.decide().raise_to, None);
+    }
+
+    #[test]
+    fn each_new_instance_fills_one_order_and_an_earlier_one_fills_none() {
+        let mut look = Look { desired: 4, ..recorded(look()) };
+        assert!(look.decide().filled.is_empty());
+        look.live.insert("i-young".to_owned());
+        let decision = look.decide();
+        assert_eq!(decision.filled["a"].instance.as_deref(), Some("i-young"));
+        assert_eq!((decision.filled.len(), decision.open.len(), decision.raise_to), (1, 1, None));
+    }
+
+    #[test]
+    fn a_replacement_that_the_group_already_owes_is_not_ordered_again() {
+        assert_eq!(Look { desired: 3, ..look() }.decide().raise_to, Some(4));
+    }
+
+    #[test]
+    fn orders_beyond_the_maximum_are_refused() {
+        let decision = Look { max: 3, ..look() }.decide();
+        assert_eq!((decision.raise_to, decision.refused), (Some(3), vec!["b".to_owned()]));
+    }
+
+    #[test]
+    fn taking_orders_back_never_goes_below_what_runs_or_the_minimum() {
+        assert_eq!(Look { desired: 4, ..look() }.lowered(2, 0), Some(2));
+        assert_eq!(Look { desired: 4, ..look() }.lowered(1, 1), Some(3));
+        assert_eq!(Look { desired: 3, ..look() }.lowered(2, 0), Some(2));
+        assert_eq!(Look { desired: 4, min: 4, ..look() }.lowered(2, 0), None);
+    }
+}
