@@ -80,10 +80,14 @@ impl Sim {
     }
 
     pub(crate) fn execute(&mut self, scaler: usize, actions: Vec<Action>) {
-        match self.store_records(scaler) {
-            Some(Ok(())) => actions.into_iter().for_each(|action| self.start(scaler, action)),
-            Some(Err(_)) => self.in_term(scaler, seconds(1), move |sim| sim.plan_soon(scaler)),
-            None => {}
+        // A record is written again and again until it is stored, and the actions wait for it.
+        while let Some(stored) = self.store_records(scaler) {
+            if stored.is_ok() {
+                return actions.into_iter().for_each(|action| self.start(scaler, action));
+            }
+            if self.now < self.faults.api_down_until {
+                return self.stop_scaler(scaler, FAILOVER);
+            }
         }
     }
 
@@ -224,6 +228,7 @@ impl Sim {
             }),
             Effect::Release => self.write(scaler, Call::ReleaseMachine, move |sim| {
                 sim.cluster.machines.remove(&name);
+                sim.cluster_changed();
             }),
             other => unreachable!("{other:?} is no plain write"),
         }

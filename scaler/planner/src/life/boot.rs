@@ -8,8 +8,8 @@ use super::track::{Chore, Order, Sign};
 use crate::rules::taints;
 use crate::{Effect, Node, Phase, Placement, Reason, ServerState, Taint};
 
-/// A server is off for a moment while its network is attached, but not for this long.
-const STALL: Duration = Duration::from_mins(2);
+/// How often a server is looked at when nobody is seeing its creation through.
+const LOOK_AGAIN: Duration = Duration::from_secs(30);
 /// How long a Ready Node's labels and devices, which others add, are waited for.
 const FINISHING_TOUCHES: Duration = Duration::from_mins(1);
 const CLOCK_SKEW: Duration = Duration::from_mins(5);
@@ -55,39 +55,32 @@ impl Turn<'_> {
             self.vanished();
         } else if self.missed_join_deadline() {
             self.time_out("no Node registered");
-        } else if self.has_stalled() {
-            let message = "the server was left switched off halfway through its creation";
-            self.fail(Reason::new("LaunchInterrupted", message));
+        } else if self.next.effects.is_empty() && self.track.order != Order::Accepted {
+            self.resume_creation();
         }
     }
 
-    /// Whether the server is off, with nobody left to switch it on.
-    fn has_stalled(&mut self) -> bool {
-        let stopped = self.server().is_some_and(|server| server.state == ServerState::Stopped);
-        if !stopped || self.track.order == Order::Accepted {
-            self.track.unsee(Sign::Stopped);
-            return false;
+    /// A leader that died halfway can leave a server switched off. Ordering it again finishes the job.
+    fn resume_creation(&mut self) {
+        let state = self.server().map(|server| server.state);
+        let unfinished = matches!(state, Some(ServerState::Starting | ServerState::Stopped));
+        if !unfinished || self.facts.machine.boot.stage.is_some() {
+            return;
         }
-        let overdue = self.track.first_seen(Sign::Stopped, self.facts.now) + STALL;
-        let confirmed = self.track.looked_at().is_some_and(|at| at >= overdue);
-        if !confirmed && self.reached(overdue) {
+        // Were it gone by now, the order would make another.
+        let looked_at = self.track.looked_at().filter(|at| Some(*at) > self.track.doubted_at);
+        if looked_at.is_none_or(|at| self.reached(at + LOOK_AGAIN)) {
             self.attempt(Chore::Find, [Effect::Find]);
+        } else if state == Some(ServerState::Stopped) {
+            self.attempt(Chore::Launch, [Effect::Launch]);
         }
-        confirmed
     }
 
     pub fn joining(&mut self) {
         if let Some(reason) = self.dismissal() {
             return self.leave(reason);
         }
-        if let Some(node) = self.node()
-            && self.track.retry_at(Chore::Welcome).is_none()
-        {
-            // Not before now: k3s accepts a node's own certificate only once its Node exists.
-            self.attempt(
-                Chore::Welcome,
-                [Effect::LabelNode { node: node.name.clone() }, Effect::RevokeToken],
-            );
+        if self.node().is_some_and(|node| !self.has_welcomed(node)) {
             return;
         }
         let shortfall = match self.node() {
@@ -107,6 +100,12 @@ impl Turn<'_> {
         } else if self.facts.found.ambiguity.is_none() && self.missed_join_deadline() {
             self.time_out(&shortfall);
         }
+    }
+
+    /// Only once the Node exists, as k3s accepts a node's own certificate no sooner.
+    pub fn has_welcomed(&mut self, node: &Node) -> bool {
+        let effects = [Effect::LabelNode { node: node.name.clone() }, Effect::RevokeToken];
+        self.track.retry_at(Chore::Welcome).is_some() || !self.attempt(Chore::Welcome, effects)
     }
 
     fn is_startup_taint(&self, taint: &Taint) -> bool {

@@ -110,8 +110,7 @@ impl<'a> Turn<'a> {
             return;
         }
         let node = self.node().map(|node| Effect::DeleteNode { node: node.name.clone() });
-        let had_server = self.next.status.provider_id.is_some();
-        let token = (had_server && self.next.status.ready_at.is_none()).then_some(Effect::RevokeToken);
+        let token = self.next.status.provider_id.is_some().then_some(Effect::RevokeToken);
         self.attempt(Chore::Release, node.into_iter().chain(token).chain([Effect::Release]));
     }
 }

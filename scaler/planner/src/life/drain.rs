@@ -202,8 +202,7 @@ impl<'a> Turn<'a> {
         let reason = Reason::new(DRAIN_FAILED, format!("the drain was undone: {why}"));
         self.announce(&reason, true);
         self.notify(Subject::Node(node.name.clone()), reason.clone(), true);
-        self.become_ready();
-        self.next.status.reason = Some(reason);
+        self.enter(Phase::Ready, None, Some(reason));
         self.next.effects = vec![Effect::UntaintNode { node: node.name.clone() }];
         *self.track = Track::default();
         self.track.tried(Chore::Untaint, self.facts.now);

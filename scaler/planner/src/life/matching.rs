@@ -111,10 +111,6 @@ impl<'a> Index<'a> {
         found
     }
 
-    pub fn is_listed(&self, provider_id: &str) -> bool {
-        self.server_by_provider_id.contains_key(provider_id)
-    }
-
     pub fn node_of(&self, server: &Server) -> Result<Option<&'a Node>, Ambiguity> {
         let named = self.node_by_name.get(&*server.name).filter(|node| node.provider_id.is_none());
         match self.node_by_provider_id.get(&*server.provider_id).or(named) {

@@ -58,7 +58,7 @@ pub(crate) fn run(pass: &mut Pass<'_>) {
         snapshot.machines.iter().map(|machine| index.machine(machine, heard(machine), snapshot)).collect();
     doubt::weigh(pass, &matches);
     advance_all(pass, &matches, tracks);
-    ownership::forget_departed(pass, &index);
+    ownership::forget_departed(pass);
     if snapshot.uninstalling {
         stand_down(pass);
     } else {

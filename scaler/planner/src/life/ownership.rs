@@ -6,8 +6,9 @@ use rustc_hash::FxHashSet;
 
 use super::fleet::Unrecorded;
 use super::matching::{Index, Match, bought_here};
+use super::ready::VISIBILITY;
 use crate::rules::taints;
-use crate::{Action, Adoption, Name, Node, Pass, Pool, Reason, Server, ServerState, Subject, Time};
+use crate::{Action, Adoption, Name, Node, Pass, Pool, Reason, Server, ServerState, Subject};
 
 /// A warning names no more strays than this.
 const NAMED_STRAYS: usize = 5;
@@ -24,11 +25,14 @@ pub(super) fn survey<'a>(pass: &mut Pass<'a>, index: &Index<'a>, matches: &[Matc
             if server.state == ServerState::Ending || !known.insert(&server.provider_id) {
                 continue;
             }
-            let ours = bought_here(server, &snapshot.settings);
+            let mut pools = snapshot.pools.iter().map(|pool| &**pool).filter(|pool| pool.cloud == *cloud);
+            // A NodePool has one scaler at a time, and takes its servers along when it is given to another.
+            let inherited = server.owner.cluster.as_ref() == Some(&snapshot.settings.cluster_id)
+                && pools.clone().any(|pool| server.owner.pool.as_ref() == Some(&pool.name));
+            let ours = inherited || bought_here(server, &snapshot.settings);
             if !ours && server.owner.cluster.is_some() {
                 continue;
             }
-            let mut pools = snapshot.pools.iter().map(|pool| &**pool).filter(|pool| pool.cloud == *cloud);
             let pool = (pools.clone().find(|pool| ours && server.owner.pool.as_ref() == Some(&pool.name)))
                 .or_else(|| {
                     pools.clone().find(|pool| pool.group.is_some() && pool.group == server.owner.group)
@@ -117,12 +121,12 @@ fn report_strays(pass: &mut Pass<'_>, pool: &Name, servers: &[&Server]) {
     super::flag(pass, pool, "StrayServers", &Reason::new("StrayServers", message));
 }
 
-/// Forgets each deleted server once a later listing has stopped showing it.
-pub(super) fn forget_departed(pass: &mut Pass<'_>, index: &Index<'_>) {
+/// A deleted server that listings go on showing has survived, and is a stray like any other.
+pub(super) fn forget_departed(pass: &mut Pass<'_>) {
     let clouds = &pass.snapshot.clouds;
-    let listed_at =
-        |cloud: &Name| clouds.get(cloud).map(|view| view.listing.as_ref().map(|listing| listing.started));
-    pass.plan.memory.life.departed.retain(|provider_id, (cloud, at): &mut (Name, Time)| {
-        index.is_listed(provider_id) || listed_at(cloud).is_some_and(|listed| listed <= Some(*at))
+    pass.plan.memory.life.departed.retain(|_, (cloud, at)| {
+        clouds.get(cloud).is_some_and(|view| {
+            view.listing.as_ref().is_none_or(|listing| listing.started < *at + VISIBILITY)
+        })
     });
 }

@@ -34,6 +34,9 @@ impl Turn<'_> {
         self.track.unsee(Sign::NodeMissing);
         self.next.status.node = Some(node.name.clone());
         if self.next.status.ready_at.is_none() {
+            if !self.has_welcomed(node) {
+                return;
+            }
             self.become_ready();
         }
         if is_tainted(node) {

@@ -32,6 +32,17 @@ fn a_server_deleted_by_hand_while_it_boots_is_replaced_before_its_deadline() {
 }
 
 #[test]
+fn a_server_that_survives_its_deletion_is_reported_as_a_stray() {
+    let mut sim = running(HOURLY, 1);
+    let instances = sim.cloud(HOURLY).instances.clone();
+    sim.scale("web", 0);
+    sim.wait_for("the Machine to go", hours(1), |sim| sim.machines().is_empty());
+    sim.cloud(HOURLY).instances = instances;
+    assert!(!sim.run_until(minutes(2), |sim| sim.condition("workers", "StrayServers").is_some()));
+    sim.wait_for("a report", minutes(8), |sim| sim.condition("workers", "StrayServers").is_some());
+}
+
+#[test]
 fn a_live_server_whose_node_was_deleted_is_replaced() {
     let mut sim = running(HOURLY, 2);
     sim.delete_node(&first_node(&sim));

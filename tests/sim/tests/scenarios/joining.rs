@@ -176,13 +176,16 @@ fn a_paused_pool_stops_no_other() {
 }
 
 #[test]
-fn a_server_left_switched_off_halfway_is_replaced_before_its_deadline() {
-    let mut sim = pending(HOURLY, 1);
-    sim.cloud(HOURLY).needs_power_on = true;
-    sim.inject(Call::Launch, Fault::CrashAfter);
-    sim.wait_for("the pod", minutes(5), Sim::all_running);
-    assert_eq!((sim.said("LaunchInterrupted").len(), sim.bought().count()), (2, 2));
-    sim.ensure_nothing_leaked();
+fn a_server_left_switched_off_halfway_is_finished_by_the_next_leader() {
+    for recorded in [false, true] {
+        let mut sim = pending(HOURLY, 1);
+        sim.cloud(HOURLY).needs_power_on = true;
+        sim.wait_for("the create call", seconds(5), |sim| sim.calls(Call::Launch) == 1);
+        sim.run_for(seconds(recorded.into()));
+        sim.stop_scaler(0, seconds(15));
+        sim.wait_for("the pod", minutes(2), Sim::all_running);
+        assert_eq!((sim.bought().count(), sim.calls(Call::Launch)), (1, 2));
+    }
 }
 
 #[test]

@@ -193,6 +193,17 @@ fn two_scalers_in_one_cluster_leave_each_other_s_servers_alone() {
 }
 
 #[test]
+fn a_pool_that_is_given_to_another_scaler_takes_its_servers_along() {
+    let mut sim = running(HOURLY, 2);
+    let second = sim.add_scaler("second");
+    sim.add_pool_for(second, pool("workers", HOURLY));
+    sim.run_for(minutes(1));
+    assert!(sim.cluster.machines.values().all(|object| object.scaler == second));
+    assert_eq!(cloud_writes(&sim), 2);
+    sim.ensure_nothing_leaked();
+}
+
+#[test]
 fn a_server_that_was_adopted_twice_keeps_one_machine() {
     let mut sim = pending(HOURLY, 1);
     add_group_server(&mut sim, "inherited", false);
