@@ -1,4 +1,4 @@
-//! Everything at once, by seed. `SEEDS=5000..6000` runs others than the usual 200.
+//! Everything at once, by seed. `SIM_SEEDS=5000..6000` runs others than the usual 200.
 
 use std::collections::BTreeSet;
 use std::ops::Range;
@@ -15,8 +15,8 @@ const CLOUDS: [&str; 3] = [HOURLY, PER_SECOND, GROUP];
 const COUNTED_PODS: usize = 2;
 
 fn seeds() -> Range<u64> {
-    let chosen = std::env::var("SEEDS").unwrap_or_else(|_| "0..200".to_owned());
-    let (first, end) = chosen.split_once("..").expect("SEEDS is a range, such as 0..200");
+    let chosen = std::env::var("SIM_SEEDS").unwrap_or_else(|_| "0..200".to_owned());
+    let (first, end) = chosen.split_once("..").expect("SIM_SEEDS is a range, such as 0..200");
     first.parse().unwrap()..end.parse().unwrap()
 }
 
@@ -67,7 +67,7 @@ fn any_machine(sim: &mut Sim) -> Option<(Name, Name, Name)> {
 fn upset(sim: &mut Sim) {
     let cloud = *CLOUDS.choose(&mut sim.rng).unwrap();
     let a_while = seconds(sim.rng.random_range(2..150));
-    match (sim.rng.random_range(0..16), any_machine(sim)) {
+    match (sim.rng.random_range(0..17), any_machine(sim)) {
         (0 | 1, _) => {
             let server_type = Name::from(*["small", "medium"].choose(&mut sim.rng).unwrap());
             sim.cloud(cloud).refuses_late = cloud == HOURLY && sim.rng.random();
@@ -89,13 +89,21 @@ fn upset(sim: &mut Sim) {
             let replicas = sim.rng.random_range(0..=COUNTED_PODS);
             sim.scale("counted", replicas);
         }
-        // A budget that runs out undoes the drains that are under way.
-        (9, _) => set_budget(sim, cloud, 0),
+        (9 | 10, _) => spoil_a_drain(sim, cloud),
         _ => {
             let replicas = sim.rng.random_range(0..=4);
             sim.scale(cloud, replicas);
         }
     }
+}
+
+/// With the pods' budget run out, or its own taint out of sight, the next drain has to be undone.
+fn spoil_a_drain(sim: &mut Sim, workload: &str) {
+    let drains = |sim: &Sim| sim.cluster.machines.values().any(|object| object.machine.status.phase == Phase::Draining);
+    if sim.run_until(minutes(2), drains) && sim.rng.random() {
+        sim.drop_watches(0, minutes(2));
+    }
+    set_budget(sim, workload, 0);
 }
 
 fn set_budget(sim: &mut Sim, workload: &str, max_unavailable: usize) {
@@ -142,7 +150,7 @@ fn storm(seed: u64) -> Vec<(Call, Fault)> {
 #[test]
 fn no_mix_of_crashes_and_faults_leaks_doubles_or_wrongly_deletes_a_server() {
     let struck: Vec<_> = seeds().flat_map(storm).collect();
-    if std::env::var_os("SEEDS").is_none() {
+    if std::env::var_os("SIM_SEEDS").is_none() {
         for crash in [Fault::CrashBefore, Fault::CrashAfter] {
             let calls: BTreeSet<Call> =
                 struck.iter().filter(|(_, fault)| *fault == crash).map(|(call, _)| *call).collect();
