@@ -136,8 +136,8 @@ async fn a_pool_keeps_between_its_minimum_and_its_maximum(lab: &Lab) -> Result<(
     lab.await_machines(2).await?;
 
     lab.deploy("web", 4, "1500m", json!({})).await?;
-    lab.await_machines(3).await?;
-    lab.await_event("Pod", "NotTriggerScaleUp").await?;
+    lab.await_purchases(3).await?;
+    lab.await_event("Pod", "maxNodes of 3").await?;
 
     lab.scale("web", 0).await?;
     lab.await_machines(2).await?;

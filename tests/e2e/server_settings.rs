@@ -62,6 +62,7 @@ async fn nodes_wait_for_a_cloud_controller_only_if_there_is_one_or_the_pool_says
     assert_eq!(pool_of_one(lab, "auto-without", "auto").await?, "none");
     assert_eq!(pool_of_one(lab, "external", "external").await?, "external");
     await_node(lab, "auto-without", "has topology labels from Slipway", usable).await?;
+    assert_eq!(pool_of_one(lab, "auto-still-without", "auto").await?, "none");
     await_node(lab, "external", "waits for the controller", waits_for_controller).await?;
 
     lab.hosts.add_node(&NodePlan::new("static", "amd64").with_room("2", "4Gi")).await?;

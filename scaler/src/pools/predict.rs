@@ -5,7 +5,7 @@ use std::collections::BTreeMap;
 use kube::ResourceExt;
 use slipway_planner::{NodeTemplate, Resources};
 
-use super::ValidSpec;
+use super::{PROVIDED_BY_LABEL, ValidSpec};
 use crate::api::{KubeletSettings, NodePool, NodePoolSpec, POOL_LABEL, PredictedNode, ResourceList, Taint};
 use crate::cloud::Offer;
 
@@ -39,7 +39,7 @@ impl Prediction<'_> {
                     .map(|prefix| (format!("{prefix}/{name}"), value.to_owned()))
             });
         let labels = platform
-            .chain(offer.topology_labels.clone())
+            .chain(topology_labels(offer, self.external_cloud_controller))
             .chain(offer.expected_labels.clone())
             .chain(self.pool.spec.node.labels.clone())
             .chain(own_labels(self.pool, Some(offer), self.external_cloud_controller));
@@ -73,6 +73,13 @@ impl Prediction<'_> {
     }
 }
 
+/// `cloudController: auto` takes one label as the controller's signature, so Slipway must never set it.
+fn topology_labels(offer: &Offer, external_controller: bool) -> BTreeMap<String, String> {
+    let mut labels = offer.topology_labels.clone();
+    labels.retain(|key, _| external_controller || key != PROVIDED_BY_LABEL);
+    labels
+}
+
 /// Nodes of a bootstrap made for cluster-autoscaler or for an Auto Scaling group are left as they come.
 pub(super) fn own_labels(
     pool: &NodePool,
@@ -82,7 +89,7 @@ pub(super) fn own_labels(
     if pool.is_from_flags() || pool.spec.auto_scaling_group.is_some() {
         return BTreeMap::new();
     }
-    let topology = offer.filter(|_| !external_controller).map(|offer| offer.topology_labels.clone());
+    let topology = offer.filter(|_| !external_controller).map(|offer| topology_labels(offer, false));
     let mut labels = topology.unwrap_or_default();
     labels.extend(pool.spec.node.labels.clone());
     labels.insert(POOL_LABEL.to_owned(), pool.name_any());
