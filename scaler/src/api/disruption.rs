@@ -47,7 +47,7 @@ pub struct DisruptionSpec {
     pub replace: Option<bool>,
     /// What a replacement must save.
     pub min_saving_percent: Option<u32>,
-    /// Until the pool has gone this long without growing, a replacement must save half. Default 2h.
+    /// Nodes are replaced by cheaper ones only once the pool has gone this long without growing. Default 2h.
     pub steady_after: Option<String>,
     /// Replace nodes that differ from the pool or its newest image. Default true.
     pub roll: Option<bool>,

@@ -33,7 +33,7 @@ pub struct Disruption {
     /// Replace nodes by a cheaper one.
     pub replace: bool,
     pub min_saving_percent: u32,
-    /// Until the pool has gone this long without growing, only a very large saving is worth a replacement.
+    /// Nodes are replaced by cheaper ones only once the pool has gone this long without growing.
     pub steady_after: Duration,
     /// Replace nodes that differ from the pool or its newest image.
     pub roll: bool,

@@ -8,6 +8,7 @@ use rustc_hash::FxHasher;
 
 use super::Shrink;
 use super::candidate::Candidate;
+use super::regrets::Regrets;
 use crate::pass::Pass;
 use crate::trial::Trial;
 use crate::{Name, Reason, Time};
@@ -21,7 +22,7 @@ const RECHECK: Duration = Duration::from_secs(10);
 /// ...and how much rarer each node makes that.
 const RECHECK_PER_NODE: Duration = Duration::from_millis(100);
 /// The fingerprint misses small changes, such as a pod's labels.
-const SHELF_LIFE: Duration = Duration::from_mins(15);
+const SHELF_LIFE: Duration = Duration::from_hours(1);
 
 /// The latest answer to each question about each Machine.
 #[derive(Debug, Clone, Default, PartialEq)]
@@ -29,6 +30,7 @@ pub(crate) struct Findings {
     pub(super) removable: Ledger,
     pub(super) rollable: Ledger,
     pub(super) cheaper: Ledger,
+    pub(super) regrets: Regrets,
 }
 
 pub(super) type Ledger = BTreeMap<Name, Finding>;
@@ -149,7 +151,7 @@ impl Shrink<'_, '_> {
         Finding { answer, found: self.pass.now, fingerprint: self.outlook.fingerprint }
     }
 
-    fn has_steps(&mut self, inquiry: &Inquiry) -> bool {
+    pub(super) fn has_steps(&mut self, inquiry: &Inquiry) -> bool {
         let spent = self.steps >= inquiry.step_limit;
         if spent {
             self.pass.wake_at(self.pass.now + BREATHER);

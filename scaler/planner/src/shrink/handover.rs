@@ -32,6 +32,11 @@ impl<'a> Shrink<'_, 'a> {
             if let Some(successors) = claims.get(&*old.machine.name)
                 && self.carry_on(old, successors)
             {
+                for &new in successors {
+                    claim_ends(&self.pass.fleet.members[new])
+                        .into_iter()
+                        .for_each(|end| self.pass.wake_at(end));
+                }
                 // If the replacement turns out to be sold out, the next can be bought at once.
                 self.set_aside.push(&old.machine.name);
                 involved.extend(successors.iter().copied().chain([old.member]));
@@ -41,7 +46,7 @@ impl<'a> Shrink<'_, 'a> {
     }
 
     /// The members that are to take over from each Machine.
-    fn claims(&mut self) -> FxHashMap<&'a str, Vec<usize>> {
+    fn claims(&self) -> FxHashMap<&'a str, Vec<usize>> {
         let mut claims: FxHashMap<_, Vec<_>> = FxHashMap::default();
         for (index, member) in self.pass.fleet.members.iter().enumerate() {
             let spec = &member.machine.spec;
@@ -59,43 +64,53 @@ impl<'a> Shrink<'_, 'a> {
 
     /// Returns false if the replacement no longer makes sense.
     fn carry_on(&mut self, old: &Candidate<'a>, successors: &[usize]) -> bool {
-        let works = successors.iter().all(|&new| self.can_take_over(new, old));
-        let members = &self.pass.fleet.members;
-        let spec = &members[successors[0]].machine.spec;
-        let is_repair = &*spec.bought_for == REPAIR;
-        let lowers_count = spec.pool != old.pool.name || spec.replaces.len() > successors.len();
-        if old.node.ready == is_repair
-            || (works && lowers_count && self.pace(old.pool).serving <= old.pool.min_nodes)
-        {
+        let first = self.pass.fleet.members[successors[0]].machine;
+        let is_repair = &*first.spec.bought_for == REPAIR;
+        // A dead node has come back, or a healthy one has died.
+        if old.node.ready == is_repair {
             return false;
         }
-        let reason =
-            Reason::new(&spec.bought_for, format!("{} has taken over", members[successors[0]].machine.name));
-        let ends = successors.iter().filter_map(|&new| claim_ends(&members[new])).min();
-        ends.into_iter().for_each(|end| self.pass.wake_at(end));
-
         let obstacle = if is_repair { self.repair_obstacle(old) } else { self.obstacle(old) };
-        if works && !is_repair {
-            if self.evacuate(&[old], &[]).is_err() {
-                return false;
-            }
-        } else {
+        let works = successors.iter().all(|&new| self.can_take_over(new, old));
+        if is_repair || !works {
             self.reserve_successors(old, successors);
+        } else if !self.still_adds_up(old, successors) {
+            return false;
         }
         let go = match obstacle {
             _ if !works => Err(self.why_waiting(old, successors)),
             Some(obstacle) => Err(obstacle),
-            None if is_repair => self.within_budget(old.pool),
-            None => self.may_drain(old),
+            None if is_repair => self.within_budget(old.pool).map(|()| Removal::Delete),
+            None => self.may_drain(old).map(|()| Removal::Drain),
         };
         match go {
-            Ok(()) => self.dismiss(old, if is_repair { Removal::Delete } else { Removal::Drain }, reason),
+            Ok(how) => self.dismiss(
+                old,
+                how,
+                Reason::new(&first.spec.bought_for, format!("{} has taken over", first.name)),
+            ),
             Err(waiting) => {
                 self.pace_mut(old.pool).count_claim(old);
                 self.explain(old, waiting);
             }
         }
         true
+    }
+
+    /// Checks the minimum and the room again, now that the new nodes are real. Moves the pods in the trial.
+    fn still_adds_up(&mut self, old: &Candidate<'a>, successors: &[usize]) -> bool {
+        let members = &self.pass.fleet.members;
+        let spec = &members[successors[0]].machine.spec;
+        let lowers_count = spec.pool != old.pool.name || spec.replaces.len() > successors.len();
+        if lowers_count && self.pace(old.pool).serving <= old.pool.min_nodes {
+            return false;
+        }
+        let unused = successors.iter().all(|&new| !members[new].status.used);
+        let fits = self.evacuate(&[old], &[]).is_ok();
+        if !fits && unused {
+            self.note_misfit(old);
+        }
+        fits
     }
 
     fn can_take_over(&mut self, successor: usize, old: &Candidate) -> bool {

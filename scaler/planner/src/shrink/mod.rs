@@ -6,15 +6,18 @@
 mod blockers;
 mod candidate;
 mod cheaper;
+mod cost;
 mod findings;
 mod handover;
 mod images;
 mod moving;
 mod pace;
 mod paid_hour;
+mod regrets;
 mod removal;
 mod repair;
 mod rollout;
+mod waste;
 
 use std::collections::BTreeMap;
 
@@ -60,6 +63,7 @@ pub(crate) fn run<'a>(pass: &mut Pass<'a>, trial: &mut Trial<'a>, market: &mut M
         trial,
         market,
     };
+    shrink.review_moves();
     shrink.reserve_room();
     let nodes = shrink.hand_over(nodes);
     let nodes = shrink.repair(nodes);
@@ -79,6 +83,7 @@ impl<'a> Shrink<'_, 'a> {
         if life::remove(self.pass, node.member, how, reason) {
             self.pace_mut(node.pool).count_departure(node);
             self.pod_budgets.spend(&node.tenants);
+            self.note_move(node);
         }
     }
 

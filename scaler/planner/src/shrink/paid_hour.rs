@@ -30,10 +30,13 @@ impl Exit {
     /// `lead` is what must happen before the drain. `None` if time is not bought by the hour.
     pub fn of(node: &Candidate, lead: Duration, now: Time) -> Option<Exit> {
         let hourly = node.machine.spec.price.as_ref().is_some_and(|price| price.billed_by_the_hour);
-        (hourly && node.pool.disruption.hold_paid_hour).then(|| {
+        let exit = (hourly && node.pool.disruption.hold_paid_hour).then(|| {
             let grace = node.tenants.iter().map(|pod| pod.shape.eviction.grace_period).max();
             Exit::next(node.launched, lead + grace.unwrap_or_default().min(LONGEST_GRACE), now)
-        })
+        });
+        // A short window might never coincide with the end of the node's hour.
+        let is_allowed = |time| node.pool.disruption.next_opening(time) == time;
+        exit.filter(|exit| is_allowed(exit.opens) && is_allowed(exit.opens + lead))
     }
 
     fn next(launched: Time, work: Duration, now: Time) -> Exit {

@@ -5,7 +5,7 @@ use std::collections::BTreeMap;
 use std::time::Duration;
 
 use super::Shrink;
-use super::candidate::Candidate;
+use super::candidate::{Candidate, dominant_share};
 use super::findings::Inquiry;
 use super::paid_hour::{Exit, clock, stagger};
 use crate::life::Removal;
@@ -89,7 +89,7 @@ impl<'a> Shrink<'_, 'a> {
     /// Thousandths of the node that are in use.
     fn load(&self, node: &Candidate) -> i64 {
         let seated = self.trial.node(node.id);
-        (super::candidate::dominant_share(&seated.used, &seated.allocatable) * 1000.0) as i64
+        (dominant_share(&seated.used, &seated.allocatable) * 1000.0) as i64
     }
 
     /// There is no reason either way for a node that the search has not reached yet.
@@ -101,6 +101,7 @@ impl<'a> Shrink<'_, 'a> {
         spare_so_far: u32,
     ) -> Result<Time, Option<Reason>> {
         self.pool_could_spare(node, spare_so_far)?;
+        self.moves_reliably(node)?;
         let watched_from =
             exit.filter(|_| !node.is_empty()).map(|exit| exit.watch_from(node.pool.disruption.idle_after));
         if let Some(from) = watched_from.filter(|&from| from > self.pass.now) {

@@ -32,7 +32,7 @@ impl<'a> Shrink<'_, 'a> {
         self.wait_until(Some(due), || {
             Reason::new("NotReady", "it is NotReady, and is replaced if that lasts")
         })?;
-        self.may_buy_successor(node.pool)?;
+        self.within_budget(node.pool)?;
 
         let reason =
             |sequel: &str| Reason::new(REPAIR, format!("node {} stayed NotReady{sequel}", node.node.name));

@@ -99,6 +99,7 @@ impl<'a> Shrink<'_, 'a> {
         if let Some(obstacle) = node.stays.clone().filter(|_| node.blocked) {
             return Err(Stop::Blocked(obstacle));
         }
+        self.last_successor_fitted(node).map_err(Stop::Blocked)?;
         self.is_a_good_time(node, self.boot_time(node)).map_err(Stop::Waiting)?;
         self.may_buy_successor(node.pool).map_err(Stop::Waiting)?;
         let waiting_for_trial =

@@ -99,7 +99,9 @@ fn upset(sim: &mut Sim) {
 
 /// With the pods' budget run out, or its own taint out of sight, the next drain has to be undone.
 fn spoil_a_drain(sim: &mut Sim, workload: &str) {
-    let drains = |sim: &Sim| sim.cluster.machines.values().any(|object| object.machine.status.phase == Phase::Draining);
+    let drains = |sim: &Sim| {
+        sim.cluster.machines.values().any(|object| object.machine.status.phase == Phase::Draining)
+    };
     if sim.run_until(minutes(2), drains) && sim.rng.random() {
         sim.drop_watches(0, minutes(2));
     }

@@ -13,6 +13,7 @@ fn oversized(cloud: &str) -> Sim {
     let workloads = [Workload::new("huge", 1, 7000, 1024), Workload::new("web", 1, 500, 512)];
     let mut sim = started(pool(POOL, cloud), workloads);
     assert_eq!(types(&sim), ["large"]);
+    set(&mut sim, |rules| rules.steady_after = minutes(10));
     sim.scale("huge", 0);
     sim
 }
@@ -69,10 +70,19 @@ fn several_small_nodes_become_one_that_costs_less() {
 }
 
 #[test]
+fn nothing_is_swapped_until_the_pool_has_stopped_growing_for_a_while() {
+    let mut sim = oversized(PER_SECOND);
+    set(&mut sim, |rules| rules.steady_after = hours(3));
+    assert_stays(&mut sim, "NoRoomElsewhere");
+    await_types(&mut sim, &["small"]);
+}
+
+#[test]
 fn a_swap_never_takes_a_pool_under_its_minimum() {
     let mut sim =
         started(Pool { min_nodes: 2, ..pool(POOL, PER_SECOND) }, [Workload::new("web", 2, 1800, 512)]);
     assert_eq!(types(&sim), ["small"; 2]);
+    set(&mut sim, |rules| rules.steady_after = minutes(10));
     assert_stays(&mut sim, "AtMinimum");
 }
 
@@ -216,4 +226,17 @@ fn under_any_steady_load_the_fleet_settles_and_stays_put() {
         assert_stays(&mut sim, "NoRoomElsewhere");
         assert!(sim.all_running());
     }
+}
+
+#[test]
+fn a_server_that_has_reached_its_monthly_price_is_kept_until_the_month_ends() {
+    let mut sim = oversized(HOURLY);
+    sim.scalers[0].sync_interval = hours(24);
+    set(&mut sim, |rules| rules.replace = false);
+    // From 21 December to 30 January.
+    sim.run_for(hours(40 * 24));
+    set(&mut sim, |rules| rules.replace = true);
+    sim.run_for(hours(47));
+    assert_eq!(sim.bought().count(), 1);
+    await_types(&mut sim, &["small"]);
 }

@@ -1,5 +1,6 @@
 //! A server billed by the hour is used for all of it, and never starts one that it does not need.
 
+use slipway_planner::Window;
 use slipway_sim::{HOURLY, PER_SECOND, seconds};
 
 use super::*;
@@ -77,4 +78,12 @@ fn a_busy_node_is_not_drained_onto_an_empty_one_that_is_only_being_held() {
     sim.scale("big", 1);
     await_servers(&mut sim, 1, 60);
     assert_eq!(sim.stats.evictions, 0);
+}
+
+#[test]
+fn a_window_that_misses_the_end_of_the_hour_is_used_all_the_same() {
+    let mut sim = full(HOURLY, 1);
+    set(&mut sim, |rules| rules.windows = vec![Window { start: minutes(130), length: minutes(20) }]);
+    sim.scale("big", 0);
+    assert!(await_servers(&mut sim, 0, 150) > minutes(125));
 }

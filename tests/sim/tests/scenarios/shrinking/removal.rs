@@ -252,3 +252,18 @@ fn a_settled_cluster_asks_for_no_pass() {
         assert_eq!(sim.stats.passes - before, 1, "{cloud}: only the one that starts a run");
     }
 }
+
+#[test]
+fn pods_that_only_seem_to_fit_elsewhere_are_moved_ever_more_rarely() {
+    let mut sim = spare_node_with(small(1));
+    let end = sim.now() + hours(24);
+    // The room is gone whenever it is wanted.
+    while sim.run_until(end.since(sim.now()), |sim| in_phase(sim, Phase::Draining) > 0) {
+        sim.edit_node("static", |node| node.cordoned = true);
+        sim.run_for(minutes(2));
+        sim.edit_node("static", |node| node.cordoned = false);
+    }
+    assert!(sim.all_running());
+    assert_eq!(sim.bought().count(), 7, "two quick tries, then after one, two, four and eight hours");
+    assert!(!sim.said("MovedInVain").is_empty());
+}

@@ -151,3 +151,14 @@ fn a_pod_that_may_not_be_evicted_blocks_the_rollout_of_its_node_alone() {
     assert_stays(&mut sim, "NotSafeToEvict");
     assert!(sim.condition(POOL, "RolloutBlocked").unwrap().contains("default/pinned-"));
 }
+
+#[test]
+fn a_replacement_that_cannot_take_the_pods_is_not_bought_again_and_again() {
+    let mut sim = full(HOURLY, 1);
+    publish(&mut sim, NEW);
+    sim.wait_for("the new Node", minutes(2), |sim| sim.cluster.nodes.len() == 3);
+    sim.edit_node(&nodes(&sim)[1], |node| node.cordoned = true);
+    sim.run_for(minutes(50));
+    assert_eq!((sim.bought().count(), sim.stats.evictions), (2, 0));
+    assert!(sim.condition(POOL, "RolloutBlocked").unwrap().contains("did not fit"));
+}

@@ -1,0 +1,96 @@
+//! A quick estimate of which nodes cost more than their pods should, to tell where a search may pay.
+
+use std::collections::BTreeMap;
+
+use super::Shrink;
+use super::candidate::{Candidate, dominant_share};
+use super::cost::{Cost, Month, currency};
+use crate::{Offering, Pool, Reason, Resources};
+
+/// A node that may be replaced by a cheaper one.
+pub(super) struct Rated<'n, 'a> {
+    pub node: &'n Candidate<'a>,
+    /// The share of its price that its pods would not cost on perfectly packed nodes of the best kind.
+    pub waste: f64,
+}
+
+/// Whether an offering may take the place of this node.
+pub(super) fn may_succeed(node: &Candidate, pool: &Pool, offering: &Offering) -> bool {
+    (pool.name == node.pool.name || (pool.weight >= node.pool.weight && pool.disruption.replace))
+        && offering.in_stock
+        && offering.price.as_ref().map(|price| &price.currency) == currency(node)
+}
+
+impl<'a> Shrink<'_, 'a> {
+    /// Most wasteful first.
+    pub(super) fn rate<'n>(&mut self, nodes: &'n [Candidate<'a>]) -> Vec<Rated<'n, 'a>> {
+        let month = Month::of(self.pass.now);
+        let mut by_pool: BTreeMap<&str, Vec<_>> = BTreeMap::new();
+        for node in nodes {
+            if let Some(cost) = self.cost_if_replaceable(node, month.as_ref()) {
+                by_pool.entry(&node.pool.name).or_default().push((node, cost));
+            }
+        }
+        let mut rated: Vec<_> = by_pool.values().flat_map(|pool| self.rate_pool(pool)).flatten().collect();
+        rated.sort_by(|a, b| b.waste.total_cmp(&a.waste));
+        rated
+    }
+
+    fn cost_if_replaceable(&mut self, node: &Candidate<'a>, month: Option<&Month>) -> Option<Cost> {
+        let rules = &node.pool.disruption;
+        if node.blocked || node.node.cordoned || !rules.shrink || !rules.replace {
+            return None;
+        }
+        let cost = Cost::at_least(node);
+        if cost.is_none() && node.pool.offerings.iter().any(|offering| offering.price.is_some()) {
+            let message =
+                format!("the price of node {} is unknown, so it is not replaced to save", node.node.name);
+            self.report(node.pool, "PriceUnknown", Reason::new("PriceUnknown", message));
+        }
+        if let Some(next_month) = month.and_then(|month| month.free_until(node, self.pass.now)) {
+            self.pass.wake_at(next_month);
+            return None;
+        }
+        // A pool that has just been full is likely to be so again, and a swap is undone before it has paid.
+        self.has_been_calm(node.pool, rules.steady_after).ok()?;
+        self.moves_reliably(node).ok()?;
+        cost.filter(|cost| cost.hourly > 0.0)
+    }
+
+    /// Prices each node's load by whichever of CPU and memory the pool as a whole runs out of first.
+    fn rate_pool<'n>(&self, nodes: &[(&'n Candidate<'a>, Cost)]) -> Option<Vec<Rated<'n, 'a>>> {
+        let loads: Vec<_> = nodes.iter().map(|(node, _)| self.movable_load(node)).collect();
+        let mut total = Resources::default();
+        loads.iter().for_each(|load| total += load);
+        let (sample, _) = nodes.first()?;
+        let mut daemons = self.trial.node(sample.id).used.clone();
+        daemons -= &loads[0];
+
+        let pools = self.pass.snapshot.pools.iter();
+        let offerings =
+            pools.flat_map(|pool| pool.offerings.iter().filter(|it| may_succeed(sample, pool, it)));
+        let priced = offerings.filter_map(|offering| {
+            let mut room = offering.node.allocatable.clone();
+            room -= &daemons;
+            let hourly = Cost::listed(offering)?.hourly;
+            Some((hourly * dominant_share(&total, &room), hourly, room))
+        });
+        let (_, hourly, room) = priced.min_by(|a, b| a.0.total_cmp(&b.0))?;
+        let cpu = |load: &Resources| load.cpu_millis as f64 / room.cpu_millis.max(1) as f64;
+        let memory = |load: &Resources| load.memory_bytes as f64 / room.memory_bytes.max(1) as f64;
+        let cpu_is_scarce = cpu(&total) >= memory(&total);
+        let rated = nodes.iter().zip(&loads).map(|((node, cost), load)| {
+            let fair = hourly * if cpu_is_scarce { cpu(load) } else { memory(load) };
+            Rated { node, waste: 1.0 - fair / cost.hourly }
+        });
+        Some(rated.collect())
+    }
+
+    fn movable_load(&self, node: &Candidate) -> Resources {
+        let mut load = Resources::default();
+        for pod in self.trial.node(node.id).pods.iter().filter(|pod| !pod.is_resident()) {
+            load += pod.requests;
+        }
+        load
+    }
+}
