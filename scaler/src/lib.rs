@@ -1,6 +1,7 @@
 //! The scaler: watches, controllers, clouds, the join server and the command line.
 
 pub mod api;
+pub mod check;
 pub mod cli;
 pub mod cloud;
 pub mod cluster;
@@ -8,6 +9,7 @@ pub mod compact;
 pub mod controller;
 pub mod events;
 pub mod identity;
+pub mod import;
 pub mod input;
 pub mod join;
 pub mod lease;
@@ -15,7 +17,9 @@ pub mod machines;
 pub mod metrics;
 pub mod pools;
 pub mod resource_list;
+pub mod status;
 pub mod time;
+pub mod upstream;
 pub mod world;
 
 /// Call before any TLS client or server is made.

@@ -1,13 +1,12 @@
 use std::process::ExitCode;
 
-use clap::Parser;
 use slipway::cli::Cli;
 
 // Two threads keep joins and the Lease going while a long pass plans.
 #[tokio::main(worker_threads = 2)]
 async fn main() -> ExitCode {
     slipway::install_tls_provider();
-    Cli::parse().execute().await.unwrap_or_else(|error| {
+    Cli::from_environment().execute().await.unwrap_or_else(|error| {
         eprintln!("slipway: {error:#}");
         ExitCode::FAILURE
     })

@@ -44,6 +44,7 @@ spec:
             - --namespace={{ .Release.Namespace }}
             - --leader-elect-resource-name={{ .Values.lease }}
             - --status-config-map-name={{ .Values.statusConfigMap }}
+            - --join-service={{ include "slipway.name" . }}-join
             - --log-format={{ .Values.logFormat }}
             {{- range .Values.join.urls }}
             - {{ printf "--join-url=%s" . | quote }}

@@ -63,7 +63,7 @@
   verbs: [get]
 - apiGroups: [""]
   resources: [configmaps]
-  resourceNames: [kube-root-ca.crt]
+  resourceNames: [cluster-autoscaler-priority-expander, kube-root-ca.crt]
   verbs: [get]
 - apiGroups: [""]
   resources: [services]

@@ -15,6 +15,7 @@ mod trial;
 
 pub use action::*;
 pub use buy::{Explanation, Fate, LearnedSize, Mismatch, Verdict};
+pub use life::Rest;
 pub use memory::*;
 pub use model::*;
 pub use pass::Plan;

@@ -7,7 +7,7 @@ use serde::{Deserialize, Serialize};
 use crate::buy::Buying;
 use crate::life::LifeMemory;
 use crate::shrink::Findings;
-use crate::{LearnedSize, Mismatch, Name, Time};
+use crate::{LearnedSize, Mismatch, Name, Rest, Time};
 
 /// Lost when the leader changes, except for `records`.
 #[derive(Debug, Clone, Default, PartialEq)]
@@ -22,6 +22,11 @@ impl Memory {
     /// What a new leader starts with.
     pub fn restored(records: BTreeMap<Name, PoolRecord>) -> Self {
         Self { records, ..Self::default() }
+    }
+
+    /// The offerings that are being left alone.
+    pub fn resting(&self) -> &[Rest] {
+        &self.life.rests
     }
 }
 

@@ -12,6 +12,9 @@ pub struct LogArgs {
     /// error, warn, info or debug, or a filter such as info,slipway::cloud=debug
     #[arg(long, env = "SLIPWAY_LOG", value_name = "LEVEL", default_value = "info")]
     log_level: String,
+    /// klog's verbosity: from 5 on, the same as --log-level=debug
+    #[arg(long = "v", value_name = "N", default_value_t = 0)]
+    verbosity: u32,
 }
 
 #[derive(Debug, Clone, Copy, Default, clap::ValueEnum)]
@@ -23,8 +26,8 @@ enum Format {
 
 impl LogArgs {
     pub fn start(&self) -> anyhow::Result<()> {
-        let filter =
-            EnvFilter::try_new(&self.log_level).map_err(|error| anyhow::anyhow!("--log-level: {error}"))?;
+        let level = if self.verbosity >= 5 { "info,slipway=debug" } else { &self.log_level };
+        let filter = EnvFilter::try_new(level).map_err(|error| anyhow::anyhow!("--log-level: {error}"))?;
         let log =
             tracing_subscriber::fmt().with_env_filter(filter).with_writer(std::io::stderr).with_target(false);
         match self.log_format {

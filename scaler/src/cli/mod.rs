@@ -1,27 +1,39 @@
 //! The command line.
 
+mod check;
+mod completions;
 mod connection;
+mod import;
+mod kubeconfig;
 mod logging;
+mod purge;
 mod render;
+mod report;
 mod run;
 mod scaler;
+mod status;
 
 use std::io::Write;
 use std::process::ExitCode;
 
-use clap::{Parser, Subcommand};
+use clap::error::ErrorKind;
+use clap::{CommandFactory, Parser, Subcommand};
 
 pub use connection::Connection;
 pub use scaler::{PlanningArgs, ScalerArgs};
 
+const AFTER_HELP: &str = "Exit codes:
+  0  done, and all is in order
+  1  the command could not do its job
+  2  the command line is wrong
+  3  the command did its job, and what it reports is not in order";
+
 /// Gives a k3s, k0s or RKE2 cluster the nodes that its pending pods need, and takes them away again.
 #[derive(Debug, Parser)]
-#[command(name = "slipway", version, args_conflicts_with_subcommands = true)]
+#[command(name = "slipway", version, args_override_self = true, after_help = AFTER_HELP)]
 pub struct Cli {
     #[command(subcommand)]
-    command: Option<Command>,
-    #[command(flatten)]
-    run: run::RunArgs,
+    command: Command,
 }
 
 #[derive(Debug, Subcommand)]
@@ -30,16 +42,46 @@ enum Command {
     Run(Box<run::RunArgs>),
     /// Print the user data and the worker configuration that a pool's nodes get
     Render(Box<render::RenderArgs>),
+    /// Show pools, nodes, spend, resting offerings and pending pods
+    Status(status::StatusArgs),
+    /// Find what would stop a node from being bought or from joining
+    Check(Box<check::CheckArgs>),
+    /// Make NodePools from a cluster-autoscaler Deployment or a k0sctl.yaml
+    Import(import::ImportArgs),
+    /// Delete this cluster's servers from the cloud, even with the cluster gone
+    Purge(Box<purge::PurgeArgs>),
     /// Print the CustomResourceDefinitions
     Crds,
+    /// Print the CRDs, roles and admission policy for an account that exists, such as cluster-autoscaler's
+    Manifest(kubeconfig::ManifestArgs),
+    /// Install those for a new account, and print its kubeconfig, for a scaler outside the cluster
+    Kubeconfig(kubeconfig::KubeconfigArgs),
+    /// Print a shell's completion script
+    Completions(completions::CompletionsArgs),
 }
 
 impl Cli {
+    /// Reads this process's arguments, in clap's form or Go's, and exits if they are wrong.
+    pub fn from_environment() -> Self {
+        let mut program = Self::command();
+        match crate::upstream::normalise(&program, std::env::args_os()) {
+            Ok(arguments) => Self::parse_from(arguments),
+            Err(error) => program.error(ErrorKind::UnknownArgument, error).exit(),
+        }
+    }
+
     pub async fn execute(self) -> anyhow::Result<ExitCode> {
-        match self.command.unwrap_or(Command::Run(Box::new(self.run))) {
+        match self.command {
             Command::Run(args) => args.execute().await,
             Command::Render(args) => args.execute().await,
+            Command::Status(args) => args.execute().await,
+            Command::Check(args) => args.execute().await,
+            Command::Import(args) => args.execute().await,
+            Command::Purge(args) => args.execute().await,
             Command::Crds => print(&crate::api::crds_yaml()?),
+            Command::Manifest(args) => args.execute(),
+            Command::Kubeconfig(args) => args.execute().await,
+            Command::Completions(args) => args.execute(),
         }
     }
 }

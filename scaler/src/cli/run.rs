@@ -12,12 +12,18 @@ use tokio::sync::watch;
 
 use super::ScalerArgs;
 use super::logging::LogArgs;
+use crate::check::require_manifest;
 use crate::controller::{Controller, Outputs};
 use crate::lease::{Election, LeaseArgs};
 use crate::metrics::{self, Metrics};
+use crate::upstream::{Environment, Mirror, UpstreamArgs, keep_status};
 use crate::world::Context;
 
 #[derive(Debug, clap::Args)]
+#[command(after_help = "Examples:
+  slipway run --dry-run                           see what it would do, beside another autoscaler
+  slipway run --max-monthly-cost=500              run the cluster's NodePools
+  slipway --cloud-provider=hetzner --nodes=0:5:cx33:fsn1:workers      as cluster-autoscaler")]
 pub struct RunArgs {
     /// Decide and log, but change nothing and take no Lease: safe beside another autoscaler
     #[arg(long)]
@@ -31,11 +37,15 @@ pub struct RunArgs {
     lease: LeaseArgs,
     #[command(flatten)]
     log: LogArgs,
+    #[command(flatten)]
+    upstream: UpstreamArgs,
 }
 
 impl RunArgs {
     pub async fn execute(self) -> anyhow::Result<ExitCode> {
         self.log.start()?;
+        let mut groups = self.upstream.groups(&Environment::of_this_process())?;
+        groups.warnings.iter().for_each(|warning| tracing::warn!("{warning}"));
         let stop = stop_signal()?;
         let (client, identity) = self.scaler.connection.connect().await?;
         tracing::info!(
@@ -46,7 +56,13 @@ impl RunArgs {
         );
         let mut election = Election::new(client.clone(), &identity, self.lease.clone())?;
         let mut registry = Registry::default();
-        let context = Arc::new(self.scaler.context(client, identity, self.dry_run, &mut registry));
+        let mut context = self.scaler.context(client, identity, self.dry_run, &mut registry);
+        context.flag_user_data = std::mem::take(&mut groups.user_data);
+        let mut mirror = Mirror::new(&context, &self.upstream, groups);
+        match self.dry_run {
+            true => context.unapplied_pools = mirror.pools().await.into_iter().map(Arc::new).collect(),
+            false => require_manifest(&context.client, &context.identity).await?,
+        }
         let overview = watch::Sender::new(None);
         let outputs = Outputs { metrics: Metrics::register(&mut registry, overview.subscribe()), overview };
         let listener = listen(&self.address).await?;
@@ -54,7 +70,7 @@ impl RunArgs {
         let ended = tokio::select! {
             () = stop => Ok(ExitCode::SUCCESS),
             ended = serving => Err(anyhow::anyhow!("the server at {} stopped: {ended:?}", self.address)),
-            Err(error) = work(context, &mut election, outputs) => Err(error),
+            Err(error) = work(Arc::new(context), &mut election, outputs, mirror, &self.upstream) => Err(error),
         };
         election.resign().await;
         ended
@@ -65,6 +81,8 @@ async fn work(
     context: Arc<Context>,
     election: &mut Election,
     outputs: Outputs,
+    mut mirror: Mirror,
+    upstream: &UpstreamArgs,
 ) -> anyhow::Result<Infallible> {
     if context.read_only {
         return Ok(Controller::new(context, None, outputs).run().await);
@@ -73,11 +91,18 @@ async fn work(
     loop {
         let mandate = election.win().await;
         tracing::info!("leading");
-        let controller = Controller::new(context.clone(), Some(mandate), outputs.clone());
+        let lead = async {
+            mirror.settle().await;
+            tokio::select! {
+                never = Controller::new(context.clone(), Some(mandate), outputs.clone()).run() => never,
+                never = mirror.keep() => never,
+                never = keep_status(upstream, &context, outputs.overview.subscribe()) => never,
+            }
+        };
         tokio::select! {
             biased;
             () = election.hold() => tracing::warn!("lost the Lease, and stopped acting"),
-            never = controller.run() => match never {},
+            never = lead => match never {},
         }
     }
 }

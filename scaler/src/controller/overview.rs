@@ -3,7 +3,7 @@
 use std::collections::BTreeMap;
 use std::sync::Arc;
 
-use slipway_planner::{Condition, Money, Name, Phase, Placement, Plan, Time};
+use slipway_planner::{Condition, Money, Name, Phase, Placement, Plan, Rest, Time};
 
 use crate::pools::ResolvedPool;
 use crate::world::View;
@@ -17,6 +17,7 @@ pub struct Overview {
     pub unready_nodes: u32,
     pub unschedulable_pods: u32,
     pub strays: usize,
+    pub resting: Vec<Rest>,
 }
 
 #[derive(Debug)]
@@ -57,6 +58,7 @@ impl Overview {
         Self {
             at,
             strays: plan.strays.len(),
+            resting: plan.memory.resting().to_vec(),
             pools: pools.into_values().collect(),
             ready_nodes: nodes.iter().map(|node| u32::from(node.ready)).sum(),
             unready_nodes: nodes.iter().map(|node| u32::from(!node.ready)).sum(),

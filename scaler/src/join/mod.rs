@@ -33,7 +33,7 @@ use secrecy::SecretString;
 use slipway_join::{BootFile, Secret};
 
 pub use image_fit::{Checked, ImageFit};
-pub use node_secret::node_secret;
+pub use node_secret::{NODE_SECRET_LABEL, node_secret};
 pub use render::{Rendered, Renderer, Standalone};
 
 use self::cache::Cache;
@@ -144,6 +144,16 @@ impl Join {
         };
         user_data::require_size(&user_data::with_boot_file(pool, &boot)?, max_user_data)?;
         Checked::new(pool, &recipe)
+    }
+
+    pub fn address(&self) -> &JoinAddress {
+        &self.arguments.address
+    }
+
+    /// Where the pool's servers would look for the scaler, and for the control plane.
+    pub async fn destinations(&self, pool: &NodePool) -> Result<(Vec<String>, String), Problem> {
+        let recipe = Recipe::gather(self.secrets(), &self.control_plane, pool).await?;
+        Ok((self.scaler_urls.of(pool).await?, recipe.worker.server))
     }
 
     /// The same bytes every time for one Machine, from any replica, as a retried order needs.

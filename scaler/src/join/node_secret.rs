@@ -9,7 +9,7 @@ use super::unavailable;
 use crate::api::{AgentSpec, FileSpec, Problem, RegistrySpec, SecretKeyRef};
 
 /// Without it, whoever may write a pool could have any Secret that the scaler can read sent to a node.
-const LABEL: &str = "slipway.dev/node-secret";
+pub const NODE_SECRET_LABEL: &str = "slipway.dev/node-secret";
 
 /// One value of a Secret whose owner has labelled it for use on nodes.
 pub async fn node_secret(
@@ -29,10 +29,10 @@ pub async fn node_secret(
     let secret = secret
         .map_err(|error| Problem { field: field.to_owned(), ..unavailable("read the Secret", &error) })?;
     let secret = secret.ok_or_else(|| problem("SecretMissing", "does not exist; create it".to_owned()))?;
-    if secret.labels().get(LABEL).is_none_or(|value| value != "true") {
+    if secret.labels().get(NODE_SECRET_LABEL).is_none_or(|value| value != "true") {
         return Err(problem(
             "SecretNotLabelled",
-            format!("is not meant for nodes; if it is, label it {LABEL}=true"),
+            format!("is not meant for nodes; if it is, label it {NODE_SECRET_LABEL}=true"),
         ));
     }
     let value = secret.data.and_then(|mut data| data.remove(key));

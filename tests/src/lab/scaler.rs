@@ -18,6 +18,8 @@ pub const LEASE: &str = "cluster-autoscaler";
 #[derive(Clone)]
 pub struct Launch {
     program: PathBuf,
+    /// What a replica is started with, before the flags.
+    opening: Vec<String>,
     flags: Vec<(String, String)>,
     environment: Vec<(String, String)>,
     scalers: Arc<Mutex<Vec<Scaler>>>,
@@ -27,6 +29,7 @@ impl Lab {
     pub fn scaler(&self) -> Result<Launch> {
         let launch = Launch {
             program: tools::built("slipway")?,
+            opening: vec!["run".to_owned()],
             flags: Vec::new(),
             environment: Vec::new(),
             scalers: self.scalers.clone(),
@@ -38,6 +41,11 @@ impl Lab {
             .env("HCLOUD_TOKEN", self.hetzner.token())
             .env("HCLOUD_ENDPOINT", self.hetzner.endpoint())
             .env("AWS_EC2_METADATA_DISABLED", "true"))
+    }
+
+    /// The program as an administrator runs it.
+    pub fn administrator(&self) -> Result<Launch> {
+        Ok(self.scaler()?.flag("kubeconfig", self.plane.kubeconfig().display()))
     }
 
     pub async fn start_scaler(&self) -> Result<Scaler> {
@@ -61,6 +69,11 @@ impl Launch {
         self
     }
 
+    /// Starts replicas with these arguments in place of `run`.
+    pub fn started_with(self, arguments: &[String]) -> Self {
+        Self { opening: arguments.to_vec(), ..self }
+    }
+
     pub fn env(mut self, name: &str, value: impl ToString) -> Self {
         self.environment.push((name.to_owned(), value.to_string()));
         self
@@ -76,6 +89,14 @@ impl Launch {
     /// Runs a command such as `["status", "-o", "json"]` to its end.
     pub async fn output(&self, arguments: &[&str]) -> Result<Output> {
         Ok(tokio::process::Command::from(self.command(arguments)).kill_on_drop(true).output().await?)
+    }
+
+    /// What a command prints, if it exits with 0.
+    pub async fn succeeds(&self, arguments: &[&str]) -> Result<String> {
+        let Output { status, stdout, stderr } = self.output(arguments).await?;
+        let stdout = String::from_utf8(stdout)?;
+        ensure!(status.success(), "{arguments:?}: {status}\n{stdout}{}", String::from_utf8_lossy(&stderr));
+        Ok(stdout)
     }
 
     /// Starts `slipway run` and waits until it listens. It runs until it is stopped or the lab ends.
@@ -113,7 +134,7 @@ impl Launch {
         Ok(scaler)
     }
 
-    fn command(&self, arguments: &[&str]) -> Command {
+    fn command(&self, arguments: &[impl AsRef<std::ffi::OsStr>]) -> Command {
         let mut command = Command::new(&self.program);
         command.env_clear().envs(std::env::var("RUST_LOG").map(|level| ("RUST_LOG", level)));
         command.envs(self.environment.iter().cloned()).args(arguments);
@@ -164,7 +185,8 @@ impl Scaler {
 
     fn spawn(&self) -> Result<()> {
         self.kill();
-        *self.0.process.lock().unwrap() = Some(Process::spawn(self.0.launch.command(&["run"]), &self.0.log)?);
+        *self.0.process.lock().unwrap() =
+            Some(Process::spawn(self.0.launch.command(&self.0.launch.opening), &self.0.log)?);
         Ok(())
     }
 

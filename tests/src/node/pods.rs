@@ -125,7 +125,7 @@ async fn settle(client: &Client, pod: &Pod) -> kube::Result<()> {
         .map(|(kind, status)| json!({"type": kind, "status": status, "lastTransitionTime": now}));
     let running = json!({
         "metadata": {"uid": pod.uid()},
-        "status": {"phase": "Running", "startTime": now, "conditions": conditions},
+        "status": {"phase": "Running", "podIP": "10.42.0.2", "startTime": now, "conditions": conditions},
     });
     pods.patch_status(&pod.name_any(), &PatchParams::default(), &Patch::Strategic(running)).await.map(drop)
 }

@@ -16,6 +16,8 @@ mod spending;
 mod step;
 mod track;
 
+pub use spending::Rest;
+
 use std::collections::BTreeMap;
 
 pub(crate) use fleet::*;
@@ -35,7 +37,7 @@ pub(crate) const DRAIN_FAILED: &str = "ScaleDownFailed";
 #[derive(Debug, Clone, Default, PartialEq)]
 pub(crate) struct LifeMemory {
     tracks: BTreeMap<Name, Track>,
-    rests: Vec<spending::Rest>,
+    pub rests: Vec<Rest>,
     setbacks: BTreeMap<Name, spending::Setback>,
     /// The cloud and time of each deleted server that a listing may still show.
     departed: BTreeMap<Name, (Name, Time)>,

@@ -21,7 +21,7 @@ const LARGEST_FILL: u32 = 1000;
 
 /// An offering that is left alone for a while.
 #[derive(Debug, Clone, PartialEq)]
-pub(crate) struct Rest {
+pub struct Rest {
     pub offering: OfferingId,
     /// Set if the fault may lie with one pool.
     pub pool: Option<Name>,

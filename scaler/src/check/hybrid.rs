@@ -1,0 +1,119 @@
+//! What a cluster needs before its nodes can stand in more than one network.
+
+use k8s_openapi::api::apps::v1::Deployment;
+use k8s_openapi::api::core::v1::Node;
+use kube::api::ListParams;
+use kube::{Api, Client, ResourceExt};
+use slipway_join::Distribution;
+
+use super::Findings;
+use crate::world::View;
+
+const SUBJECT: &str = "hybrid";
+
+pub(super) async fn check(client: &Client, view: &View, findings: &mut Findings) -> kube::Result<()> {
+    let on_aws = view.pools.values().any(|pool| pool.object.spec.hetzner.is_none());
+    let on_hetzner = view.pools.values().any(|pool| pool.object.spec.hetzner.is_some());
+    let nodes = Api::<Node>::all(client.clone());
+    let control_planes =
+        nodes.list(&ListParams::default().labels("node-role.kubernetes.io/control-plane")).await?.items;
+    let is_on_aws = |node: &Node| {
+        node.spec.as_ref().and_then(|spec| spec.provider_id.as_ref()).is_some_and(|id| id.starts_with("aws:"))
+    };
+    if !on_aws || (!on_hetzner && control_planes.iter().any(is_on_aws)) {
+        return Ok(());
+    }
+
+    let arguments: String = control_planes
+        .iter()
+        .filter_map(|node| node.annotations().get("k3s.io/node-args").cloned())
+        .collect();
+    if let Some(distribution) = Distribution::detect(&client.apiserver_version().await?.git_version) {
+        match missing_overlay(distribution, &arguments) {
+            Some(fix) => findings.warn(
+                SUBJECT,
+                "OverlayUnknown",
+                format!("pods on AWS must reach the others: {fix}; see docs/hybrid.md"),
+            ),
+            None => findings.ok(SUBJECT, "Overlay", "k3s carries pod traffic between the sites"),
+        }
+        findings.warn(
+            SUBJECT,
+            "Ports",
+            format!("not checked: between the sites, open {}; --probe tests them", ports(distribution)),
+        );
+    }
+    let deployments =
+        Api::<Deployment>::namespaced(client.clone(), "kube-system").list(&ListParams::default()).await?;
+    if deployments.iter().any(manages_hetzner_routes) {
+        let message = "Hetzner's cloud controller manages routes, and will mark nodes on AWS network-unavailable; \
+                       give it HCLOUD_NETWORK_ROUTES_ENABLED=false and use an overlay";
+        findings.error(SUBJECT, "HetznerRoutes", message);
+    }
+    Ok(())
+}
+
+fn missing_overlay(distribution: Distribution, server_arguments: &str) -> Option<&'static str> {
+    let has = |flag| server_arguments.contains(flag);
+    match distribution {
+        Distribution::K3s if has("vpn-auth") => None,
+        Distribution::K3s if has("wireguard-native") && has("flannel-external-ip") => has("disable-cloud-controller")
+            .then_some("k3s ignores flannel-external-ip under disable-cloud-controller, so use Tailscale or a routed VPN"),
+        Distribution::K3s => {
+            Some("unless a routed VPN joins the sites, start k3s's servers with --flannel-backend=wireguard-native --flannel-external-ip")
+        }
+        Distribution::Rke2 => Some("RKE2 needs node addresses that reach each other, so behind NAT a routed VPN"),
+        Distribution::K0s => Some("k0s needs Calico in place of kube-router, and behind NAT a routed VPN"),
+    }
+}
+
+fn ports(distribution: Distribution) -> &'static str {
+    match distribution {
+        Distribution::K3s => "the join port, TCP 6443 and 10250, and UDP 51820",
+        Distribution::Rke2 => "the join port, TCP 6443, 9345 and 10250, and your overlay's UDP port",
+        Distribution::K0s => "the join port, TCP 6443, 8132 and 10250, and your overlay's UDP port",
+    }
+}
+
+/// It does so whenever it is given a network, unless told not to.
+fn manages_hetzner_routes(deployment: &Deployment) -> bool {
+    let pods = deployment.spec.template.spec.iter();
+    let variables: Vec<_> =
+        pods.flat_map(|pod| &pod.containers).flat_map(|container| container.env.iter().flatten()).collect();
+    let variable = |name| variables.iter().find(|variable| variable.name == name);
+    let is_off = variable("HCLOUD_NETWORK_ROUTES_ENABLED").and_then(|variable| variable.value.as_deref());
+    deployment.name_any().contains("hcloud-cloud-controller-manager")
+        && variable("HCLOUD_NETWORK").is_some()
+        && is_off.is_none_or(|value| crate::upstream::go_bool(value) != Ok(false))
+}
+
+#[cfg(test)]
+mod tests {
+    use serde_json::json;
+
+    use super::*;
+
+    #[test]
+    fn wireguard_counts_as_an_overlay_only_where_k3s_uses_external_addresses() {
+        let is_missing = |arguments| missing_overlay(Distribution::K3s, arguments).is_some();
+        assert!(is_missing(r#"["server"]"#));
+        assert!(is_missing(r#"["--flannel-backend","wireguard-native"]"#));
+        assert!(!is_missing(r#"["--flannel-backend","wireguard-native","--flannel-external-ip"]"#));
+        assert!(is_missing(r#"["wireguard-native","--flannel-external-ip","--disable-cloud-controller"]"#));
+        assert!(!is_missing(r#"["--vpn-auth-file","/etc/vpn"]"#));
+    }
+
+    #[test]
+    fn a_cloud_controller_with_a_network_manages_routes_unless_told_not_to() {
+        let manages = |env| {
+            let spec =
+                json!({"selector": {}, "template": {"spec": {"containers": [{"name": "a", "env": env}]}}});
+            let deployment = json!({"metadata": {"name": "hcloud-cloud-controller-manager"}, "spec": spec});
+            manages_hetzner_routes(&serde_json::from_value(deployment).unwrap())
+        };
+        let network = json!({"name": "HCLOUD_NETWORK", "value": "1"});
+        assert!(!manages(json!([])));
+        assert!(manages(json!([network])));
+        assert!(!manages(json!([network, {"name": "HCLOUD_NETWORK_ROUTES_ENABLED", "value": "false"}])));
+    }
+}

@@ -1,0 +1,171 @@
+//! Each pool, examined as the scaler would, and as the running scaler has found it.
+
+use std::path::PathBuf;
+use std::sync::Arc;
+
+use anyhow::{Context as _, Result, ensure};
+use k8s_openapi::api::core::v1::Secret;
+use kube::api::ListParams;
+use kube::{Api, ResourceExt};
+use serde_json::Value;
+use slipway_planner::CloudErrorKind;
+
+use super::{Findings, addresses, hybrid};
+use crate::api::{NodePool, UserDataSpec};
+use crate::input;
+use crate::pools::ResolvedPool;
+use crate::status::Status;
+use crate::world::{Context, View, World};
+
+/// The NodePools in these files. User data in a Secret beside them counts as if it had been applied.
+pub fn read_pools(paths: &[PathBuf], findings: &mut Findings) -> Result<Vec<NodePool>> {
+    let objects = paths.iter().map(|path| input::read_objects(path)).collect::<Result<Vec<_>>>()?.concat();
+    let mut pools = Vec::new();
+    for object in objects.iter().filter(|object| object["kind"] == "NodePool") {
+        let subject = format!("pool/{}", object["metadata"]["name"].as_str().unwrap_or_default());
+        let mut fields = object.clone();
+        fields.as_object_mut().into_iter().for_each(|fields| fields.retain(|key, _| key == "spec"));
+        let mut pool = match input::decode::<Unapplied>(fields) {
+            Ok(decoded) => {
+                for key in decoded.unknown_keys {
+                    findings.error(
+                        &subject,
+                        "UnknownField",
+                        format!("{key}: there is no such field; see `kubectl explain nodepool.spec`"),
+                    );
+                }
+                NodePool::new(&subject["pool/".len()..], decoded.value.spec)
+            }
+            Err(error) => {
+                findings.error(&subject, "InvalidSpec", error.to_string());
+                continue;
+            }
+        };
+        pool.spec.boot.user_data.iter_mut().for_each(|user_data| inline(user_data, &objects));
+        pools.push(pool);
+    }
+    ensure!(
+        paths.is_empty() || objects.iter().any(|object| object["kind"] == "NodePool"),
+        "the files hold no NodePool"
+    );
+    Ok(pools)
+}
+
+#[derive(serde::Deserialize)]
+struct Unapplied {
+    spec: crate::api::NodePoolSpec,
+}
+
+fn inline(user_data: &mut UserDataSpec, objects: &[Value]) {
+    let text = user_data.secret_ref.as_ref().and_then(|reference| {
+        let object = objects
+            .iter()
+            .find(|object| object["kind"] == "Secret" && object["metadata"]["name"] == reference.name)?;
+        let secret: Secret = input::decode(object.clone()).ok()?.value;
+        let encoded = || String::from_utf8(secret.data?.remove(&reference.key)?.0).ok();
+        secret.string_data.and_then(|mut values| values.remove(&reference.key)).or_else(encoded)
+    });
+    if text.is_some() {
+        *user_data = UserDataSpec { inline: text, ..UserDataSpec::default() };
+    }
+}
+
+pub async fn check_pools(
+    mut context: Context,
+    status: Option<&Status>,
+    findings: &mut Findings,
+) -> Result<View> {
+    // Only the scaler has the user data of its flags, and it checks that itself.
+    let stored = Api::<NodePool>::all(context.client.clone()).list(&ListParams::default()).await;
+    for group in stored.into_iter().flatten().filter_map(|pool| pool.spec.boot.user_data?.node_group) {
+        context.flag_user_data.entry(group).or_default();
+    }
+    let context = Arc::new(context);
+    let view = World::look(context.clone()).await.context("cannot read the cluster")?;
+
+    for (cloud, state) in &view.snapshot.clouds {
+        let subject = format!("cloud/{cloud}");
+        match &state.failure {
+            Some(error) if error.kind == CloudErrorKind::Misconfigured => {
+                findings.error(
+                    &subject,
+                    "CredentialsRefused",
+                    format!("{error} (this command uses the credentials of your shell)"),
+                );
+            }
+            Some(error) => findings.error(
+                &subject,
+                "CloudUnavailable",
+                format!("{error}; try again, or see the cloud's status page"),
+            ),
+            None => findings.ok(&subject, "Reachable", "it accepts the credentials"),
+        }
+    }
+    if view.pools.is_empty() {
+        findings.warn(
+            "pools",
+            "NoPools",
+            "this scaler has no NodePool, so it buys nothing; apply one, or check one with -f",
+        );
+    }
+    for pool in view.pools.values() {
+        let subject = format!("pool/{}", pool.planned.name);
+        examined(&subject, pool, findings);
+        if pool.findings.agent.is_some() {
+            addresses::check(&subject, &pool.object, &context.join, findings).await;
+        }
+        if !context.unapplied_pools.iter().any(|other| other.name_any() == *pool.planned.name) {
+            as_the_scaler_sees_it(&subject, pool, status, findings);
+        }
+    }
+    if let Err(error) = hybrid::check(&context.client, &view, findings).await {
+        findings.warn(
+            "hybrid",
+            "NotChecked",
+            format!("not checked: {error}; use an administrator's kubeconfig"),
+        );
+    }
+    Ok(view)
+}
+
+fn examined(subject: &str, pool: &ResolvedPool, findings: &mut Findings) {
+    match &pool.planned.fault {
+        Some(fault) => findings.error(subject, &fault.code, &fault.message),
+        None => {
+            let images: Vec<_> =
+                pool.images.iter().map(|image| format!("{} for {}", image.id, image.architecture)).collect();
+            let count = pool.planned.offerings.len();
+            findings.ok(
+                subject,
+                "Valid",
+                format!("it has {count} offering(s), and boots image {}", images.join(" and ")),
+            );
+        }
+    }
+    pool.warnings.iter().for_each(|problem| findings.warn(subject, &problem.reason, problem.to_string()));
+}
+
+/// The scaler has credentials and a network of its own, and knows how its last servers fared.
+fn as_the_scaler_sees_it(
+    subject: &str,
+    pool: &ResolvedPool,
+    status: Option<&Status>,
+    findings: &mut Findings,
+) {
+    let pools = status.filter(|status| status.is_current()).into_iter().flat_map(|status| &status.pools);
+    for published in
+        pools.filter(|published| published.name == pool.planned.name && published.is_in_trouble())
+    {
+        for remark in published.conditions.iter().filter(|remark| remark.kind != "Degraded") {
+            match remark.kind.as_str() {
+                "NotReady" if pool.planned.fault.is_some() => {}
+                "NotReady" => {
+                    findings.error(subject, &remark.reason, format!("the scaler finds: {}", remark.message))
+                }
+                kind => {
+                    findings.warn(subject, kind, format!("the scaler reports {kind}: {}", remark.message))
+                }
+            }
+        }
+    }
+}

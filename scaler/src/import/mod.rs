@@ -1,0 +1,98 @@
+//! Makes NodePools from a cluster-autoscaler Deployment or a k0sctl.yaml.
+
+mod cloud_init;
+mod deployment;
+mod k0sctl;
+mod registries;
+mod shell;
+mod sources;
+#[cfg(test)]
+mod tests;
+mod worker;
+
+use std::fmt;
+
+use k8s_openapi::api::core::v1::Secret;
+use kube::api::ObjectMeta;
+use serde::Serialize;
+use serde_json::{Value, json};
+use slipway_join::text::printable;
+
+pub use deployment::from_deployment;
+pub use k0sctl::{from_k0sctl, is_k0sctl};
+pub use sources::Sources;
+
+use crate::api::NodePool;
+use crate::join::NODE_SECRET_LABEL;
+
+const MAX_NOTE: usize = 1000;
+
+/// No `Debug`: the Secrets may hold a cluster token.
+#[derive(Default)]
+pub struct Import {
+    pub pools: Vec<NodePool>,
+    pub secrets: Vec<Secret>,
+    /// What could not be carried over, or needs a second look.
+    pub notes: Vec<String>,
+}
+
+impl Import {
+    fn note(&mut self, note: impl AsRef<str>) {
+        // Notes quote their source, and become YAML comments.
+        let note = printable(&note.as_ref().replace(['\n', '\u{2028}', '\u{2029}'], " "), MAX_NOTE);
+        if !self.notes.contains(&note) {
+            self.notes.push(note);
+        }
+    }
+
+    fn add_secret<'a>(
+        &mut self,
+        namespace: &str,
+        name: &str,
+        values: impl IntoIterator<Item = (&'a str, &'a str)>,
+    ) {
+        self.secrets.push(Secret {
+            metadata: ObjectMeta {
+                name: Some(name.to_owned()),
+                namespace: Some(namespace.to_owned()),
+                labels: Some([(NODE_SECRET_LABEL.to_owned(), "true".to_owned())].into()),
+                ..ObjectMeta::default()
+            },
+            string_data: Some(
+                values.into_iter().map(|(key, value)| (key.to_owned(), value.to_owned())).collect(),
+            ),
+            ..Secret::default()
+        });
+    }
+
+    /// Secrets first, so that no pool is ever without its own.
+    fn objects(&self) -> Vec<Value> {
+        self.secrets
+            .iter()
+            .map(|secret| json!(secret))
+            .chain(self.pools.iter().map(|pool| json!(pool)))
+            .collect()
+    }
+}
+
+/// A List that kubectl takes as it is.
+impl Serialize for Import {
+    fn serialize<S: serde::Serializer>(&self, serializer: S) -> Result<S::Ok, S::Error> {
+        json!({"apiVersion": "v1", "kind": "List", "items": self.objects(), "notes": self.notes})
+            .serialize(serializer)
+    }
+}
+
+impl fmt::Display for Import {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        self.notes.iter().try_for_each(|note| writeln!(f, "# {note}"))?;
+        self.objects().iter().try_for_each(|object| {
+            write!(f, "---\n{}", serde_saphyr::to_string(object).map_err(|_| fmt::Error)?)
+        })
+    }
+}
+
+/// A string as it is, and a number or a boolean as it would be written.
+fn text_of(value: &Value) -> String {
+    value.as_str().map_or_else(|| value.to_string(), str::to_owned)
+}

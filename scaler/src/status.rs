@@ -1,0 +1,190 @@
+//! What the leader publishes of its state, for `slipway status`. Fields are only ever added.
+
+use std::collections::BTreeMap;
+use std::time::Duration;
+
+use jiff::Timestamp;
+use k8s_openapi::api::core::v1::ConfigMap;
+use kube::api::ListParams;
+use kube::{Api, Client};
+use serde::{Deserialize, Serialize};
+use slipway_planner::{Money, Name, Reason};
+
+use crate::api::SCALER_LABEL;
+use crate::controller::{Overview, PoolOverview};
+use crate::identity::Identity;
+use crate::pools::reason_of;
+use crate::time::to_kube;
+use crate::world::Context;
+
+/// The key in the status ConfigMap.
+pub const KEY: &str = "slipway.json";
+/// A leader publishes at least this often.
+pub const HEARTBEAT: Duration = Duration::from_mins(1);
+
+#[derive(Debug, Clone, Default, PartialEq, Serialize, Deserialize)]
+#[serde(default, rename_all = "camelCase")]
+pub struct Status {
+    pub time: Timestamp,
+    pub version: String,
+    #[serde(rename = "clusterID")]
+    pub cluster_id: String,
+    pub pools: Vec<PoolStatus>,
+    /// For all pools together.
+    pub spend: Vec<Spend>,
+    pub resting: Vec<Resting>,
+    /// What each cloud's rate limit has left, where it tells.
+    pub api_calls_left: BTreeMap<Name, u32>,
+    pub stray_servers: usize,
+    /// The scaler's `--join-url` flags.
+    #[serde(rename = "joinURLs")]
+    pub join_urls: Vec<String>,
+    pub join_service: String,
+}
+
+#[derive(Debug, Clone, Default, PartialEq, Serialize, Deserialize)]
+#[serde(default, rename_all = "camelCase")]
+pub struct PoolStatus {
+    pub name: Name,
+    pub ready: bool,
+    pub min_nodes: u32,
+    pub max_nodes: u32,
+    /// By phase.
+    pub machines: BTreeMap<String, u32>,
+    pub spend: Vec<Spend>,
+    /// Machines whose price is unknown, and so not in `spend`.
+    pub unpriced: u32,
+    pub conditions: Vec<Remark>,
+}
+
+#[derive(Debug, Clone, Default, PartialEq, Serialize, Deserialize)]
+#[serde(default, rename_all = "camelCase")]
+pub struct Spend {
+    /// Empty while nothing has been bought.
+    pub currency: Name,
+    pub monthly: String,
+    pub cap: Option<String>,
+}
+
+#[derive(Debug, Clone, Default, PartialEq, Serialize, Deserialize)]
+#[serde(default)]
+pub struct Remark {
+    #[serde(rename = "type")]
+    pub kind: String,
+    pub reason: Name,
+    pub message: String,
+}
+
+#[derive(Debug, Clone, Default, PartialEq, Serialize, Deserialize)]
+#[serde(default, rename_all = "camelCase")]
+pub struct Resting {
+    pub offering: String,
+    /// Set if it rests for one pool alone.
+    pub pool: Option<Name>,
+    pub until: Timestamp,
+    pub reason: Name,
+}
+
+impl Status {
+    /// Leaves out what changes by itself, so that two can be compared; [`Self::stamped`] adds it.
+    pub fn of(overview: &Overview, context: &Context) -> Self {
+        let mut total = BTreeMap::<Name, Money>::new();
+        for (currency, cost) in overview.pools.iter().flat_map(|pool| &pool.monthly_cost) {
+            *total.entry(currency.clone()).or_default() += *cost;
+        }
+        let resting = overview.resting.iter().map(|rest| Resting {
+            offering: rest.offering.to_string(),
+            pool: rest.pool.clone(),
+            until: to_kube(rest.until).0,
+            reason: rest.reason.code.clone(),
+        });
+        Self {
+            version: env!("CARGO_PKG_VERSION").to_owned(),
+            cluster_id: context.identity.cluster.clone(),
+            pools: overview.pools.iter().map(PoolStatus::of).collect(),
+            spend: spend(&total, &context.settings.max_monthly_cost),
+            resting: resting.collect(),
+            stray_servers: overview.strays,
+            join_urls: context.join.address().join_url.clone(),
+            join_service: context.join.address().join_service.clone(),
+            ..Self::default()
+        }
+    }
+
+    pub fn stamped(&self, overview: &Overview, context: &Context) -> Self {
+        let clouds = overview.pools.iter().map(|pool| &pool.pool.planned.cloud);
+        let calls_left = clouds.filter_map(|key| Some((key.clone(), context.cloud(key).ok()?.calls_left()?)));
+        Self { time: to_kube(crate::time::now()).0, api_calls_left: calls_left.collect(), ..self.clone() }
+    }
+
+    /// The latest that this scaler has published, whatever its ConfigMap is called.
+    pub async fn read(client: &Client, identity: &Identity) -> kube::Result<Option<Self>> {
+        let labelled = ListParams::default().labels(&format!("{SCALER_LABEL}={}", identity.scaler));
+        let maps = Api::<ConfigMap>::namespaced(client.clone(), &identity.namespace).list(&labelled).await?;
+        let statuses =
+            maps.into_iter().filter_map(|map| serde_json::from_str::<Self>(map.data?.get(KEY)?).ok());
+        Ok(statuses.max_by_key(|status| status.time))
+    }
+
+    /// False once its writer has missed two heartbeats.
+    pub fn is_current(&self) -> bool {
+        Timestamp::now().duration_since(self.time).as_secs_f64() < 2.5 * HEARTBEAT.as_secs_f64()
+    }
+}
+
+impl PoolStatus {
+    fn of(overview: &PoolOverview) -> Self {
+        let planned = &overview.pool.planned;
+        let remark = |kind: &str, reason: Reason| Remark {
+            kind: kind.to_owned(),
+            reason: reason.code,
+            message: reason.message,
+        };
+        let fault = planned.fault.iter().map(|fault| remark("NotReady", fault.clone()));
+        let warnings = overview.pool.warnings.iter().map(|problem| remark("Degraded", reason_of(problem)));
+        let conditions =
+            overview.conditions.iter().map(|condition| remark(condition.kind, condition.reason.clone()));
+        Self {
+            name: planned.name.clone(),
+            ready: planned.fault.is_none(),
+            min_nodes: planned.min_nodes,
+            max_nodes: planned.max_nodes,
+            machines: overview.machines.iter().map(|(phase, count)| (format!("{phase:?}"), *count)).collect(),
+            spend: spend(
+                &overview.monthly_cost,
+                &planned.max_monthly_cost.map(|cap| (Name::default(), cap)).into_iter().collect(),
+            ),
+            unpriced: overview.unpriced,
+            conditions: fault.chain(warnings).chain(conditions).collect(),
+        }
+    }
+
+    /// Whether it wants to buy and cannot.
+    pub fn is_held_back(&self) -> bool {
+        self.conditions
+            .iter()
+            .any(|remark| ["Paused", "LaunchesFailing", "PurchasesLimited"].contains(&remark.kind.as_str()))
+    }
+
+    /// Whether it waits for a person, or for a cloud to recover.
+    pub fn is_in_trouble(&self) -> bool {
+        let is_doubt = |remark: &Remark| ["DeletionsStopped", "RepairPaused"].contains(&remark.kind.as_str());
+        !self.ready || self.is_held_back() || self.conditions.iter().any(is_doubt)
+    }
+}
+
+/// The cap without a currency holds for each one that has no cap of its own.
+fn spend(costs: &BTreeMap<Name, Money>, caps: &BTreeMap<Name, Money>) -> Vec<Spend> {
+    let mut costs = costs.clone();
+    for currency in caps.keys() {
+        if !currency.is_empty() || costs.is_empty() {
+            costs.entry(currency.clone()).or_default();
+        }
+    }
+    let line = |(currency, cost): (Name, Money)| Spend {
+        monthly: format!("{cost:.2}"),
+        cap: caps.get(&currency).or(caps.get("")).map(|cap| format!("{cap:.2}")),
+        currency,
+    };
+    costs.into_iter().map(line).collect()
+}

@@ -1,0 +1,129 @@
+//! The status ConfigMap: cluster-autoscaler's document, with Slipway's own beside it.
+
+use std::convert::Infallible;
+use std::sync::Arc;
+use std::time::Duration;
+
+use jiff::Timestamp;
+use k8s_openapi::api::core::v1::ConfigMap;
+use kube::Api;
+use kube::api::{Patch, PatchParams};
+use serde_json::{Value, json};
+use slipway_planner::Phase;
+use tokio::sync::watch;
+use tokio::time::{Instant, sleep, timeout_at};
+
+use super::UpstreamArgs;
+use crate::api::SCALER_LABEL;
+use crate::controller::{Overview, PoolOverview};
+use crate::status::{HEARTBEAT, KEY, PoolStatus, Status};
+use crate::world::Context;
+
+const LAST_UPDATED: &str = "cluster-autoscaler.kubernetes.io/last-updated";
+const SHORTEST_PAUSE: Duration = Duration::from_secs(1);
+
+/// Writes after each change and each heartbeat, for as long as it is polled.
+pub async fn keep_status(
+    args: &UpstreamArgs,
+    context: &Context,
+    mut overviews: watch::Receiver<Option<Arc<Overview>>>,
+) -> Infallible {
+    if !args.write_status_configmap {
+        return std::future::pending().await;
+    }
+    let (mut written, mut due) = (None, Instant::now());
+    loop {
+        let overview = overviews.borrow_and_update().clone();
+        if let Some(overview) = overview {
+            let status = Status::of(&overview, context);
+            let state = Some((document(&overview, &status, None), status));
+            if let Some((_, status)) = state.as_ref().filter(|_| state != written || due <= Instant::now()) {
+                let name = &args.status_config_map_name;
+                if let Err(error) = write(name, context, &overview, &status.stamped(&overview, context)).await
+                {
+                    tracing::warn!("cannot write the ConfigMap {name}: {error}");
+                }
+                (written, due) = (state, Instant::now() + HEARTBEAT);
+            }
+        }
+        sleep(SHORTEST_PAUSE).await;
+        let _ = timeout_at(due, overviews.changed()).await;
+    }
+}
+
+async fn write(name: &str, context: &Context, overview: &Overview, status: &Status) -> anyhow::Result<()> {
+    let config_map = json!({
+        "apiVersion": "v1",
+        "kind": "ConfigMap",
+        "metadata": {
+            "name": name,
+            "labels": {SCALER_LABEL: context.identity.scaler},
+            "annotations": {LAST_UPDATED: as_go_prints(status.time)},
+        },
+        "data": {
+            "status": serde_saphyr::to_string(&document(overview, status, Some(status.time)))?,
+            KEY: serde_json::to_string(status)?,
+        },
+    });
+    let maps = Api::<ConfigMap>::namespaced(context.client.clone(), &context.identity.namespace);
+    maps.patch(name, &PatchParams::apply("slipway").force(), &Patch::Apply(config_map)).await?;
+    Ok(())
+}
+
+fn as_go_prints(time: Timestamp) -> String {
+    time.strftime("%F %T +0000 UTC").to_string()
+}
+
+fn document(overview: &Overview, status: &Status, time: Option<Timestamp>) -> Value {
+    let pools = || overview.pools.iter().zip(&status.pools);
+    let sum = |count: fn(&PoolOverview) -> u32| overview.pools.iter().map(count).sum::<u32>();
+    let booting = sum(PoolOverview::booting);
+    let in_doubt =
+        status.pools.iter().flat_map(|pool| &pool.conditions).any(|remark| remark.kind == "DeletionsStopped");
+    json!({
+        "time": time.map(as_go_prints),
+        "autoscalerStatus": "Running",
+        "clusterWide": {
+            "health": health(!in_doubt, overview.ready_nodes, overview.unready_nodes, booting),
+            "scaleUp": scale_up(booting, false),
+            "scaleDown": scale_down(sum(leaving)),
+        },
+        "nodeGroups": pools().map(|(pool, status)| node_group(pool, status)).collect::<Value>(),
+    })
+}
+
+fn node_group(pool: &PoolOverview, status: &PoolStatus) -> Value {
+    let mut health = health(status.ready, pool.joined(), 0, pool.booting());
+    health["cloudProviderTarget"] = (pool.booting() + pool.joined()).into();
+    health["minSize"] = status.min_nodes.into();
+    health["maxSize"] = status.max_nodes.into();
+    json!({
+        "name": pool.pool.planned.group.as_ref().unwrap_or(&status.name),
+        "health": health,
+        "scaleUp": scale_up(pool.booting(), status.is_held_back()),
+        "scaleDown": scale_down(leaving(pool)),
+    })
+}
+
+fn leaving(pool: &PoolOverview) -> u32 {
+    pool.count(&[Phase::Draining, Phase::Deleting])
+}
+
+fn health(healthy: bool, ready: u32, unready: u32, booting: u32) -> Value {
+    json!({
+        "status": if healthy { "Healthy" } else { "Unhealthy" },
+        "nodeCounts": {
+            "registered": {"total": ready + unready, "ready": ready, "notStarted": 0, "unready": {"total": unready}},
+            "unregistered": booting,
+            "longUnregistered": 0,
+        },
+    })
+}
+
+fn scale_up(booting: u32, held_back: bool) -> Value {
+    json!({"status": if booting > 0 { "InProgress" } else if held_back { "Backoff" } else { "NoActivity" }})
+}
+
+fn scale_down(candidates: u32) -> Value {
+    json!({"status": if candidates > 0 { "CandidatesPresent" } else { "NoCandidates" }, "candidates": candidates})
+}

@@ -1,0 +1,58 @@
+//! `slipway status`, `check` and `purge`.
+
+mod check;
+mod purge;
+
+use anyhow::{Result, ensure};
+use serde_json::{Value, json};
+use slipway_lab::hetzner::SoldOut;
+use slipway_lab::lab::Launch;
+use slipway_lab::{Lab, wait};
+
+/// A command's exit code and its JSON.
+async fn report(launch: &Launch, arguments: &[&str]) -> Result<(i32, Value)> {
+    let output = launch.output(&[arguments, &["-o", "json"]].concat()).await?;
+    ensure!(!output.stdout.is_empty(), "{arguments:?}: {}", String::from_utf8_lossy(&output.stderr));
+    Ok((output.status.code().unwrap_or(-1), serde_json::from_slice(&output.stdout)?))
+}
+
+in_the_lab!(status_shows_spend_rests_and_why_pods_wait_without_a_cloud_token);
+async fn status_shows_spend_rests_and_why_pods_wait_without_a_cloud_token(lab: &Lab) -> Result<()> {
+    let user = lab.administrator()?.env("HCLOUD_TOKEN", "");
+    assert_eq!(user.output(&["status"]).await?.status.code(), Some(1), "no scaler has run yet");
+
+    lab.hetzner.sell_out("cx23", "fsn1", SoldOut::AtCall);
+    let locations = json!({"locations": ["fsn1", "nbg1"]});
+    lab.apply_pool("workers", json!({"limits": {"maxMonthlyCost": 8}, "hetzner": locations})).await?;
+    lab.start_scaler().await?;
+    lab.deploy("web", 2, "1500m", json!({})).await?;
+    let status = wait::until("one node is Ready and one pod is refused", async || {
+        let (code, status) = report(&user, &["status"]).await?;
+        let pods = status["pendingPods"].as_array().map(Vec::as_slice);
+        let is_refused = matches!(pods, Some([pod]) if pod["reason"] == "NotTriggerScaleUp");
+        ensure!(
+            code == 0 && is_refused && status["pools"][0]["machines"] == json!({"Ready": 1}),
+            "it is {status}"
+        );
+        Ok(status)
+    })
+    .await?;
+    assert_eq!(status["pools"][0]["spend"], json!([{"currency": "EUR", "monthly": "5.99", "cap": "8.00"}]));
+    assert_eq!(status["resting"][0]["offering"], "cx23 in fsn1");
+    assert!(status["apiCallsLeft"]["hetzner"].as_u64() > Some(3000));
+    let text = user.succeeds(&["status"]).await?;
+    assert!(
+        ["1 Ready", "5.99 of 8.00 EUR", "cx23 in fsn1", "default/web-"]
+            .iter()
+            .all(|part| text.contains(part)),
+        "{text}"
+    );
+
+    lab.apply_pool("broken", json!({"hetzner": {"network": "none"}})).await?;
+    wait::until("a pool that is not ready shows in the exit code", async || {
+        let (code, status) = report(&user, &["status"]).await?;
+        ensure!(code == 3 && status["pools"][0]["ready"] == false, "it is {code}: {status}");
+        Ok(())
+    })
+    .await
+}
