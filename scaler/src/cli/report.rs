@@ -15,7 +15,7 @@ const MAX_CELL: usize = 2000;
 #[derive(Debug, Clone, Copy, clap::Args)]
 pub struct Output {
     /// JSON only ever gains fields
-    #[arg(short, long = "output", value_enum, default_value = "text")]
+    #[arg(short = 'o', long = "output", value_enum, default_value = "text")]
     format: Format,
 }
 
