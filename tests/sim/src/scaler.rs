@@ -119,7 +119,9 @@ impl Sim {
     /// Starts listing each cloud that the scaler has a pool in, and is not listing yet.
     pub(crate) fn sync_soon(&mut self, scaler: usize) {
         let pools = self.cluster.pools.values().filter(|object| object.scaler == scaler);
-        for cloud in pools.map(|object| object.pool.cloud.clone()).collect::<BTreeSet<_>>() {
+        let machines = self.cluster.machines.values().filter(|object| object.scaler == scaler);
+        let clouds = machines.map(|object| object.machine.spec.offering.cloud.clone());
+        for cloud in clouds.chain(pools.map(|object| object.pool.cloud.clone())).collect::<BTreeSet<_>>() {
             if self.scalers[scaler].is_up() && !self.scalers[scaler].leader.clouds.contains_key(&cloud) {
                 self.scalers[scaler].leader.clouds.insert(cloud.clone(), CloudView::default());
                 self.in_term(scaler, DEBOUNCE, move |sim| sim.list(scaler, cloud));

@@ -17,8 +17,7 @@ const CLOCK_SKEW: Duration = Duration::from_mins(5);
 impl Turn<'_> {
     pub fn launched(&mut self) {
         let adopted = self.facts.machine.spec.adopted.is_some();
-        if let Some(node) = self.node() {
-            self.next.status.node = Some(node.name.clone());
+        if self.node().is_some() {
             if adopted {
                 self.next.status.used = true;
                 return self.become_ready();
@@ -68,7 +67,7 @@ impl Turn<'_> {
             return;
         }
         // Were it gone by now, the order would make another.
-        let looked_at = self.track.looked_at().filter(|at| Some(*at) > self.track.doubted_at);
+        let looked_at = self.track.looked_at().filter(|at| Some(*at) >= self.track.doubted_at);
         if looked_at.is_none_or(|at| self.reached(at + LOOK_AGAIN)) {
             self.attempt(Chore::Find, [Effect::Find]);
         } else if state == Some(ServerState::Stopped) {

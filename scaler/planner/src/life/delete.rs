@@ -3,8 +3,8 @@
 use std::time::Duration;
 
 use super::ready::VISIBILITY;
-use super::step::{Turn, is_tainted};
-use super::track::Chore;
+use super::step::{Turn, is_tainted, whole};
+use super::track::{Chore, Track};
 use crate::{Effect, Name, Node, Phase, Reason};
 
 /// After this, a deletion is reported as stuck. It is never given up.
@@ -95,15 +95,42 @@ impl<'a> Turn<'a> {
             }
         } else if let Some(ambiguity) = &self.facts.found.ambiguity {
             return self.warn(ambiguity.reason.clone());
-        } else if ready && self.tenants().any(|pod| pod.terminating.is_none()) {
+        } else if self.next.status.node.is_none()
+            && self.server().is_none()
+            && self.track.looked_at().is_none()
+        {
+            // It may have joined unnoticed: some Nodes can be told only by their server's address.
+            self.attempt(Chore::Find, [Effect::Find]);
+            return;
+        } else if self.node().is_some_and(|node| {
+            node.ready && (!is_tainted(node) || self.tenants().any(|pod| pod.terminating.is_none()))
+        }) {
             // It joined or came back to life after all, and its pods are owed a drain.
             return self.start_drain(self.next.status.reason.clone().unwrap_or_default(), None);
         }
         self.attempt(Chore::Delete, [Effect::DeleteServer { provider_id }]);
     }
 
+    /// An order that timed out can arrive after the server of its retry has gone, and make another.
+    fn may_get_second_server(&mut self) -> bool {
+        if let Some(server) = self.facts.found.second {
+            self.next.status.provider_id = Some(server.provider_id.clone());
+            self.next.status.launched_at = Some(whole(server.created));
+            (self.next.status.node, self.next.gone) = (None, false);
+            *self.track = Track::default();
+            return true;
+        }
+        let status = &self.next.status;
+        let doubted_at =
+            self.track.doubted_at.filter(|_| status.provider_id.is_some() && status.node.is_none());
+        doubted_at.is_some_and(|at| self.facts.found.listed_at < Some(at + VISIBILITY))
+    }
+
     fn clean_up(&mut self) {
         self.next.gone = true;
+        if self.may_get_second_server() {
+            return;
+        }
         let may_register =
             self.track.was_deleted() && self.node().is_none() && self.next.status.node.is_none();
         if may_register && self.track.looked_at().is_some_and(|deleted| !self.reached(deleted + LAST_WORDS)) {

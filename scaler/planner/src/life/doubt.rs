@@ -1,5 +1,7 @@
 //! When what a cloud says cannot be trusted enough to delete by.
 
+use std::collections::{BTreeMap, BTreeSet};
+
 use super::fleet::Allowance;
 use super::matching::Match;
 use super::ready::VISIBILITY;
@@ -14,10 +16,14 @@ type Matched<'m, 'a> = (&'m Machine, &'m Match<'a>);
 /// Stops deletions, and if need be purchases, in each cloud that is in doubt.
 pub(super) fn weigh(pass: &mut Pass<'_>, matches: &[Match<'_>]) {
     let snapshot = pass.snapshot;
-    let mut clouds: Vec<&Name> = snapshot.pools.iter().map(|pool| &pool.cloud).collect();
-    clouds.sort();
-    clouds.dedup();
-    for cloud in clouds {
+    // A pool that was moved to another cloud still has Machines in the old one.
+    let of_machines =
+        snapshot.machines.iter().map(|machine| (&machine.spec.offering.cloud, &machine.spec.pool));
+    let mut pools_by_cloud: BTreeMap<&Name, BTreeSet<&Name>> = BTreeMap::new();
+    for (cloud, pool) in snapshot.pools.iter().map(|pool| (&pool.cloud, &pool.name)).chain(of_machines) {
+        pools_by_cloud.entry(cloud).or_default().insert(pool);
+    }
+    for (cloud, pools) in pools_by_cloud {
         let settled = snapshot.machines.iter().zip(matches).filter(|(machine, _)| {
             machine.spec.offering.cloud == *cloud
                 && machine.status.node.is_some()
@@ -31,8 +37,8 @@ pub(super) fn weigh(pass: &mut Pass<'_>, matches: &[Match<'_>]) {
         }
         // Every start begins without a listing, which is nothing to warn of.
         if snapshot.clouds.get(cloud).is_some_and(|view| view.listing.is_some() || view.failure.is_some()) {
-            for pool in snapshot.pools.iter().filter(|pool| pool.cloud == *cloud) {
-                super::flag(pass, &pool.name, "DeletionsStopped", &doubt.reason);
+            for pool in pools {
+                super::flag(pass, pool, "DeletionsStopped", &doubt.reason);
             }
         }
         pass.fleet.held.insert(cloud.clone(), doubt.reason);

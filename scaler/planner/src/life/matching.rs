@@ -14,6 +14,8 @@ pub(super) struct Match<'a> {
     pub listed: Option<&'a Server>,
     /// When its cloud's last good listing began.
     pub listed_at: Option<Time>,
+    /// Another server that was made for the same Machine.
+    pub second: Option<&'a Server>,
     pub node: Option<&'a Node>,
     pub ambiguity: Option<Ambiguity>,
 }
@@ -96,6 +98,11 @@ impl<'a> Index<'a> {
         let Some(provider_id) = provider_id else { return found };
         found.provider_id = Some(provider_id.clone());
         found.listed = self.server_by_provider_id.get(&**provider_id).copied();
+        found.second = (self.server_by_machine.get(&*machine.name).copied()).filter(|server| {
+            server.provider_id != *provider_id
+                && server.state != ServerState::Ending
+                && Some(server.created) > machine.status.launched_at
+        });
         // Slipway made the name up, so a Node that bears it can only be this server's.
         let own_name = machine.spec.adopted.is_none().then_some(&machine.name);
         let mut names = machine.status.node.iter().chain(own_name);

@@ -119,7 +119,7 @@ fn facts<'f>(pass: &'f Pass<'_>, machine: &'f Machine, pool: &'f Pool, found: &'
         pool,
         found,
         pods: found.node.map_or(&[], |node| pass.fleet.pods_on(&node.name)),
-        held: pass.fleet.held.get(&pool.cloud),
+        held: pass.fleet.held.get(&machine.spec.offering.cloud),
         widespread_trouble: false,
         given_up: pass
             .plan
@@ -208,7 +208,7 @@ pub(crate) fn remove(pass: &mut Pass<'_>, index: usize, how: Removal, reason: Re
     if member.engaged
         || member.is_leaving()
         || node.control_plane
-        || pass.fleet.held.contains_key(&pool.cloud)
+        || pass.fleet.held.contains_key(&machine.spec.offering.cloud)
     {
         return false;
     }

@@ -16,7 +16,9 @@ const NAMED_STRAYS: usize = 5;
 pub(super) fn survey<'a>(pass: &mut Pass<'a>, index: &Index<'a>, matches: &[Match<'a>]) {
     let snapshot = pass.snapshot;
     let departed = pass.plan.memory.life.departed.clone();
-    let recorded = matches.iter().filter_map(|found| found.provider_id.as_ref());
+    let recorded = matches
+        .iter()
+        .flat_map(|found| found.provider_id.iter().chain(found.second.map(|server| &server.provider_id)));
     let mut known: FxHashSet<&Name> =
         recorded.chain(&snapshot.foreign_servers).chain(departed.keys()).collect();
     let mut strays: BTreeMap<&Name, Vec<&Server>> = BTreeMap::new();

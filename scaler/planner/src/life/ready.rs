@@ -32,7 +32,7 @@ impl Turn<'_> {
             return;
         };
         self.track.unsee(Sign::NodeMissing);
-        self.next.status.node = Some(node.name.clone());
+
         if self.next.status.ready_at.is_none() {
             if !self.has_welcomed(node) {
                 return;
@@ -84,7 +84,7 @@ impl Turn<'_> {
     }
 
     fn visible_at(&self) -> Time {
-        let cloud = self.facts.snapshot.clouds.get(&self.facts.pool.cloud);
+        let cloud = self.facts.snapshot.clouds.get(&self.facts.machine.spec.offering.cloud);
         let delay = if cloud.is_some_and(|cloud| cloud.consistent) { Duration::ZERO } else { VISIBILITY };
         self.next.status.launched_at.unwrap_or(self.facts.machine.created) + delay
     }

@@ -56,7 +56,8 @@ pub(super) fn learn(pass: &mut Pass<'_>, machine: &Machine, pool: &Pool, lesson:
         Lesson::OverQuota(reason) => turned_down(pass, machine, Duration::from_secs(10), reason),
         Lesson::Misconfigured(reason) => turned_down(pass, machine, Duration::from_secs(1), reason),
         Lesson::Outage(reason) => {
-            for other in pass.snapshot.pools.iter().filter(|other| other.cloud == pool.cloud) {
+            for other in pass.snapshot.pools.iter().filter(|other| other.cloud == machine.spec.offering.cloud)
+            {
                 set_back(pass, &other.name, Duration::from_mins(1), reason.clone());
             }
         }

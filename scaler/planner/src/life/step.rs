@@ -94,21 +94,23 @@ impl<'a> Turn<'a> {
         self.next
     }
 
-    /// Records the server if one has come to light, and otherwise notes whether there might be one.
+    /// Records the server and Node if they have come to light, and notes whether an order may be under way.
     fn take_stock(&mut self) {
-        if self.next.status.provider_id.is_none() {
-            let server = self.server().map(|server| (server.provider_id.clone(), whole(server.created)));
-            self.next.status.launched_at = server.as_ref().map(|(_, created)| *created);
-            self.next.status.provider_id =
-                server.map(|(id, _)| id).or(self.facts.machine.spec.adopted.clone());
-        }
-        if self.next.status.provider_id.is_none() && matches!(self.track.order, Order::Unknown | Order::Sent)
-        {
+        let adopted = &self.facts.machine.spec.adopted;
+        if matches!(self.track.order, Order::Unknown | Order::Sent) && self.next.status.node.is_none() {
             // A deadline is stored before every create call, so without one there has been none.
-            if self.next.status.deadline.is_some() {
+            if self.next.status.deadline.is_some() && adopted.is_none() {
                 self.track.doubt(self.facts.now);
             }
             self.track.order = Order::Settled;
+        }
+        if self.next.status.provider_id.is_none() {
+            let server = self.server().map(|server| (server.provider_id.clone(), whole(server.created)));
+            self.next.status.launched_at = server.as_ref().map(|(_, created)| *created);
+            self.next.status.provider_id = server.map(|(id, _)| id).or(adopted.clone());
+        }
+        if let Some(node) = self.node() {
+            self.next.status.node = Some(node.name.clone());
         }
         if self.facts.pods.iter().any(|pod| !pod.shape.stays_with_node()) {
             self.next.status.used = true;

@@ -158,6 +158,34 @@ fn a_create_with_an_unknown_outcome_makes_one_server() {
 }
 
 #[test]
+fn a_late_order_that_makes_a_second_server_after_the_first_has_gone_leaks_nothing() {
+    for crash in [false, true] {
+        let mut sim = pending(HOURLY, 1);
+        sim.inject(Call::Launch, Fault::ArriveLate);
+        sim.wait_for("the retry's server", seconds(5), |sim| sim.servers().len() == 1);
+        if crash {
+            sim.stop_scaler(0, seconds(1));
+        }
+        sim.scale("web", 0);
+        sim.delete_machine(&crate::first_machine(&sim).name);
+        sim.run_for(minutes(12));
+        assert_eq!((sim.bought().count(), sim.servers().len(), sim.machines().len()), (2, 0, 0));
+    }
+}
+
+#[test]
+fn an_instance_that_joined_after_its_machine_was_given_up_is_drained() {
+    let mut sim = pending(GROUP, 1);
+    sim.inject(Call::Launch, Fault::ArriveLate);
+    sim.inject(Call::Launch, Fault::Refuse(SoldOut));
+    sim.wait_for("the pod", minutes(2), Sim::all_running);
+    sim.run_for(minutes(10));
+    assert!(sim.all_running());
+    assert_eq!(sim.stats.evictions, 1);
+    sim.ensure_nothing_leaked();
+}
+
+#[test]
 fn a_machine_outlives_a_create_that_the_cloud_carries_out_late() {
     let mut sim = pending(HOURLY, 1);
     sim.inject(Call::Launch, Fault::ArriveLate);

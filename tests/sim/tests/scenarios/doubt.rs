@@ -139,6 +139,18 @@ fn a_failing_listing_stops_that_cloud_s_deletions_only() {
 }
 
 #[test]
+fn doubt_follows_the_machines_of_a_pool_that_was_moved_to_another_cloud() {
+    let mut sim = running(HOURLY, 1);
+    sim.cloud(HOURLY).wrong_project = true;
+    sim.add_pool(pool("workers", PER_SECOND));
+    sim.run_for(minutes(5));
+    sim.scale("web", 0);
+    sim.run_for(hours(2));
+    assert!(sim.condition("workers", "DeletionsStopped").is_some());
+    assert_eq!(sim.calls(Call::DeleteServer), 0);
+}
+
+#[test]
 fn a_listing_that_skips_servers_deletes_none_even_if_their_nodes_are_unwell() {
     let mut sim = running(HOURLY, 6);
     sim.edit_pool("workers", |pool| pool.disruption.repair_after = None);
