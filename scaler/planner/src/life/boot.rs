@@ -4,14 +4,12 @@ use std::time::Duration;
 
 use super::JOIN_FAILED;
 use super::step::{Lesson, Turn, brief, whole};
-use super::track::{Chore, Order, Sign};
+use super::track::{Chore, Order};
 use crate::rules::taints;
-use crate::{Effect, Node, Phase, Placement, Reason, ServerState, Taint};
+use crate::{Effect, Node, Phase, Reason, ServerState, Taint};
 
 /// How often a server is looked at when nobody is seeing its creation through.
 const LOOK_AGAIN: Duration = Duration::from_secs(30);
-/// How long a Ready Node's labels and devices, which others add, are waited for.
-const FINISHING_TOUCHES: Duration = Duration::from_mins(1);
 const CLOCK_SKEW: Duration = Duration::from_mins(5);
 
 impl Turn<'_> {
@@ -86,7 +84,7 @@ impl Turn<'_> {
             Some(node) if !node.ready => "its Node never turned Ready".to_owned(),
             Some(node) => match node.taints.iter().find(|taint| self.is_startup_taint(taint)) {
                 Some(taint) => format!("its Node kept the startup taint {}", taint.key),
-                None if self.awaits_finishing_touches(node) => return,
+
                 None => {
                     self.next.lesson = Some(Lesson::Joined);
                     return self.become_ready();
@@ -110,22 +108,6 @@ impl Turn<'_> {
     fn is_startup_taint(&self, taint: &Taint) -> bool {
         taints::is_transient(taint)
             || self.facts.machine.spec.node.startup_taints.iter().any(|startup| startup.key == taint.key)
-    }
-
-    /// Pods that wait for a CSI driver's label or a device would otherwise be bought for again.
-    fn awaits_finishing_touches(&mut self, node: &Node) -> bool {
-        let expected = &self.facts.machine.spec.node;
-        let has = |resource| node.allocatable.other.get(resource).is_some_and(|amount| *amount > 0);
-        let complete = expected.labels.keys().all(|key| node.labels.contains_key(key))
-            && expected.allocatable.other.iter().all(|(resource, amount)| *amount == 0 || has(resource));
-        !complete
-            && self
-                .facts
-                .snapshot
-                .pods
-                .iter()
-                .any(|pod| matches!(pod.placement, Placement::Unschedulable { .. }))
-            && !self.has_lasted(Sign::NodeReady, FINISHING_TOUCHES)
     }
 
     pub fn become_ready(&mut self) {

@@ -89,26 +89,32 @@ impl<'a> Turn<'a> {
             return;
         }
         if self.is_absent() {
+            // One that is ending by itself is still deleted once, or its group would launch another.
+            let untried = self.server().is_some() && self.track.retry_at(Chore::Delete).is_none();
             // A Ready Node says that the server lives, and that the credentials may be another project's.
-            if !ready {
+            if !ready && !untried {
                 return self.clean_up();
             }
         } else if let Some(ambiguity) = &self.facts.found.ambiguity {
             return self.warn(ambiguity.reason.clone());
-        } else if self.next.status.node.is_none()
-            && self.server().is_none()
-            && self.track.looked_at().is_none()
-        {
-            // It may have joined unnoticed: some Nodes can be told only by their server's address.
+        } else if self.may_have_joined_unseen() {
             self.attempt(Chore::Find, [Effect::Find]);
             return;
-        } else if self.node().is_some_and(|node| {
-            node.ready && (!is_tainted(node) || self.tenants().any(|pod| pod.terminating.is_none()))
-        }) {
-            // It joined or came back to life after all, and its pods are owed a drain.
+        } else if self.is_owed_a_drain() {
             return self.start_drain(self.next.status.reason.clone().unwrap_or_default(), None);
         }
         self.attempt(Chore::Delete, [Effect::DeleteServer { provider_id }]);
+    }
+
+    /// Some Nodes can be told only by their server's address.
+    fn may_have_joined_unseen(&self) -> bool {
+        self.next.status.node.is_none() && self.server().is_none() && self.track.looked_at().is_none()
+    }
+
+    /// Its Node has joined, or come back to life, after all.
+    fn is_owed_a_drain(&self) -> bool {
+        let hosts_pods = || self.tenants().any(|pod| pod.terminating.is_none());
+        self.node().is_some_and(|node| node.ready && (!is_tainted(node) || hosts_pods()))
     }
 
     /// An order that timed out can arrive after the server of its retry has gone, and make another.

@@ -128,7 +128,7 @@ impl<'a> Turn<'a> {
         let status = &self.next.status;
         let returns_from = match status.phase {
             Phase::Draining => status.phase_since,
-            Phase::Deleting => status.ready_at,
+            Phase::Deleting => Some(Time::default()),
             _ => None,
         };
         let came_back = move |pod: &Pod| {

@@ -60,7 +60,7 @@ pub(crate) struct Allowance {
 pub(crate) enum Removal {
     /// Evict its pods first. Undone if that cannot finish, or if a pod that may not be evicted arrives.
     Drain,
-    /// As `Drain`, but undone unless the server can be deleted before this time.
+    /// As `Drain`, but undone if the node is not empty by this time.
     DrainBy(Time),
     /// Delete the server at once: its node is dead, and would never finish an eviction.
     Delete,

@@ -8,78 +8,95 @@ use super::fleet::Unrecorded;
 use super::matching::{Index, Match, bought_here};
 use super::ready::VISIBILITY;
 use crate::rules::taints;
-use crate::{Action, Adoption, Name, Node, Pass, Pool, Reason, Server, ServerState, Subject};
+use crate::{
+    Action, Adoption, Machine, Name, Node, Pass, Pool, Reason, Server, ServerState, Snapshot, Subject, Time,
+};
 
 /// A warning names no more strays than this.
 const NAMED_STRAYS: usize = 5;
 
 pub(super) fn survey<'a>(pass: &mut Pass<'a>, index: &Index<'a>, matches: &[Match<'a>]) {
-    let snapshot = pass.snapshot;
-    let departed = pass.plan.memory.life.departed.clone();
-    let recorded = matches
-        .iter()
-        .flat_map(|found| found.provider_id.iter().chain(found.second.map(|server| &server.provider_id)));
-    let mut known: FxHashSet<&Name> =
-        recorded.chain(&snapshot.foreign_servers).chain(departed.keys()).collect();
-    let mut strays: BTreeMap<&Name, Vec<&Server>> = BTreeMap::new();
-    for (cloud, view) in &snapshot.clouds {
-        for server in view.listing.iter().flat_map(|listing| listing.servers.iter()) {
-            if server.state == ServerState::Ending || !known.insert(&server.provider_id) {
-                continue;
+    let on_order = orders_under_way(pass);
+    for server in unrecorded(pass, matches) {
+        let Some(Claim { pool, bought }) = claim(pass.snapshot, server) else { continue };
+        let awaited = |pool: &Pool| on_order.get(&pool.name).is_some_and(|since| *since <= server.created);
+        let young = pool.is_some_and(|pool| pass.now < server.created + pool.join_timeout);
+        let counted = Unrecorded { server, pool, node: None, booting: false };
+        match (index.node_of(server), pool) {
+            (_, Some(pool)) if !bought && awaited(pool) => {}
+            (Ok(Some(node)), Some(pool)) if young && is_starting(node) => await_node(pass, server, pool),
+            (Ok(Some(node)), Some(pool)) => adopt(pass, server, pool, node),
+            (Ok(None), _) if bought => {
+                pass.fleet.unrecorded.push(counted);
+                pass.plan.strays.push(server.clone());
             }
-            let mut pools = snapshot.pools.iter().map(|pool| &**pool).filter(|pool| pool.cloud == *cloud);
-            // A NodePool has one scaler at a time, and takes its servers along when it is given to another.
-            let inherited = server.owner.cluster.as_ref() == Some(&snapshot.settings.cluster_id)
-                && pools.clone().any(|pool| server.owner.pool.as_ref() == Some(&pool.name));
-            let ours = inherited || bought_here(server, &snapshot.settings);
-            if !ours && server.owner.cluster.is_some() {
-                continue;
+            (Ok(None), Some(pool)) if young => await_node(pass, server, pool),
+            (Err(ambiguity), Some(pool)) => {
+                pass.fleet.unrecorded.push(counted);
+                pass.warn(Subject::Pool(pool.name.clone()), ambiguity.reason);
             }
-            let pool = (pools.clone().find(|pool| ours && server.owner.pool.as_ref() == Some(&pool.name)))
-                .or_else(|| {
-                    pools.clone().find(|pool| pool.group.is_some() && pool.group == server.owner.group)
-                });
-            match (index.node_of(server), pool) {
-                (_, Some(pool)) if !ours && may_be_on_order(pass, pool, server) => {}
-                (Ok(Some(node)), Some(pool))
-                    if is_starting(node) && pass.now < server.created + pool.join_timeout =>
-                {
-                    await_node(pass, server, pool)
-                }
-                (Ok(Some(node)), Some(pool)) => adopt(pass, server, pool, node),
-                (Ok(None), _) if ours => {
-                    pass.fleet.unrecorded.push(Unrecorded { server, pool, node: None, booting: false });
-                    pass.plan.strays.push(server.clone());
-                    if let Some(pool) = pool.or(pools.next()) {
-                        strays.entry(&pool.name).or_default().push(server);
-                    }
-                }
-                (Ok(None), Some(pool)) => await_node(pass, server, pool),
-                (Err(ambiguity), Some(pool)) => {
-                    pass.fleet.unrecorded.push(Unrecorded {
-                        server,
-                        pool: Some(pool),
-                        node: None,
-                        booting: false,
-                    });
-                    pass.warn(Subject::Pool(pool.name.clone()), ambiguity.reason);
-                }
-                (_, None) => {}
-            }
+            _ => {}
         }
     }
-    strays.into_iter().for_each(|(pool, servers)| report_strays(pass, pool, &servers));
+    report_strays(pass);
 }
 
-/// A group's new instance carries no sign of the Machine that it is about to be bound to.
-fn may_be_on_order(pass: &Pass<'_>, pool: &Pool, server: &Server) -> bool {
-    pass.fleet.members.iter().any(|member| {
-        member.is_booting()
-            && member.status.provider_id.is_none()
-            && member.machine.spec.adopted.is_none()
-            && member.machine.spec.pool == pool.name
-            && member.machine.created <= server.created
-    })
+/// The listed servers that no Machine records, of this scaler or another.
+fn unrecorded<'a>(pass: &Pass<'a>, matches: &[Match<'a>]) -> Vec<&'a Server> {
+    let recorded = matches.iter().filter_map(|found| found.provider_id.as_ref());
+    let seconds = matches.iter().filter_map(|found| Some(&found.second?.provider_id));
+    let departed = pass.plan.memory.life.departed.keys();
+    let mut known: FxHashSet<&Name> =
+        recorded.chain(seconds).chain(departed).chain(&pass.snapshot.foreign_servers).collect();
+    let listings = pass.snapshot.clouds.values().filter_map(|cloud| cloud.listing.as_ref());
+    let servers = listings.flat_map(|listing| listing.servers.iter());
+    servers
+        .filter(|server| server.state != ServerState::Ending && known.insert(&server.provider_id))
+        .collect()
+}
+
+/// What a server's labels say for its being this scaler's.
+struct Claim<'a> {
+    pool: Option<&'a Pool>,
+    /// Slipway bought it for this cluster. Otherwise it is merely in a pool's group.
+    bought: bool,
+}
+
+fn claim<'a>(snapshot: &'a Snapshot, server: &Server) -> Option<Claim<'a>> {
+    let owner = &server.owner;
+    let in_group =
+        pools_beside(snapshot, server).find(|pool| pool.group.is_some() && pool.group == owner.group);
+    match &owner.cluster {
+        None => in_group.map(|pool| Claim { pool: Some(pool), bought: false }),
+        Some(cluster) if *cluster != snapshot.settings.cluster_id => None,
+        Some(_) => {
+            // A NodePool has one scaler at a time, and takes its servers along when it is given to another.
+            let named = pools_beside(snapshot, server).find(|pool| owner.pool.as_ref() == Some(&pool.name));
+            (named.is_some() || bought_here(server, &snapshot.settings))
+                .then_some(Claim { pool: named.or(in_group), bought: true })
+        }
+    }
+}
+
+/// The pools of a server's cloud.
+fn pools_beside<'a>(snapshot: &'a Snapshot, server: &Server) -> impl Iterator<Item = &'a Pool> {
+    snapshot.pools.iter().map(|pool| &**pool).filter(|pool| pool.cloud == server.offering.cloud)
+}
+
+/// Since when each pool has been waiting for a server. A group's new instance carries no sign of the Machine
+/// that it is about to be bound to.
+fn orders_under_way<'a>(pass: &Pass<'a>) -> BTreeMap<&'a Name, Time> {
+    let mut oldest = BTreeMap::new();
+    for member in pass.fleet.members.iter().filter(|member| member.is_booting()) {
+        let Machine { spec, created, .. } = member.machine;
+        if member.status.provider_id.is_none() && spec.adopted.is_none() {
+            oldest
+                .entry(&spec.pool)
+                .and_modify(|time: &mut Time| *time = *created.min(time))
+                .or_insert(*created);
+        }
+    }
+    oldest
 }
 
 fn is_starting(node: &Node) -> bool {
@@ -102,25 +119,33 @@ fn adopt<'a>(pass: &mut Pass<'a>, server: &'a Server, pool: &'a Pool, node: &'a 
 
 /// Another autoscaler may have ordered it just now. If no Node comes, it is some other cluster's.
 fn await_node<'a>(pass: &mut Pass<'a>, server: &'a Server, pool: &'a Pool) {
-    let deadline = server.created + pool.join_timeout;
-    if pass.now < deadline {
-        pass.wake_at(deadline);
-        pass.fleet.unrecorded.push(Unrecorded { server, pool: Some(pool), node: None, booting: true });
-    }
+    pass.wake_at(server.created + pool.join_timeout);
+    pass.fleet.unrecorded.push(Unrecorded { server, pool: Some(pool), node: None, booting: true });
 }
 
-fn report_strays(pass: &mut Pass<'_>, pool: &Name, servers: &[&Server]) {
-    let mut names: Vec<String> =
-        servers.iter().take(NAMED_STRAYS).map(|server| server.name.to_string()).collect();
-    if servers.len() > NAMED_STRAYS {
-        names.push(format!("and {} more", servers.len() - NAMED_STRAYS));
+/// A stray whose pool is gone is reported on another of its cloud.
+fn report_strays(pass: &mut Pass<'_>) {
+    let mut by_pool: BTreeMap<&Name, Vec<String>> = BTreeMap::new();
+    for server in &pass.plan.strays {
+        let own = claim(pass.snapshot, server).and_then(|claim| claim.pool);
+        if let Some(pool) = own.or_else(|| pools_beside(pass.snapshot, server).next()) {
+            by_pool.entry(&pool.name).or_default().push(server.name.to_string());
+        }
+    }
+    by_pool.into_iter().for_each(|(pool, names)| super::flag(pass, pool, "StrayServers", &strays(names)));
+}
+
+fn strays(mut names: Vec<String>) -> Reason {
+    if names.len() > NAMED_STRAYS {
+        let unnamed = names.split_off(NAMED_STRAYS);
+        names.push(format!("and {} more", unnamed.len()));
     }
     let message = format!(
         "servers with this cluster's ID have neither Machine nor Node, and count against the limits: {}; \
          unless they serve a copy of this cluster, remove them with `slipway purge --orphans`",
         names.join(", "),
     );
-    super::flag(pass, pool, "StrayServers", &Reason::new("StrayServers", message));
+    Reason::new("StrayServers", message)
 }
 
 /// A deleted server that listings go on showing has survived, and is a stray like any other.

@@ -66,7 +66,6 @@ pub(crate) enum Chore {
 /// Something that matters only once it has lasted.
 #[derive(Debug, Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
 pub(crate) enum Sign {
-    NodeReady,
     NodeMissing,
     Tainted,
     Emptied,
