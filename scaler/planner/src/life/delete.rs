@@ -142,8 +142,12 @@ impl<'a> Turn<'a> {
         if may_register && self.track.looked_at().is_some_and(|deleted| !self.reached(deleted + LAST_WORDS)) {
             return;
         }
+        // Kubernetes would take another minute to notice that these are dead, and start them elsewhere.
+        let dead = self.tenants().filter(|pod| pod.terminating.is_none()).map(|pod| pod.key.clone());
+        let evict =
+            Some(dead.collect::<Vec<_>>()).filter(|pods| !pods.is_empty()).map(|pods| Effect::Evict { pods });
         let node = self.node().map(|node| Effect::DeleteNode { node: node.name.clone() });
         let token = self.next.status.provider_id.is_some().then_some(Effect::RevokeToken);
-        self.attempt(Chore::Release, node.into_iter().chain(token).chain([Effect::Release]));
+        self.attempt(Chore::Release, [evict, node, token, Some(Effect::Release)].into_iter().flatten());
     }
 }

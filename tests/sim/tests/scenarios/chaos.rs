@@ -11,6 +11,7 @@ use slipway_sim::*;
 use crate::loners;
 
 const CLOUDS: [&str; 3] = [HOURLY, PER_SECOND, GROUP];
+const CRASHES: [Fault; 2] = [Fault::CrashBefore, Fault::CrashAfter];
 /// The most pods that pool `counted` ever has, and so the most nodes that it may.
 const COUNTED_PODS: usize = 2;
 
@@ -122,6 +123,10 @@ fn has_duplicate(sim: &Sim) -> bool {
 fn storm(seed: u64) -> Vec<(Call, Fault)> {
     let mut sim = world(seed);
     sim.faults.chance = [0.05, 0.15, 0.3][seed as usize / 3 % 3];
+    // Chance alone seldom strikes the rarer calls.
+    for call in [Call::ALL[seed as usize % Call::ALL.len()], Call::UntaintNode] {
+        CRASHES.into_iter().for_each(|crash| sim.inject(call, crash));
+    }
     sim.scale("counted", COUNTED_PODS);
     for _ in 0..25 {
         upset(&mut sim);
@@ -153,7 +158,7 @@ fn storm(seed: u64) -> Vec<(Call, Fault)> {
 fn no_mix_of_crashes_and_faults_leaks_doubles_or_wrongly_deletes_a_server() {
     let struck: Vec<_> = seeds().flat_map(storm).collect();
     if std::env::var_os("SIM_SEEDS").is_none() {
-        for crash in [Fault::CrashBefore, Fault::CrashAfter] {
+        for crash in CRASHES {
             let calls: BTreeSet<Call> =
                 struck.iter().filter(|(_, fault)| *fault == crash).map(|(call, _)| *call).collect();
             assert_eq!(Vec::from_iter(calls), Call::ALL, "every kind of call meets {crash:?}");

@@ -18,6 +18,7 @@ fn a_server_deleted_by_hand_has_its_node_cleaned_up_and_scaling_goes_on() {
         sim.wait_for("its Machine to go", minutes(1), |sim| phase_of(sim, &machine).is_none());
         sim.run_for(minutes(2));
         assert!(sim.all_running() && !sim.said("ServerGone").is_empty());
+        assert_eq!(sim.stats.evictions, 1, "its pod is not left for Kubernetes to find");
         sim.ensure_nothing_leaked();
     }
 }
