@@ -29,7 +29,7 @@ pub struct DisruptionSpec {
     pub windows: Vec<WindowSpec>,
     /// Remove nodes whose pods fit elsewhere. Default true.
     pub shrink: Option<bool>,
-    /// How long a node must have been unneeded.
+    /// How long a node must have been unneeded. Default 3m.
     pub idle_after: Option<String>,
     /// A node that is at least this full, in CPU or memory, stays. The default, 100, sets no limit.
     pub max_utilization_percent: Option<u32>,
@@ -45,7 +45,7 @@ pub struct DisruptionSpec {
     pub hold_paid_hour: Option<bool>,
     /// Replace nodes by a cheaper one. Default true.
     pub replace: Option<bool>,
-    /// What a replacement must save.
+    /// What a replacement must save. Default 10.
     pub min_saving_percent: Option<u32>,
     /// Nodes are replaced by cheaper ones only once the pool has gone this long without growing. Default 2h.
     pub steady_after: Option<String>,

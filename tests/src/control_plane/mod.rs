@@ -139,6 +139,15 @@ impl ControlPlane {
         Ok(String::from_utf8(output.stdout)?)
     }
 
+    pub fn etcd_url(&self) -> String {
+        format!("http://127.0.0.1:{}", self.etcd_ports[0])
+    }
+
+    /// Leaves only etcd and the API server, so that objects stay as they are written.
+    pub fn stop_controllers(&self) {
+        self.processes.lock().unwrap().retain(|program, _| !CONTROLLERS.contains(program));
+    }
+
     pub fn stop_api_server(&self) {
         self.processes.lock().unwrap().remove(API_SERVER);
     }

@@ -10,7 +10,7 @@ use super::Shrink;
 use super::candidate::{Candidate, needs_room, tenants};
 use crate::buy::{Order, Refusal};
 use crate::trial::{NodeId, NodeState, TrialNode, TrialPod};
-use crate::{Node, Offering, Phase, Placement, Pod, Pool, Reason, Resources, Snapshot};
+use crate::{Node, Offering, Placement, Pod, Pool, Reason, Resources, Snapshot};
 
 /// A pod that the scheduler has left alone for longer is gated, or another scheduler's.
 const SCHEDULING_TIME: Duration = Duration::from_secs(30);
@@ -31,10 +31,10 @@ impl From<Refusal> for NoSuccessor {
 }
 
 impl<'a> Shrink<'_, 'a> {
-    /// Sets room aside for the pods that are between nodes: those being drained, and their fresh copies.
+    /// Sets room aside for the pods that are between nodes: those of nodes that are leaving or gone, and fresh ones.
     pub(super) fn reserve_room(&mut self) {
         let (pass, mut moving) = (&*self.pass, Vec::new());
-        for member in pass.fleet.members.iter().filter(|member| member.status.phase == Phase::Draining) {
+        for member in pass.fleet.members.iter().filter(|member| member.is_leaving()) {
             let Some((pool, node)) = member.pool.zip(member.node) else { continue };
             self.pod_budgets.spend(&tenants(pass, pool, node));
             let pods = self.trial.find(&node.name).map(|id| self.trial.remove_node(id)).unwrap_or_default();
@@ -44,6 +44,7 @@ impl<'a> Shrink<'_, 'a> {
             |pod: &Pod| pod.placement == Placement::Undecided && pass.now < pod.created + SCHEDULING_TIME;
         let unbound = self.trial.unbound().iter();
         moving.extend(unbound.filter(|seated| !seated.is_resident() && seated.pod.is_some_and(is_fresh)));
+        moving.extend(self.trial.orphans().iter().filter(|pod| !pod.is_resident() && !pod.is_terminating()));
         for pod in moving {
             self.trial.seat(pod, |_, _| true);
         }

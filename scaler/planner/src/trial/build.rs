@@ -67,6 +67,7 @@ impl<'a> Trial<'a> {
             rules: Rules::new(snapshot, &shapes.all),
             daemons,
             unbound: Vec::new(),
+            orphans: Vec::new(),
             headroom,
             sizes: Sizes::new(&pass.plan.memory),
             journal: Vec::new(),
@@ -158,6 +159,8 @@ impl<'a> Trial<'a> {
             if let Some(id) = node {
                 self.put(pod, id, self.node(id).pods.len());
                 self.nodes[id.index()].nominated |= waits;
+            } else {
+                self.orphans.push(pod);
             }
         }
     }

@@ -19,6 +19,7 @@ pub(crate) struct Trial<'a> {
     rules: Rules<'a>,
     daemons: Vec<TrialPod<'a>>,
     unbound: Vec<TrialPod<'a>>,
+    orphans: Vec<TrialPod<'a>>,
     headroom: Vec<TrialPod<'a>>,
     sizes: Sizes,
     journal: Vec<Change<'a>>,
@@ -82,6 +83,11 @@ impl<'a> Trial<'a> {
     /// The snapshot's pods that are on no node.
     pub fn unbound(&self) -> &[TrialPod<'a>] {
         &self.unbound
+    }
+
+    /// The pods of Nodes that are gone. Kubernetes takes up to a minute to notice, and start them anew.
+    pub fn orphans(&self) -> &[TrialPod<'a>] {
+        &self.orphans
     }
 
     /// Every pool's headroom, none of it placed at first.

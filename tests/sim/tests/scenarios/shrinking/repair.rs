@@ -117,3 +117,17 @@ fn time_during_which_the_scaler_was_down_does_not_count_against_a_node() {
     sim.stop_scaler(0, hours(1));
     assert!(await_gone(&mut sim, &dead[0], 75) >= minutes(70) - seconds(1));
 }
+
+#[test]
+fn a_replacement_is_kept_while_the_dead_node_s_pods_are_still_on_their_way() {
+    let mut sim = full(slipway_sim::PER_SECOND, 1);
+    set(&mut sim, |rules| (rules.repair_after, rules.idle_after) = (Some(minutes(1)), seconds(1)));
+    let dead = break_nodes(&mut sim, 1);
+    await_gone(&mut sim, &dead[0], 4);
+    // Kubernetes removes the pods of a deleted Node only after a while.
+    sim.cluster.nodes.remove(&dead[0]);
+
+    sim.run_for(seconds(50));
+    assert_eq!(sim.cluster.pods_on(&dead[0]).count(), 1);
+    assert_eq!((sim.servers().len(), sim.bought().count()), (1, 2));
+}
