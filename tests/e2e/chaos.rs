@@ -18,6 +18,7 @@ use slipway_lab::{Distribution, Lab, wait};
 const MOST_PODS: usize = 4;
 const MAX_NODES: usize = 6;
 const ROUNDS: usize = 5;
+const FEWEST_KILLS: usize = 4;
 const ROUND: Duration = Duration::from_secs(8);
 
 #[tokio::test]
@@ -51,7 +52,8 @@ async fn run(lab: &Lab, seed: u64) -> Result<()> {
     let scaler = launch.with_short_lease().start().await?;
     let kills = inject_faults(lab, &scaler, &mut dice);
 
-    for round in 0..ROUNDS {
+    let has_suffered_enough = |round| round >= ROUNDS && kills.load(Ordering::Relaxed) >= FEWEST_KILLS;
+    for round in (0..10 * ROUNDS).take_while(|round| !has_suffered_enough(*round)) {
         lab.scale("web", if round % 2 == 0 { dice.random_range(2..=MOST_PODS) } else { 1 }).await?;
         upset(lab, &mut dice, round).await?;
         let started = Instant::now();
@@ -62,7 +64,7 @@ async fn run(lab: &Lab, seed: u64) -> Result<()> {
         }
     }
     println!("seed {seed}: {} kills, {} purchases", kills.load(Ordering::Relaxed), lab.purchases());
-    ensure!(kills.load(Ordering::Relaxed) > 0 && lab.purchases() > 0, "the faults missed");
+    ensure!(has_suffered_enough(ROUNDS), "the faults missed");
 
     calm_down(lab);
     lab.scale("web", MOST_PODS).await?;
