@@ -73,10 +73,8 @@ def kubelet_flags(settings: dict[str, Any]) -> list[str]:
         "register-with-taints": ",".join(settings.get("node-taint", [])),
         "fail-swap-on": "false",
     }
-    # The host's disk may be as full as it likes.
-    lenient = ["--eviction-hard=memory.available<100Mi", "--image-gc-high-threshold=100"]
     own = [f"--{name}={value}" for name, value in flags.items() if value]
-    return own + [f"--{flag}" for flag in settings.get("kubelet-arg", [])] + lenient
+    return own + [f"--{flag}" for flag in settings.get("kubelet-arg", [])]
 
 
 def agent() -> None:

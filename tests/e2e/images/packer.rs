@@ -168,7 +168,7 @@ async fn buys_from_the_snapshots(lab: &Lab, hetzner: &Hetzner) -> Result<()> {
     let image = json!({"selector": "slipway.dev/image=node,team=web"});
     lab.apply_pool(
         "workers",
-        json!({"hetzner": {"serverTypes": ["cx23", "cax11"], "image": image, "network": null}}),
+        json!({"hetzner": {"serverTypes": ["cx23", "cax11", "cax21"], "image": image, "network": null}}),
     )
     .await?;
     for arch in ["amd64", "arm64"] {
@@ -181,7 +181,8 @@ async fn buys_from_the_snapshots(lab: &Lab, hetzner: &Hetzner) -> Result<()> {
             .map(|server| (&*server.server_type, server.json.text("/image/labels/slipway.dev~1arch")))
             .collect();
         bought.sort_unstable();
-        ensure!(bought == [("cax11", "arm64"), ("cx23", "amd64")], "there are {bought:?}");
+        // The cheaper cax11 has a smaller disk than the builder had.
+        ensure!(bought == [("cax21", "arm64"), ("cx23", "amd64")], "there are {bought:?}");
         Ok(())
     })
     .await

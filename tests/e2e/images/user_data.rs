@@ -36,7 +36,7 @@ async fn passes_the_validators(lab: &Lab) -> Result<()> {
     let standalone = lab.scaler()?.output(&["render", "extended", "--standalone"]).await?;
     assert!(standalone.status.success(), "{}", String::from_utf8_lossy(&standalone.stderr));
     assert_eq!(cloud_init(&standalone.stdout).await?, "Valid cloud-config: /user-data\n");
-    assert!(cloud_init(b"#cloud-config\nwrite_file: []\n").await.is_err());
+    assert!(cloud_init(b"#cloud-config\nwrite_files: [{path: /a, contnet: b}]\n").await.is_err());
 
     let own = json!({"storage": {"files": [{"path": "/etc/motd", "contents": {"source": "data:,hello"}}]}});
     for (pool, own) in [("ignition", json!(null)), ("ignition-extended", own)] {

@@ -28,11 +28,11 @@ impl Guest {
     pub async fn new() -> Result<Self> {
         let base = std::env::var(isolation::BASE_ROOT).context("guests exist only inside `isolated`")?;
         let guest = Self { directory: scratch::directory("guest")? };
-        // containerd mounts overlays, whose files cannot themselves be on one.
+        // containerd's overlays cannot stand on another, and a kubelet evicts pods if its disk is nearly full.
         let script = r#"
             mkdir upper work root
             mount -t overlay overlay -o "lowerdir=$0,upperdir=upper,workdir=work,volatile" root
-            for state in rancher k0s kubelet; do mkdir $state && mount --bind -o X-mount.mkdir $state root/var/lib/$state; done
+            for state in rancher k0s kubelet; do mount -t tmpfs -o X-mount.mkdir state root/var/lib/$state; done
             mount --bind -o ro,X-mount.mkdir "$1" root/repository
             cp -r "$1/images/node" root/node"#;
         let mut command = Command::new("sh");

@@ -79,7 +79,7 @@ impl Booted {
     /// Adds the guest's console and journal to a failure.
     pub async fn explain<T>(&self, guest: &Guest, outcome: Result<T>) -> Result<T> {
         if outcome.is_err() {
-            let journal = guest.journal("--lines 150").await.unwrap_or_default();
+            let journal = guest.journal("--lines 80").await.unwrap_or_default();
             let agent = guest.journal("--unit slipway-agent").await.unwrap_or_default();
             println!("console:\n{}\njournal:\n{journal}\nagent:\n{agent}", last_lines(&self.0.log(), 30));
         }
