@@ -28,6 +28,7 @@ mod aws_groups;
 mod aws_instances;
 mod bad_pools;
 mod chaos;
+mod consolidation;
 mod control_plane;
 mod draining;
 mod failover;
