@@ -114,7 +114,7 @@ async fn a_scaler_killed_as_it_resizes_a_group_neither_buys_nor_terminates_twice
         let victim = scaler.clone();
         aws.traffic().inject(aws::on(action).times(1).after(move |_| victim.kill()));
         lab.scale("web", replicas).await?;
-        wait::until("the scaler is killed", async || Ok(ensure!(!scaler.is_running()))).await?;
+        scaler.await_death().await?;
         scaler.restart().await?;
         lab.await_machines(replicas + 1).await?;
         await_size(&aws, replicas + 1).await?;
@@ -136,4 +136,28 @@ async fn an_instance_whose_address_two_nodes_share_is_never_terminated(lab: &Lab
     let beyond_idle = Duration::from_secs(5);
     wait::holds("the instance stays", beyond_idle, async || Ok(ensure!(aws.instances().await?.len() == 1)))
         .await
+}
+
+in_the_lab!(cluster_autoscaler_s_flags_name_and_discover_groups: rke2 = Rke2);
+async fn cluster_autoscaler_s_flags_name_and_discover_groups(lab: &Lab) -> Result<()> {
+    let aws = account_with_group(lab, 0).await?;
+    aws.add_group("named", 0, "", &[]).await?;
+    aws.add_group("opted-out", 0, "", &[(TAGS[1].0, "false")]).await?;
+    let launch = (aws.scaler(lab)?.env("HCLOUD_TOKEN", "").flag("cloud-provider", "aws"))
+        .flag("nodes", "0:2:named")
+        .flag("node-group-auto-discovery", format!("asg:tag={},{}=true", TAGS[0].0, TAGS[1].0))
+        .flag("scale-down-unneeded-time", "1s")
+        .flag("scale-down-delay-after-add", "0s");
+    launch.start().await?;
+
+    deploy(lab, "web").await?;
+    lab.await_running("web", 1).await?;
+    let pools = lab.api.list("NodePool").await?;
+    let mut groups: Vec<_> = pools.iter().map(|pool| pool.text("/spec/autoScalingGroup/name")).collect();
+    groups.sort_unstable();
+    assert_eq!(groups, [GROUP, "named"]);
+
+    lab.await_machines(1).await?;
+    lab.scale("web", 0).await?;
+    await_size(&aws, 0).await
 }

@@ -63,7 +63,7 @@ async fn an_instance_whose_reply_is_lost_and_that_no_listing_shows_is_bought_onc
     aws.traffic().inject(aws::on("RunInstances").times(1).after(move |_| victim.kill()));
 
     lab.deploy("web", 1, "1", json!({})).await?;
-    wait::until("the scaler is killed", async || Ok(ensure!(!scaler.is_running()))).await?;
+    scaler.await_death().await?;
     scaler.restart().await?;
     lab.await_running("web", 1).await?;
     let machine = lab.await_machines(1).await?.remove(0);

@@ -7,6 +7,7 @@ use kube::{Api, Client, ResourceExt};
 use slipway_join::Distribution;
 
 use super::Findings;
+use crate::api::AgentSpec;
 use crate::world::View;
 
 const SUBJECT: &str = "hybrid";
@@ -43,6 +44,11 @@ pub(super) async fn check(client: &Client, view: &View, findings: &mut Findings)
             format!("not checked: between the sites, open {}; --probe tests them", ports(distribution)),
         );
     }
+    for (name, pool) in &view.pools {
+        if let Some(fix) = pool.object.spec.agent().and_then(|agent| unmatched_setting(&agent, &arguments)) {
+            findings.warn(&format!("pool/{name}"), "OverlayMismatch", format!("{fix}; see docs/hybrid.md"));
+        }
+    }
     let deployments =
         Api::<Deployment>::namespaced(client.clone(), "kube-system").list(&ListParams::default()).await?;
     if deployments.iter().any(manages_hetzner_routes) {
@@ -67,9 +73,21 @@ fn missing_overlay(distribution: Distribution, server_arguments: &str) -> Option
     }
 }
 
+/// A node that joins without its half of the servers' overlay turns Ready, but its pods are cut off.
+fn unmatched_setting(agent: &AgentSpec, server_arguments: &str) -> Option<&'static str> {
+    if server_arguments.contains("vpn-auth") {
+        return agent
+            .tailscale
+            .is_none()
+            .then_some("the servers use Tailscale; set spec.boot.agent.tailscale");
+    }
+    (server_arguments.contains("flannel-external-ip") && agent.external_ip != Some(true))
+        .then_some("flannel connects nodes by their external addresses; set spec.boot.agent.externalIP")
+}
+
 fn ports(distribution: Distribution) -> &'static str {
     match distribution {
-        Distribution::K3s => "the join port, TCP 6443 and 10250, and UDP 51820",
+        Distribution::K3s => "the join port, TCP 6443 and 10250, and UDP 51820 for WireGuard or else 8472",
         Distribution::Rke2 => "the join port, TCP 6443, 9345 and 10250, and your overlay's UDP port",
         Distribution::K0s => "the join port, TCP 6443, 8132 and 10250, and your overlay's UDP port",
     }
@@ -101,6 +119,15 @@ mod tests {
         assert!(!is_missing(r#"["--flannel-backend","wireguard-native","--flannel-external-ip"]"#));
         assert!(is_missing(r#"["wireguard-native","--flannel-external-ip","--disable-cloud-controller"]"#));
         assert!(!is_missing(r#"["--vpn-auth-file","/etc/vpn"]"#));
+    }
+
+    #[test]
+    fn a_pool_must_use_the_overlay_that_the_servers_do() {
+        let external = AgentSpec { external_ip: Some(true), ..AgentSpec::default() };
+        assert_eq!(unmatched_setting(&AgentSpec::default(), r#"["server"]"#), None);
+        assert_eq!(unmatched_setting(&external, r#"["--flannel-external-ip"]"#), None);
+        assert!(unmatched_setting(&AgentSpec::default(), r#"["--flannel-external-ip"]"#).is_some());
+        assert!(unmatched_setting(&external, r#"["--vpn-auth-file"]"#).is_some());
     }
 
     #[test]

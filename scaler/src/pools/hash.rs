@@ -20,8 +20,8 @@ const IGNORED: [&str; 12] = [
     "nodeGroup",
     "instanceTypes",
     "subnets",
-    "ami",
-    "prices",
+    "capacityTypes",
+    "hourlyPrices",
     "region",
 ];
 
