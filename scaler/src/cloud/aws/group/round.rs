@@ -67,6 +67,10 @@ impl Look {
             decision.open.insert(machine.to_string(), Option::clone(entry).unwrap_or_else(fresh));
         }
         decision.raise_to = Some(target).filter(|target| !unfilled.is_empty() && *target > self.desired);
+        // No capacity is asked for that some order does not record.
+        if decision.raise_to.is_some() && decision.open.values().all(|entry| entry.target != target) {
+            decision.open.values_mut().for_each(|entry| entry.target = target);
+        }
         decision
     }
 
@@ -121,6 +125,12 @@ mod tests {
         let decision = look.decide();
         assert_eq!(decision.filled["a"].instance.as_deref(), Some("i-young"));
         assert_eq!((decision.filled.len(), decision.open.len(), decision.raise_to), (1, 1, None));
+    }
+
+    #[test]
+    fn a_capacity_that_differs_from_the_recorded_one_is_recorded_first() {
+        let decision = Look { live: ids(&["i-ours"]), desired: 1, ..recorded(look()) }.decide();
+        assert_eq!((decision.raise_to, decision.open["a"].target), (Some(3), 3));
     }
 
     #[test]
