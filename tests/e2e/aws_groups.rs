@@ -38,7 +38,8 @@ async fn add_own_machine(lab: &Lab, name: &str, address: &str) -> Result<()> {
 async fn await_size(aws: &Aws, size: usize) -> Result<()> {
     wait::until(&format!("the group has and wants {size} instances"), async || {
         let found = (aws.instances().await?.len(), aws.desired_capacity(GROUP).await?);
-        Ok(ensure!(found == (size, size), "it has and wants {found:?}"))
+        ensure!(found == (size, size), "it has and wants {found:?}");
+        Ok(())
     })
     .await
 }
@@ -134,8 +135,11 @@ async fn an_instance_whose_address_two_nodes_share_is_never_terminated(lab: &Lab
 
     lab.await_event("NodePool", "AmbiguousNode").await?;
     let beyond_idle = Duration::from_secs(5);
-    wait::holds("the instance stays", beyond_idle, async || Ok(ensure!(aws.instances().await?.len() == 1)))
-        .await
+    wait::holds("the instance stays", beyond_idle, async || {
+        ensure!(aws.instances().await?.len() == 1);
+        Ok(())
+    })
+    .await
 }
 
 in_the_lab!(cluster_autoscaler_s_flags_name_and_discover_groups: rke2 = Rke2);

@@ -96,7 +96,8 @@ async fn capacity_errors_fall_back_across_zones_and_types_and_a_reclaimed_spot_i
     aws.terminate(&first.id).await?;
     lab.await_event("NodePool", "ServerReclaimed").await?;
     wait::until("the pod runs on another instance", async || {
-        Ok(ensure!(lab.await_running("web", 1).await?[0].name() != node.name()))
+        ensure!(lab.await_running("web", 1).await?[0].name() != node.name());
+        Ok(())
     })
     .await?;
     lab.await_machines(1).await?;
@@ -160,7 +161,8 @@ async fn credentials_come_from_a_profile_or_a_web_identity_and_only_once_a_pool_
     let scaler = by_role.start().await?;
     await_verdict(lab, "hetzner", "True").await?;
     wait::holds("AWS is left alone", Duration::from_secs(1), async || {
-        Ok(ensure!(aws.traffic().log().is_empty()))
+        ensure!(aws.traffic().log().is_empty());
+        Ok(())
     })
     .await?;
     lab.apply_pool("burst", aws.ec2_pool(json!({}))).await?;

@@ -39,7 +39,11 @@ async fn pods_land_on_aws_while_hetzner_is_sold_out_and_on_hetzner_again_once_it
     lab.await_event("NodePool", "SoldOut").await?;
 
     lab.hetzner.configure(|settings| settings.sold_out.clear());
-    wait::holds("nothing more is bought", rest * 2, async || Ok(ensure!(lab.purchases() == 0))).await?;
+    wait::holds("nothing more is bought", rest * 2, async || {
+        ensure!(lab.purchases() == 0);
+        Ok(())
+    })
+    .await?;
     assert_eq!(lands_on(lab, "after", json!({})).await?, "hcloud");
 
     let administrator = aws.scaler(lab)?.flag("kubeconfig", lab.plane.kubeconfig().display());

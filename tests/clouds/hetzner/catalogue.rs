@@ -173,7 +173,8 @@ async fn an_idle_hour_of_a_hundred_pools_stays_within_its_calls() -> Result<()> 
         bench.hetzner.add_ssh_key("admin")?;
         for number in 0..nodes {
             let labels = json!({"slipway.dev/cluster": "our-cluster"});
-            let order = json!({"name": format!("n{number}"), "server_type": "cx23", "image": "debian-13", "labels": labels});
+            let name = format!("n{number}");
+            let order = json!({"name": name, "server_type": "cx23", "image": "debian-13", "labels": labels});
             bench.hetzner.create_server(order)?;
         }
         let pool = pool(json!({"firewalls": ["nodes"], "sshKeys": ["admin"]}));

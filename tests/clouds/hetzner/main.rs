@@ -81,6 +81,8 @@ fn connect(hetzner: &Hetzner, token: [&str; 2], registry: &mut Registry) -> Resu
 
 /// A pool of cx23 in fsn1, with `changes` merged into `spec.hetzner`.
 fn pool(changes: Value) -> NodePool {
-    let base = json!({"serverTypes": ["cx23"], "locations": ["fsn1"], "image": {"selector": "role=node"}, "network": "cluster"});
+    let base = json!({
+        "serverTypes": ["cx23"], "locations": ["fsn1"], "image": {"selector": "role=node"}, "network": "cluster",
+    });
     NodePool::new("workers", serde_json::from_value(json!({"hetzner": merge(base, changes)})).unwrap())
 }
