@@ -47,6 +47,10 @@ spec:
                 description: Drive an Auto Scaling group, which keeps its own launch template and bootstrap.
                 nullable: true
                 properties:
+                  hourlyPrice:
+                    description: "What an hour of one instance costs. Default: AWS's on-demand list price."
+                    nullable: true
+                    x-kubernetes-int-or-string: true
                   name:
                     type: string
                   region:
@@ -63,14 +67,138 @@ spec:
                     description: Join through slipway-agent, with a token made for each node.
                     nullable: true
                     properties:
+                      defaultRoute:
+                        description: "For servers without a public IPv4 address: `gateway` for the Hetzner network's own, or an address."
+                        nullable: true
+                        type: string
                       distribution:
                         description: "`k3s`, `k0s` or `rke2`. Default: the API server's."
                         nullable: true
                         type: string
+                      externalIP:
+                        description: >-
+                          Announce the public IPv4 address as `node-external-ip`, as k3s's WireGuard
+                          backend needs between sites.
+                        nullable: true
+                        type: boolean
+                      extraUserData:
+                        description: >-
+                          Your own cloud-config or Ignition config, as an object. Every pod on the node
+                          can read it.
+                        type: object
+                        x-kubernetes-preserve-unknown-fields: true
+                      files:
+                        description: >-
+                          Written before the distribution starts. They travel in the join reply, not in
+                          user data.
+                        items:
+                          properties:
+                            content:
+                              nullable: true
+                              type: string
+                            mode:
+                              description: In octal and in quotes. Default "0644", or "0600" for a Secret's value.
+                              nullable: true
+                              type: string
+                            path:
+                              type: string
+                            secretRef:
+                              description: Text from a Secret labelled `slipway.dev/node-secret=true`.
+                              nullable: true
+                              properties:
+                                key:
+                                  type: string
+                                name:
+                                  type: string
+                              required:
+                              - key
+                              - name
+                              type: object
+                          required:
+                          - path
+                          type: object
+                          x-kubernetes-validations:
+                          - message: set exactly one of content and secretRef
+                            rule: has(self.content) != has(self.secretRef)
+                        type: array
+                      format:
+                        description: "What reads user data in the image: `cloud-init` (the default) or `ignition`."
+                        nullable: true
+                        type: string
+                      kubeletArgs:
+                        description: "Kubelet flags without their dashes, such as `{image-gc-high-threshold: 70}`."
+                        type: object
+                        x-kubernetes-preserve-unknown-fields: true
+                      nameservers:
+                        description: Addresses of DNS servers, in place of those from DHCP.
+                        items:
+                          type: string
+                        type: array
+                      privateInterface:
+                        description: Renames the interface of the Hetzner network, such as to `eth1`.
+                        nullable: true
+                        type: string
+                      registries:
+                        description: Mirrors and logins for image registries.
+                        items:
+                          properties:
+                            host:
+                              description: >-
+                                As image names spell it, such as `docker.io`; `*` stands for every other
+                                registry.
+                              type: string
+                            loginSecret:
+                              description: >-
+                                A Secret with the keys `username` and `password`, labelled
+                                `slipway.dev/node-secret=true`.
+                              nullable: true
+                              type: string
+                            mirrors:
+                              description: >-
+                                URLs to try before the registry itself. One that needs a login gets an entry of
+                                its own.
+                              items:
+                                type: string
+                              type: array
+                          required:
+                          - host
+                          type: object
+                        type: array
+                      scalerURLs:
+                        description: "Where this pool's servers reach the scaler's join port. Default: the scaler's `--join-url`."
+                        items:
+                          type: string
+                        type: array
                       server:
                         description: "The URL that workers join, such as `https://10.0.0.2:6443`. Default: the API server's own address."
                         nullable: true
                         type: string
+                      settings:
+                        description: "Keys of k3s's or RKE2's config.yaml, or flags of `k0s install worker`, such as `{profile: small}`."
+                        type: object
+                        x-kubernetes-preserve-unknown-fields: true
+                      tailscale:
+                        description: Join k3s over Tailscale, which the image must hold.
+                        nullable: true
+                        properties:
+                          authKeySecretRef:
+                            description: A reusable auth key, in a Secret labelled `slipway.dev/node-secret=true`.
+                            properties:
+                              key:
+                                type: string
+                              name:
+                                type: string
+                            required:
+                            - key
+                            - name
+                            type: object
+                          controlServer:
+                            description: The URL of a control server of your own, such as Headscale.
+                            nullable: true
+                            type: string
+                        required:
+                        - authKeySecretRef
+                        type: object
                       version:
                         description: "The control plane's release, such as `v1.34.3+k3s1`. Default: the API server's."
                         nullable: true
@@ -119,16 +247,24 @@ spec:
                     description: "How many nodes may be leaving at once: a count, or a share such as `10%` (the default), rounded up."
                     nullable: true
                     x-kubernetes-int-or-string: true
+                  countDaemonUtilization:
+                    description: DaemonSet and static pods count towards how full a node is. Default true.
+                    nullable: true
+                    type: boolean
                   delayAfterAdd:
-                    description: No node goes for this long after the pool has grown.
+                    description: The pool does not shrink for this long after it has grown. Default 0.
                     nullable: true
                     type: string
                   delayAfterFailure:
-                    description: No node goes for this long after a drain has failed.
+                    description: No node goes by choice for this long after a drain has failed. Default 3m.
                     nullable: true
                     type: string
+                  delaysSpanPools:
+                    description: Growth and failed drains in other pools start those delays too. Default false.
+                    nullable: true
+                    type: boolean
                   drainTimeout:
-                    description: A drain that takes longer, grace periods aside, is undone.
+                    description: A drain that takes longer, grace periods aside, is undone. Default 10m.
                     nullable: true
                     type: string
                   holdPaidHour:
@@ -166,12 +302,26 @@ spec:
                     description: A kube-system pod without a PodDisruptionBudget keeps its node. Default true.
                     nullable: true
                     type: boolean
+                  maxDrains:
+                    description: How many of those may have pods to evict. Default no further limit.
+                    format: uint32
+                    minimum: 0.0
+                    nullable: true
+                    type: integer
                   maxNodeAge:
-                    description: Replace nodes older than this, such as `30d`.
+                    description: Replace nodes older than this, such as `30d`; at least `1h`. Default never.
                     nullable: true
                     type: string
+                  maxUnreadyPercent:
+                    description: Repair stops while more than this share of the nodes are NotReady. Default 20.
+                    format: uint32
+                    minimum: 0.0
+                    nullable: true
+                    type: integer
                   maxUtilizationPercent:
-                    description: A node that is fuller than this, in CPU or memory, stays.
+                    description: >-
+                      A node that is at least this full, in CPU or memory, stays. The default, 100,
+                      sets no limit.
                     format: uint32
                     minimum: 0.0
                     nullable: true
@@ -183,7 +333,9 @@ spec:
                     nullable: true
                     type: integer
                   repairAfter:
-                    description: Replace a node that has been NotReady for this long; `0` never does.
+                    description: >-
+                      Replace a node that has been NotReady for this long; `0` never does. Default
+                      10m.
                     nullable: true
                     type: string
                   replace:
@@ -198,6 +350,18 @@ spec:
                     description: Remove nodes whose pods fit elsewhere. Default true.
                     nullable: true
                     type: boolean
+                  steadyAfter:
+                    description: >-
+                      Nodes are replaced by cheaper ones only once the pool has gone this long
+                      without growing. Default 2h.
+                    nullable: true
+                    type: string
+                  toleratedUnready:
+                    description: This many NotReady nodes never stop repair. Default 1.
+                    format: uint32
+                    minimum: 0.0
+                    nullable: true
+                    type: integer
                   windows:
                     description: If there are any, nodes leave by choice only within one.
                     items:
@@ -223,17 +387,100 @@ spec:
                 description: Launch EC2 instances.
                 nullable: true
                 properties:
-                  instanceTypes:
+                  capacityTypes:
+                    description: Default `[on-demand]`. With both, spot is cheaper and so is tried first.
                     items:
+                      enum:
+                      - on-demand
+                      - spot
                       type: string
                     type: array
-                  region:
+                  hourlyPrices:
+                    additionalProperties:
+                      x-kubernetes-int-or-string: true
+                    description: "What an on-demand hour costs by instance type, volume included. Default: AWS's list prices."
+                    type: object
+                  image:
+                    description: "The AMI to boot: the newest that matches, for each instance type's architecture."
+                    properties:
+                      id:
+                        nullable: true
+                        type: string
+                      name:
+                        description: May hold `*` and `?`.
+                        nullable: true
+                        type: string
+                      owners:
+                        description: "Account IDs, `self` or `amazon`. Default `[self]`: anyone can publish an AMI under any name."
+                        items:
+                          x-kubernetes-int-or-string: true
+                        type: array
+                      tags:
+                        additionalProperties:
+                          type: string
+                        description: "Such as `{slipway.dev/image: node}`. All must match."
+                        type: object
+                    type: object
+                    x-kubernetes-validations:
+                    - message: set either id, or one or both of name and tags
+                      rule: has(self.id) != (has(self.name) || has(self.tags))
+                  instanceProfile:
+                    description: Name or ARN.
+                    nullable: true
                     type: string
-                  subnets:
+                  instanceTypes:
+                    description: >-
+                      Names, or patterns such as `m7g.*`. Architectures may mix; the cheapest that
+                      fits and is in stock wins.
                     items:
                       type: string
                     type: array
+                  keyName:
+                    description: The name of an EC2 key pair.
+                    nullable: true
+                    type: string
+                  publicIPv4:
+                    description: "Default: as the subnet says."
+                    nullable: true
+                    type: boolean
+                  region:
+                    description: Such as `eu-central-1`.
+                    type: string
+                  rootVolume:
+                    description: Deleted with its instance.
+                    properties:
+                      encrypted:
+                        description: Default true.
+                        nullable: true
+                        type: boolean
+                      sizeGiB:
+                        description: Default 40, or the AMI's size if that is larger.
+                        format: uint32
+                        minimum: 0.0
+                        nullable: true
+                        type: integer
+                      type:
+                        description: Default `gp3`.
+                        nullable: true
+                        type: string
+                    type: object
+                  securityGroups:
+                    description: "IDs or names. Default: the VPC's default group."
+                    items:
+                      type: string
+                    type: array
+                  subnets:
+                    description: Subnet IDs, all in one VPC. Their zones are the pool's locations.
+                    items:
+                      type: string
+                    type: array
+                  tags:
+                    additionalProperties:
+                      type: string
+                    description: Tags for instances and their volumes, beside Slipway's own.
+                    type: object
                 required:
+                - image
                 - instanceTypes
                 - region
                 - subnets
@@ -535,6 +782,11 @@ spec:
                     architecture:
                       type: string
                     created:
+                      description: >-
+                        Time is a wrapper around time.Time which supports correct marshaling to YAML
+                        and JSON.  Wrappers are provided for many of the factory methods that the time
+                        package offers.
+                      format: date-time
                       type: string
                     id:
                       type: string
@@ -1059,7 +1311,7 @@ rules:
     verbs: [get]
   - apiGroups: [""]
     resources: [configmaps]
-    resourceNames: [kube-root-ca.crt]
+    resourceNames: [cluster-autoscaler-priority-expander, kube-root-ca.crt]
     verbs: [get]
   - apiGroups: [""]
     resources: [services]
@@ -1246,6 +1498,7 @@ spec:
             - --namespace=kube-system
             - --leader-elect-resource-name=cluster-autoscaler
             - --status-config-map-name=cluster-autoscaler-status
+            - --join-service=slipway-join
             - --log-format=text
           env:
             - name: POD_NAME

@@ -98,7 +98,7 @@ rules:
     verbs: [get]
   - apiGroups: [""]
     resources: [configmaps]
-    resourceNames: [kube-root-ca.crt]
+    resourceNames: [cluster-autoscaler-priority-expander, kube-root-ca.crt]
     verbs: [get]
   - apiGroups: [""]
     resources: [services]
