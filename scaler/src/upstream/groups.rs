@@ -183,6 +183,9 @@ fn hetzner_server(
             "serverLabels of {group}: {NODE_GROUP_LABEL} is ignored: it is always the group's name"
         ));
     }
+    if config.cloud_init.trim().is_empty() {
+        warnings.push(format!("{group} has no cloudInit: its servers join only if their image sees to it"));
+    }
     if variables.network.is_none() && config.subnet.take().is_some() {
         warnings.push(format!("the subnet of {group} is ignored: HCLOUD_NETWORK is not set"));
     }

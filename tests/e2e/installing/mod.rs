@@ -45,7 +45,7 @@ async fn the_getting_started_page_leads_to_a_first_node(lab: &Lab) -> Result<()>
     };
     // The lab has applied the plain manifest already.
     let variables = format!(
-        "IMAGE=app.invalid/slipway NETWORK=cluster API_SERVER={}\nhelm() {{ command helm \"$@\" --take-ownership; }}\n",
+        "IMAGE=app.invalid/slipway NETWORK=cluster API_SERVER={}\nhelm() {{ command helm \"$@\" --take-ownership --force-conflicts; }}\n",
         lab.plane.join_url()
     );
     let follow = async |block| shell(lab, &format!("{variables}{block}")).await;
