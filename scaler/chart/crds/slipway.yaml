@@ -272,7 +272,7 @@ spec:
                     nullable: true
                     type: boolean
                   idleAfter:
-                    description: How long a node must have been unneeded.
+                    description: How long a node must have been unneeded. Default 3m.
                     nullable: true
                     type: string
                   ignoredPods:
@@ -327,7 +327,7 @@ spec:
                     nullable: true
                     type: integer
                   minSavingPercent:
-                    description: What a replacement must save.
+                    description: What a replacement must save. Default 10.
                     format: uint32
                     minimum: 0.0
                     nullable: true

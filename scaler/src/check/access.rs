@@ -120,7 +120,9 @@ fn fix(namespace: &str, lease: &str, service_account: &str) -> String {
     ];
     let unusual = flags.into_iter().filter(|(_, value, default)| value != default);
     let flags: String = unusual.map(|(flag, value, _)| format!(" --{flag}={value}")).collect();
-    format!("slipway manifest --service-account={service_account}{flags} | kubectl apply --server-side --force-conflicts -f -")
+    format!(
+        "slipway manifest --service-account={service_account}{flags} | kubectl apply --server-side --force-conflicts -f -"
+    )
 }
 
 /// Fails, naming the manifest, in a cluster where only the image was changed.

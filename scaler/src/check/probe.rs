@@ -13,7 +13,7 @@ use serde_json::{Value, json};
 use tokio::time::{Instant, sleep};
 
 use super::Findings;
-use crate::api::{DisruptionSpec, Limits, Machine, NodePool, NodePoolSpec, POOL_LABEL, Taint};
+use crate::api::{DisruptionSpec, Limits, Machine, MachineStatus, NodePool, NodePoolSpec, POOL_LABEL, Taint};
 use crate::identity::Identity;
 use crate::pools::ResolvedPool;
 use crate::world::View;
@@ -108,14 +108,14 @@ impl Probe {
             .create(&PostParams::default(), &pool)
             .await
             .context("cannot create its NodePool")?;
-        self.start_test("dns", &["nc", "-z", "-w", "3", "kubernetes.default.svc", "443"]).await?;
-        let node = self.await_node().await?;
+        let node = self.boot_node().await?;
         findings.ok(
             SUBJECT,
             "Joined",
             format!("{node} was Ready {} s after it was asked for", started.elapsed().as_secs()),
         );
 
+        self.start_test("dns", &["nc", "-z", "-w", "3", "kubernetes.default.svc", "443"]).await?;
         match self.await_ready("dns").await {
             Ok(_) => findings.ok(SUBJECT, "DNS", "its pods resolve and reach the Service kubernetes.default"),
             Err(why) => {
@@ -198,34 +198,52 @@ impl Probe {
         self.jobs().create(&PostParams::default(), &job).await.context("cannot create a Job").map(drop)
     }
 
-    async fn await_node(&self) -> Result<String> {
-        let (machines, of_pool) =
-            (Api::<Machine>::all(self.client.clone()), format!("{POOL_LABEL}={}", self.name));
+    /// A pod waits for the server only until there is one, or one that fails would be followed by another.
+    async fn boot_node(&self) -> Result<String> {
         let deadline = Instant::now() + self.join_timeout + self.test_timeout;
-        let mut progress = "no server was bought; `slipway status` says why its pod waits".to_owned();
+        loop {
+            self.start_test("order", &["true"]).await?;
+            let launched = self
+                .await_machine(deadline, |_, status| status.provider_id.is_some() && !is_deleting(status));
+            let (machine, _) = launched.await.context("no server was bought; `slipway status` says why")?;
+            self.jobs().delete(&format!("{}-order", self.name), &DeleteParams::background()).await?;
+
+            let is_decided = |status: &MachineStatus| status.ready_at.is_some() || is_deleting(status);
+            let outcome =
+                self.await_machine(deadline, |name, status| name == machine && is_decided(status)).await;
+            let (_, status) = outcome.with_context(|| {
+                format!("{machine} did not join; see `kubectl events --for machine/{machine}`")
+            })?;
+            if status.ready_at.is_some() {
+                return Ok(status.node_name.unwrap_or(machine));
+            }
+            // Otherwise the cloud could not fill the order, and billed nothing.
+            ensure!(status.reason.as_deref() == Some("SoldOut"), "{machine}: {}", progress(&status));
+        }
+    }
+
+    async fn await_machine(
+        &self,
+        deadline: Instant,
+        is_it: impl Fn(&str, &MachineStatus) -> bool,
+    ) -> Result<(String, MachineStatus)> {
+        let machines = Api::<Machine>::all(self.client.clone());
+        let of_pool = ListParams::default().labels(&format!("{POOL_LABEL}={}", self.name));
+        let mut told = String::new();
         while Instant::now() < deadline {
-            for machine in machines.list(&ListParams::default().labels(&of_pool)).await? {
+            for machine in machines.list(&of_pool).await? {
                 let (name, status) = (machine.name_any(), machine.status.unwrap_or_default());
-                let boot = status.boot.unwrap_or_default();
-                let said =
-                    [status.phase.clone(), boot.stage, boot.failure, status.message].into_iter().flatten();
-                let now = format!("{name}: {}", said.collect::<Vec<_>>().join(", "));
-                if now != progress {
-                    eprintln!("{}", slipway_join::text::printable(&now, 500));
-                    progress = now;
+                if is_it(&name, &status) {
+                    return Ok((name, status));
                 }
-                match status.phase.as_deref() {
-                    Some("Ready") => return Ok(status.node_name.unwrap_or(name)),
-                    // A server that never came, as when its type is sold out, is followed by another.
-                    Some("Deleting") if status.reason.as_deref() == Some("ScaleUpTimedOut") => {
-                        bail!(progress)
-                    }
-                    _ => {}
+                if told != progress(&status) {
+                    told = progress(&status);
+                    eprintln!("{name}: {told}");
                 }
             }
             sleep(POLL).await;
         }
-        bail!(progress)
+        bail!("time ran out")
     }
 
     async fn await_ready(&self, role: &str) -> Result<Pod> {
@@ -277,4 +295,14 @@ impl Probe {
     fn jobs(&self) -> Api<Job> {
         Api::namespaced(self.client.clone(), &self.namespace)
     }
+}
+
+fn is_deleting(status: &MachineStatus) -> bool {
+    status.phase.as_deref() == Some("Deleting")
+}
+
+fn progress(status: &MachineStatus) -> String {
+    let boot = status.boot.clone().unwrap_or_default();
+    let said = [&status.phase, &boot.stage, &boot.failure, &status.message].into_iter().flatten();
+    slipway_join::text::printable(&said.cloned().collect::<Vec<_>>().join(", "), 2000)
 }

@@ -75,7 +75,9 @@ async fn probe(lab: &Lab, pool: Value) -> Result<(i32, Value)> {
     let unconfirmed = lab.administrator()?.output(&["check", "--probe", "workers"]).await?;
     assert_eq!((unconfirmed.status.code(), lab.purchases()), (Some(1), 0));
 
-    let outcome = report(&lab.administrator()?, &["check", "--probe", "workers", "--yes"]).await?;
+    let outcome =
+        report(&lab.administrator()?, &["check", "--probe", "workers", "--yes", "--probe-timeout=1m"])
+            .await?;
     lab.await_nothing_left().await?;
     assert_eq!((lab.api.list("NodePool").await?.len(), lab.api.list("Job").await?.len()), (1, 0));
     Ok(outcome)
@@ -94,7 +96,7 @@ async fn a_probe_boots_one_node_tests_it_and_removes_it(lab: &Lab) -> Result<()>
 in_the_lab!(a_probe_whose_server_never_joins_says_so_and_removes_it);
 async fn a_probe_whose_server_never_joins_says_so_and_removes_it(lab: &Lab) -> Result<()> {
     lab.hosts.on_boot(|_, quirks| quirks.boot = Boot::Never);
-    let (code, report) = probe(lab, json!({"boot": {"joinTimeout": "5s"}})).await?;
+    let (code, report) = probe(lab, json!({"boot": {"joinTimeout": "12s"}})).await?;
     assert_eq!((code, found(&report, "error")), (3, vec!["probe NotJoined".into()]), "{report:#}");
     assert_eq!(lab.purchases(), 1);
     Ok(())

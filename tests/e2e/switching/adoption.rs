@@ -99,7 +99,8 @@ async fn servers_are_adopted_without_a_write_and_outlive_their_flag(lab: &Lab) -
 
     scaler.stop().await?;
     setup().hurried().launch(lab)?.start().await?;
-    lab.await_machines(0).await?;
+    let one_is_left = async || (lab.hetzner.servers().len() == 1).then_some(()).context("more are");
+    wait::until("the idle servers are adopted again and removed", one_is_left).await?;
     assert_eq!(
         lab.hetzner.servers().iter().map(|server| &server.name).collect::<Vec<_>>(),
         ["pool-elsewhere"]
@@ -110,6 +111,7 @@ async fn servers_are_adopted_without_a_write_and_outlive_their_flag(lab: &Lab) -
 in_the_lab!(adopted_servers_roll_onto_the_agent_new_node_first);
 async fn adopted_servers_roll_onto_the_agent_new_node_first(lab: &Lab) -> Result<()> {
     inherit_busy_servers(lab).await?;
+    lab.hosts.start_cloud_controller().await?;
     let config =
         json!({"server": lab.plane.join_url(), "token": "the-cluster-token", "node-label": ["team=web"]});
     let files = json!([{"path": "/tmp/config.yaml", "encoding": "base64", "content": BASE64_STANDARD.encode(config.to_string())}]);
