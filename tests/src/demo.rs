@@ -33,7 +33,12 @@ async fn tell(keep: bool) -> Result<()> {
     heading("Applying two pools, whose one selector finds the newest snapshot for each architecture");
     for (arch, server_types, _) in POOLS {
         lab.add_snapshot(arch, Duration::from_hours(24 * 30));
-        let pool = json!({"node": {"labels": {"team": "web"}}, "hetzner": {"serverTypes": server_types}});
+        let pool = json!({
+            "limits": {"maxNodes": 5},
+            "node": {"labels": {"team": "web"}},
+            "disruption": {"idleAfter": "10m"},
+            "hetzner": {"serverTypes": server_types},
+        });
         lab.apply_pool(arch, pool).await?;
         let pool = lab.await_object("NodePool", arch, "is Ready", |pool| pool.is("Ready")).await?;
         println!(
@@ -54,7 +59,7 @@ async fn tell(keep: bool) -> Result<()> {
         print!("\n$ kubectl get {}\n{}", arguments[1], lab.plane.kubectl(&arguments).await?);
     }
 
-    heading("Deleting the Deployments (these pools let an idle node go after 2 seconds)");
+    heading("Deleting the Deployments, and telling the pools to keep an idle node for only 2 seconds");
     narrate(&lab, scale_down(&lab)).await?;
     println!("\nNo server, Node, Machine or join token is left.");
 
@@ -83,6 +88,7 @@ async fn scale_up(lab: &Lab) -> Result<()> {
 async fn scale_down(lab: &Lab) -> Result<()> {
     for (arch, ..) in POOLS {
         lab.api.delete("Deployment", arch).await?;
+        lab.api.patch("NodePool", arch, json!({"spec": {"disruption": {"idleAfter": "2s"}}})).await?;
     }
     lab.await_nothing_left().await
 }
