@@ -17,9 +17,12 @@ use slipway_lab::{Distribution, Lab, wait};
 
 const MOST_PODS: usize = 4;
 const MAX_NODES: usize = 6;
-const ROUNDS: usize = 5;
+/// Rounds go on until the run has seen enough to mean something, however slow the machine is.
+const FEWEST_ROUNDS: usize = 5;
 const FEWEST_KILLS: usize = 4;
-const ROUND: Duration = Duration::from_secs(8);
+const FEWEST_PURCHASES: usize = 4;
+const MOST_ROUNDS: usize = 50;
+const LONGEST_ROUND: Duration = Duration::from_secs(20);
 
 #[tokio::test]
 async fn faults_leak_and_double_nothing_with_odd_seeds_on_k3s() -> Result<()> {
@@ -49,24 +52,26 @@ async fn run(lab: &Lab, seed: u64) -> Result<()> {
     lab.apply_pool("workers", pool).await?;
     lab.deploy("web", 0, "1500m", json!({})).await?;
     let launch = lab.scaler()?.flag("cloud-sync-interval", "2s").flag("sold-out-rest", "5s");
-    let scaler = launch.with_short_lease().start().await?;
+    let scaler = launch.start().await?;
     let kills = inject_faults(lab, &scaler, &mut dice);
 
-    let has_suffered_enough = |round| round >= ROUNDS && kills.load(Ordering::Relaxed) >= FEWEST_KILLS;
-    for round in (0..10 * ROUNDS).take_while(|round| !has_suffered_enough(*round)) {
-        lab.scale("web", if round % 2 == 0 { dice.random_range(2..=MOST_PODS) } else { 1 }).await?;
+    let suffered = || (kills.load(Ordering::Relaxed), lab.purchases());
+    let is_enough = |(kills, purchases)| kills >= FEWEST_KILLS && purchases >= FEWEST_PURCHASES;
+    for round in (0..MOST_ROUNDS).take_while(|round| *round < FEWEST_ROUNDS || !is_enough(suffered())) {
+        let pods = if round % 2 == 0 { dice.random_range(2..=MOST_PODS) } else { 1 };
+        lab.scale("web", pods).await?;
         upset(lab, &mut dice, round).await?;
         let started = Instant::now();
-        while started.elapsed() < ROUND {
-            scaler.revive()?;
+        while started.elapsed() < LONGEST_ROUND && check_fleet(lab, &neighbours, pods).await.is_err() {
+            lab.revive(&scaler).await?;
             check_limits(lab, &neighbours).await?;
-            tokio::time::sleep(Duration::from_millis(200)).await;
+            tokio::time::sleep(Duration::from_millis(300)).await;
         }
     }
-    println!("seed {seed}: {} kills, {} purchases", kills.load(Ordering::Relaxed), lab.purchases());
-    ensure!(has_suffered_enough(ROUNDS), "the faults missed");
+    println!("seed {seed}: (kills, purchases) = {:?}", suffered());
+    ensure!(is_enough(suffered()), "the faults missed");
 
-    calm_down(lab);
+    calm_down(lab).await?;
     lab.scale("web", MOST_PODS).await?;
     await_fleet(lab, &scaler, &neighbours, MOST_PODS).await?;
     lab.scale("web", 0).await?;
@@ -136,16 +141,18 @@ async fn upset(lab: &Lab, dice: &mut StdRng, round: usize) -> Result<()> {
         (settings.sold_out, settings.unlisted) = (vec![("cx23", location, how)], hidden)
     });
     lab.proxy.drop_watches();
-    if round == ROUNDS / 2 {
+    if round == FEWEST_ROUNDS / 2 {
         lab.plane.restart_api_server().await?;
     }
     Ok(())
 }
 
-fn calm_down(lab: &Lab) {
+async fn calm_down(lab: &Lab) -> Result<()> {
     lab.hetzner.traffic().clear_rules();
     lab.proxy.traffic().clear_rules();
     lab.hetzner.configure(|settings| (settings.sold_out, settings.unlisted) = Default::default());
+    // Machines in doubt hold their places for minutes, which the test need not sit out.
+    lab.api.patch("NodePool", "workers", json!({"spec": {"limits": {"maxNodes": 100}}})).await
 }
 
 fn our_servers(lab: &Lab, neighbours: &[u64]) -> BTreeSet<String> {
@@ -172,31 +179,32 @@ async fn check_limits(lab: &Lab, neighbours: &[u64]) -> Result<()> {
     Ok(())
 }
 
-/// Waits until there are `count` servers, each with a Machine and a running pod.
 async fn await_fleet(lab: &Lab, scaler: &Scaler, neighbours: &[u64], count: usize) -> Result<()> {
     wait::until(&format!("the fleet has settled at {count}"), async || {
-        scaler.revive()?;
-        let servers = our_servers(lab, neighbours);
-        let pods = lab.pods("web").await?;
-        let in_use: BTreeSet<_> = pods
-            .iter()
-            .filter(|pod| pod.is("Ready"))
-            .map(|pod| pod.text("/spec/nodeName").to_owned())
-            .collect();
-        ensure!(servers == in_use && servers.len() == count, "servers {servers:?}, in use {in_use:?}");
-        // A Machine that never learnt of a server waits minutes, in case one turns up.
-        let mut machines = lab.api.list("Machine").await?;
-        machines.retain(|machine| {
-            machine["status"]["phase"] != "Deleting" || machine["status"]["nodeName"].is_string()
-        });
-        ensure!(
-            machines.len() == count && machines.iter().all(|it| it["status"]["phase"] == "Ready"),
-            "{machines:?}"
-        );
-        ensure!(lab.join_tokens().await?.is_empty(), "a token is left");
-        Ok(())
+        lab.revive(scaler).await?;
+        check_fleet(lab, neighbours, count).await
     })
     .await
+}
+
+/// Checks that there are `count` servers, each with a Machine and a running pod.
+async fn check_fleet(lab: &Lab, neighbours: &[u64], count: usize) -> Result<()> {
+    let servers = our_servers(lab, neighbours);
+    let pods = lab.pods("web").await?;
+    let in_use: BTreeSet<_> =
+        pods.iter().filter(|pod| pod.is("Ready")).map(|pod| pod.text("/spec/nodeName").to_owned()).collect();
+    ensure!(servers == in_use && servers.len() == count, "servers {servers:?}, in use {in_use:?}");
+    // A Machine that never learnt of a server waits minutes, in case one turns up.
+    let mut machines = lab.api.list("Machine").await?;
+    machines.retain(|machine| {
+        machine["status"]["phase"] != "Deleting" || machine["status"]["nodeName"].is_string()
+    });
+    ensure!(
+        machines.len() == count && machines.iter().all(|it| it["status"]["phase"] == "Ready"),
+        "{machines:?}"
+    );
+    ensure!(lab.join_tokens().await?.is_empty(), "a token is left");
+    Ok(())
 }
 
 fn check_history(lab: &Lab, neighbours: &[u64]) -> Result<()> {

@@ -62,7 +62,7 @@ async fn sigterm_hands_over_without_waiting_for_the_lease_to_run_out(lab: &Lab) 
 in_the_lab!(a_leader_that_cannot_renew_its_lease_stops_acting);
 async fn a_leader_that_cannot_renew_its_lease_stops_acting(lab: &Lab) -> Result<()> {
     lab.apply_pool("workers", json!({})).await?;
-    let scaler = lab.scaler()?.flag("cloud-sync-interval", "1s").start().await?;
+    lab.scaler()?.flag("cloud-sync-interval", "1s").start().await?;
     lab.await_object("NodePool", "workers", "is Ready", |pool| pool.is("Ready")).await?;
 
     let renewal = Rule::when(|call| call.is_write() && call.path.contains("/leases"));
@@ -77,7 +77,6 @@ async fn a_leader_that_cannot_renew_its_lease_stops_acting(lab: &Lab) -> Result<
     lab.stays_at_purchases(0, Duration::from_secs(4)).await?;
 
     lab.proxy.traffic().clear_rules();
-    scaler.revive()?;
     lab.await_running("web", 1).await.map(drop)
 }
 

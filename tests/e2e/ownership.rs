@@ -139,7 +139,7 @@ async fn restoring_etcd_to_before_a_scale_up_deletes_no_server_and_reports_the_s
 
     scaler.kill();
     lab.plane.restore_etcd(&backup).await?;
-    scaler.restart().await?;
+    lab.revive(&scaler).await?;
 
     let report = await_condition(lab, "StrayServers").await?["status"]["conditions"].to_string();
     for server in lab.hetzner.servers() {

@@ -98,7 +98,7 @@ async fn throttling_outages_and_lost_replies_delay_an_order_but_never_change_or_
 
 in_the_lab!(a_server_left_stopped_halfway_through_its_creation_is_finished);
 async fn a_server_left_stopped_halfway_through_its_creation_is_finished(lab: &Lab) -> Result<()> {
-    let scaler = lab.scaler()?.with_short_lease().start().await?;
+    let scaler = lab.start_scaler().await?;
     let victim = scaler.clone();
     lab.hetzner.traffic().inject(Rule::on("POST /attach_to_network").times(1).after(move |_| victim.kill()));
     lab.apply_pool("workers", json!({"hetzner": {"subnet": "10.0.2.0/24"}})).await?;
@@ -106,7 +106,7 @@ async fn a_server_left_stopped_halfway_through_its_creation_is_finished(lab: &La
     scaler.await_death().await?;
     assert_eq!(lab.hetzner.servers()[0].json["status"], "off");
 
-    scaler.restart().await?;
+    lab.revive(&scaler).await?;
     lab.await_running("web", 1).await?;
     assert_eq!(lab.purchases(), 1);
     Ok(())

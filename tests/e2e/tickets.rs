@@ -112,7 +112,7 @@ async fn an_agent_whose_reply_was_lost_joins_and_then_token_and_ticket_are_dead(
     lab.proxy.traffic().inject(makes_token.times(1).after(move |_| victim.kill()));
     lab.apply_pool("workers", json!({"limits": {"minNodes": 1}})).await?;
     scaler.await_death().await?;
-    scaler.restart().await?;
+    lab.revive(&scaler).await?;
 
     lab.await_machines(1).await?;
     let server = lab.await_purchases(1).await?.remove(0);

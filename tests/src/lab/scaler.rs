@@ -48,6 +48,17 @@ impl Lab {
         Ok(self.scaler()?.flag("kubeconfig", self.plane.kubeconfig().display()))
     }
 
+    /// Starts a lone scaler again if it has ended, and spares it the wait for its old Lease to run out.
+    /// A short Lease would do that too, but a busy machine could not keep it.
+    pub async fn revive(&self, scaler: &Scaler) -> Result<()> {
+        if scaler.is_running() {
+            return Ok(());
+        }
+        ensure!(!scaler.has_crashed(), "the scaler has crashed");
+        self.api.erase("Lease", |lease| lease.name() == LEASE).await?;
+        scaler.spawn()
+    }
+
     pub async fn start_scaler(&self) -> Result<Scaler> {
         self.scaler()?.start().await
     }
@@ -77,13 +88,6 @@ impl Launch {
     pub fn env(mut self, name: &str, value: impl ToString) -> Self {
         self.environment.push((name.to_owned(), value.to_string()));
         self
-    }
-
-    /// Lets a killed leader's successor take over in seconds. On a busy machine the leader may lose the Lease.
-    pub fn with_short_lease(self) -> Self {
-        self.flag("leader-elect-lease-duration", "3s")
-            .flag("leader-elect-renew-deadline", "2s")
-            .flag("leader-elect-retry-period", "500ms")
     }
 
     /// Runs a command such as `["status", "-o", "json"]` to its end.
@@ -168,11 +172,6 @@ impl Scaler {
         listening.await?;
         ensure!(self.is_running(), "the scaler ended:\n{}", last_lines(&self.log(), 20));
         Ok(())
-    }
-
-    /// Starts the process again if it has ended, as a kubelet would.
-    pub fn revive(&self) -> Result<()> {
-        if self.is_running() { Ok(()) } else { self.spawn() }
     }
 
     pub async fn await_death(&self) -> Result<()> {
