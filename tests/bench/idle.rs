@@ -43,10 +43,11 @@ pub async fn measure(scaler: &Scaler, nodes: usize, detail: Detail) -> Result<Ve
         Figure::new(format!("Idle CPU, {cluster}"), millicores, "millicores")
             .target((nodes > 100).then_some(7.0)),
     ];
-    if nodes > 100 {
-        let peak = stage.peak_of_relist(&running).await?;
-        figures.push(Figure::new(format!("Peak memory of a relist, {cluster}"), peak, "MiB").target(100.0));
-    }
+    let peak = stage.peak_of_relist(&running).await?;
+    figures.push(
+        Figure::new(format!("Peak memory of a relist, {cluster}"), peak, "MiB")
+            .target((nodes > 100).then_some(100.0)),
+    );
     if detail == Detail::Plain {
         let calls = counted_calls.unwrap_or(observed_calls.round());
         figures.push(
@@ -106,9 +107,7 @@ impl Stage<'_> {
         });
         let calls = calls.await?;
         running.0.kill();
-        self.api
-            .erase("Lease", |lease| lease.name() == "cluster-autoscaler" || lease.name() == "slipway")
-            .await?;
+        self.api.erase("Lease", |lease| lease.name() == "cluster-autoscaler").await?;
         Ok(calls)
     }
 
