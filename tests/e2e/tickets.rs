@@ -1,49 +1,11 @@
 //! Who gets a join token, and for how long.
 
-use std::net::SocketAddr;
-
 use anyhow::{Context, Result, ensure};
-use serde_json::{Value, json};
+use serde_json::json;
 use slipway_lab::faults::{Fault, Rule};
-use slipway_lab::hetzner::Server;
 use slipway_lab::host::{BOOT_FILE, Boot};
-use slipway_lab::lab::{Scaler, merge};
-use slipway_lab::{Lab, Object, tools, wait};
-
-/// Someone who has read a server's user data, as any pod on it can.
-struct Reader {
-    client: reqwest::Client,
-    url: String,
-    request: Value,
-}
-
-impl Reader {
-    async fn of(lab: &Lab, scaler: &Scaler, server: &Server) -> Result<Self> {
-        let recorded = |machine: &Object| machine.text("/status/providerID") == server.provider_id();
-        lab.await_object("Machine", &server.name, "records its server", recorded).await?;
-        let user_data: Value = serde_saphyr::from_str(&server.user_data)?;
-        let boot: Value =
-            serde_json::from_str(user_data["write_files"][0]["content"].as_str().context("no file")?)?;
-        let ca = reqwest::Certificate::from_pem_bundle(boot["ca"].as_str().context("no CA")?.as_bytes())?;
-        let (name, port) = ("join.slipway.internal", scaler.join_port());
-        let client =
-            tools::http_client().tls_certs_only(ca).resolve(name, SocketAddr::from(([127, 0, 0, 1], port)));
-        let caller = json!({
-            "machine": boot["machine"], "ticket": boot["ticket"], "nonce": "1".repeat(64), "instanceId": server.id.to_string(),
-        });
-        let capabilities = [lab.distribution().to_string(), "private-network".into()];
-        let request = json!({"caller": caller, "agentVersion": "0.1.0", "capabilities": capabilities});
-        Ok(Self { client: client.build()?, url: format!("https://{name}:{port}/v1/join"), request })
-    }
-
-    /// Asks to join, with `changes` to the caller. Returns `Granted` or the reason of the refusal.
-    async fn ask(&self, changes: Value) -> Result<String> {
-        let request = merge(self.request.clone(), json!({"caller": changes}));
-        let reply: Value = self.client.post(&self.url).json(&request).send().await?.json().await?;
-        let granted = reply["worker"]["token"].is_string().then_some("Granted");
-        Ok(granted.or(reply["reason"].as_str()).context("neither a token nor a reason")?.to_owned())
-    }
-}
+use slipway_lab::lab::Reader;
+use slipway_lab::{Lab, Object, wait};
 
 /// Polls of running actions go on whoever calls the scaler.
 fn cloud_calls(lab: &Lab) -> usize {

@@ -4,6 +4,7 @@ mod audit;
 mod install;
 mod objects;
 mod own_user_data;
+mod reader;
 mod scaler;
 
 use std::panic::AssertUnwindSafe;
@@ -19,6 +20,7 @@ use crate::hetzner::Hetzner;
 use crate::host::Hosts;
 use crate::{ApiProxy, ControlPlane, Distribution, Kubernetes, LeasedPlane};
 pub use objects::merge;
+pub use reader::Reader;
 pub use scaler::{LEASE, Launch, NAMESPACE, Scaler};
 
 pub struct Lab {
