@@ -141,7 +141,7 @@ impl Join<'_> {
                 Err(error) => Some(one_line(error)),
                 Ok(_) if started.elapsed() < SLOW_REGISTRATION => None,
                 Ok(_) => {
-                    Some(format!("{} runs, but the Node has not registered", worker.distribution.unit()))
+                    Some(format!("{} was started, but no Node has registered", worker.distribution.unit()))
                 }
             };
             self.state.log = match problem {

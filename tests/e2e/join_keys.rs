@@ -69,7 +69,7 @@ async fn a_node_that_boots_with_the_old_ca_joins_after_its_renewal(lab: &Lab) ->
     let ordered = is_ordered.clone();
     lab.hetzner.traffic().inject(Rule::on("POST /servers").before(move |_| *ordered.lock().unwrap() = true));
     let renews = Rule::when(move |call| call.is("PUT /secrets/*") && !*is_ordered.lock().unwrap());
-    lab.proxy.traffic().inject(renews.fault(Fault::Refuse(503, "ServiceUnavailable")));
+    lab.proxy.traffic().inject(renews.fault(Fault::Refuse(500, "InternalError")));
     lab.hosts.on_boot(|_, quirks| quirks.boot = Boot::Never);
     lab.apply_pool("workers", json!({"limits": {"minNodes": 1}})).await?;
     let scaler = lab.start_scaler().await?;

@@ -4,6 +4,7 @@
 use std::time::Duration;
 
 use anyhow::{Context, Result, ensure};
+use futures::future::try_join_all;
 use futures::{StreamExt, TryStreamExt, stream};
 use serde_json::json;
 use slipway_lab::host::Boot;
@@ -121,10 +122,7 @@ async fn a_node_joins_while_slow_clients_from_its_own_address_hold_every_place(l
     std::process::Command::new("prlimit").args([&this_process, "--nofile=8192:"]).output()?;
     let (scaler, _) = scaler_and_reader(lab).await?;
     let memory_before = peak_mebibytes(&scaler)?;
-    let mut slow = Vec::new();
-    for _ in 0..SLOW_CLIENTS {
-        slow.push(slow_client(&scaler).await?);
-    }
+    let mut slow = try_join_all((0..SLOW_CLIENTS).map(|_| slow_client(&scaler))).await?;
     wait::until("every place is taken", async || {
         ensure!(outcomes(&scaler, "Evicted").await? > 0, "nobody has had to make room");
         Ok(())

@@ -82,7 +82,14 @@ async fn files_registries_and_settings_reach_the_node_and_secrets_only_the_node(
         shown.extend(lab.api.list(kind).await?.iter().map(|object| object.0.to_string()));
     }
     assert!(!shown.contains("battery") && !shown.contains(API_KEY));
-    assert!(lab.proxy.traffic().calls("GET /secrets").is_empty(), "Secrets are never listed or watched");
+    let reads =
+        lab.proxy.traffic().log().into_iter().map(|exchange| exchange.call).filter(|call| !call.is_write());
+    for path in reads.map(|call| call.path).filter(|path| path.contains("/secrets")) {
+        assert!(
+            path.ends_with("/for-nodes") || path.ends_with("/cluster-autoscaler-join"),
+            "the scaler read {path}"
+        );
+    }
     Ok(())
 }
 

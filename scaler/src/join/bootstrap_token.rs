@@ -3,6 +3,10 @@
 //! Both halves are derived, not drawn. The public one follows from the Machine, so it can be revoked
 //! whatever a crash left unrecorded. The secret one follows from the scaler's key and the agent's nonce,
 //! so two replicas that answer the same agent give the same token.
+//!
+//! Tokens are created and deleted, never read: the right to read them would be the right to read every
+//! Secret in `kube-system`. The price is a chance of one in two billion that a Machine's ID is that of a
+//! given other token, which is then replaced.
 
 use std::collections::BTreeMap;
 use std::time::Duration;
@@ -10,7 +14,7 @@ use std::time::Duration;
 use hmac::Mac;
 use jiff::Timestamp;
 use k8s_openapi::api::core::v1::Secret as KubeSecret;
-use kube::api::{DeleteParams, ObjectMeta, PostParams, Preconditions};
+use kube::api::{DeleteParams, ObjectMeta, PostParams};
 use kube::{Api, Client, Resource, ResourceExt};
 use sha2::{Digest, Sha256};
 use slipway_join::{Distribution, Secret};
@@ -58,7 +62,7 @@ impl BootstrapToken {
         Secret::new(format!("{}.{}", self.id, self.secret.expose()))
     }
 
-    /// Makes the token valid for at least half its lifetime from now.
+    /// Makes the token valid for its whole lifetime from now, also if the agent has asked before.
     pub async fn grant(
         &self,
         client: &Client,
@@ -75,19 +79,8 @@ impl BootstrapToken {
             Err(error) if has_code(&error, 409) => {}
             outcome => return outcome.map(drop).map_err(failed),
         }
-        if let Some(old) = find(&secrets, machine).await.map_err(failed)? {
-            if self.is_valid_in(&old, now + lifetime / 2) {
-                return Ok(());
-            }
-            delete(&secrets, &old).await.map_err(failed)?;
-        }
+        delete(&secrets, &self.id).await.map_err(failed)?;
         secrets.create(&PostParams::default(), &wanted).await.map(drop).map_err(failed)
-    }
-
-    fn is_valid_in(&self, object: &KubeSecret, until: Timestamp) -> bool {
-        let text = |key| str::from_utf8(&object.data.as_ref()?.get(key)?.0).ok();
-        let expiry = text("expiration").and_then(|time| time.parse::<Timestamp>().ok());
-        text("token-secret") == Some(self.secret.expose()) && expiry.is_some_and(|expiry| expiry >= until)
     }
 
     fn object(&self, distribution: Distribution, description: &str, expiry: Timestamp) -> KubeSecret {
@@ -117,25 +110,11 @@ pub async fn revoke(client: &Client, machine: &Machine) -> kube::Result<()> {
     if machine.spec.node.kubelet.is_none() {
         return Ok(());
     }
-    let secrets = secrets(client);
-    match find(&secrets, machine).await? {
-        Some(token) => delete(&secrets, &token).await,
-        None => Ok(()),
-    }
+    delete(&secrets(client), &id_of(machine)).await
 }
 
-/// The Machine's token; never someone else's that happens to have the same six characters.
-async fn find(secrets: &Api<KubeSecret>, machine: &Machine) -> kube::Result<Option<KubeSecret>> {
-    let is_ours = |token: &KubeSecret| {
-        token.owner_references().iter().any(|owner| Some(&owner.uid) == machine.metadata.uid.as_ref())
-    };
-    Ok(secrets.get_opt(&object_name(&id_of(machine))).await?.filter(is_ours))
-}
-
-async fn delete(secrets: &Api<KubeSecret>, token: &KubeSecret) -> kube::Result<()> {
-    let this_one =
-        DeleteParams::default().preconditions(Preconditions { uid: token.uid(), resource_version: None });
-    match secrets.delete(&token.name_any(), &this_one).await {
+async fn delete(secrets: &Api<KubeSecret>, id: &str) -> kube::Result<()> {
+    match secrets.delete(&object_name(id), &DeleteParams::default()).await {
         Err(error) if !has_code(&error, 404) => Err(error),
         _ => Ok(()),
     }

@@ -118,17 +118,18 @@ impl Connection {
         response
     }
 
+    /// Visits are boxed, so that a connection without a ticket is not given the memory for one.
     async fn route(&self, request: Request<Incoming>) -> Result<(&'static str, serde_json::Value), Refused> {
         let (head, body) = request.into_parts();
         match (head.method, head.uri.path()) {
             (Method::GET, PING_PATH) => Ok(("Pinged", json!({}))),
             (Method::POST, JOIN_PATH) => {
                 let request: JoinRequest = read(body).await?;
-                Ok(("Granted", json!(self.visit(&request.caller)?.join(&request).await?)))
+                Ok(("Granted", json!(Box::pin(self.visit(&request.caller)?.join(&request)).await?)))
             }
             (Method::POST, REPORT_PATH) => {
                 let report: Report = read(body).await?;
-                Ok(("Reported", json!(self.visit(&report.caller)?.report(&report).await?)))
+                Ok(("Reported", json!(Box::pin(self.visit(&report.caller)?.report(&report)).await?)))
             }
             _ => Err(Refused::NotFound),
         }
