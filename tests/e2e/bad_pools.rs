@@ -54,10 +54,13 @@ async fn each_mistake_is_named_before_any_pod_waits_and_other_pools_keep_scaling
         lab.apply_pool(name, mistake).await?;
     }
     for (name, _, mentions) in mistakes() {
-        let judged = |pool: &Object| pool.condition("Ready").is_some_and(|ready| ready["status"] == "False");
-        let pool = lab.await_object("NodePool", name, "is not Ready", judged).await?;
-        let message = pool.condition("Ready").map(|ready| ready["message"].to_string()).unwrap_or_default();
-        assert!(mentions.iter().all(|mention| message.contains(mention)), "pool {name} says {message}");
+        let explains = |ready: &Value| {
+            let message = ready["message"].to_string();
+            ready["status"] == "False" && mentions.iter().all(|mention| message.contains(mention))
+        };
+        let judged = |pool: &Object| pool.condition("Ready").is_some_and(explains);
+        lab.await_object("NodePool", name, &format!("is not Ready and mentions {mentions:?}"), judged)
+            .await?;
     }
 
     lab.apply_pool("good", json!({})).await?;
