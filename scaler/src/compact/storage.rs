@@ -44,6 +44,8 @@ pub fn storage_class(class: &StorageClass, names: &mut Interner) -> Option<plann
         name: names.name(class.metadata.name.as_ref()?),
         provisioner: names
             .optional(Some(&class.provisioner).filter(|&it| it != "kubernetes.io/no-provisioner")),
+        is_default: annotation(&class.metadata, "storageclass.kubernetes.io/is-default-class")
+            == Some("true"),
         waits_for_pod: class.volume_binding_mode.as_deref() == Some("WaitForFirstConsumer"),
         nodes: list(&class.allowed_topologies).iter().map(|term| topology(term, names)).collect(),
     })

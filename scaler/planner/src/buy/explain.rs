@@ -70,8 +70,7 @@ fn preempting(pass: &Pass) -> Vec<Explanation> {
 
 fn seated(node: &TrialNode) -> (Fate, Reason) {
     let pool = node.pool.map_or("", |pool| pool);
-    let name =
-        node.node.map(|node| &node.name).or(node.machine.map(|machine| &machine.name)).unwrap_or(&node.name);
+    let name = node.node.map(|node| &node.name).or(node.lasting_name()).unwrap_or(&node.name);
     let waits = |code, message| (Fate::Waits(name.clone()), Reason::new(code, message));
     match node.state {
         NodeState::Planned => {
@@ -89,6 +88,9 @@ fn unseated<'a>(pass: &Pass, trial: &Trial<'a>, pod: TrialPod<'a>, verdicts: &[V
     match (demand::wanting_since(pass, pod), trial.rules().obstacle(pod)) {
         (Err(excuse), _) => excuse.reason(),
         (_, Err(obstacle)) => Reason::new("NotTriggerScaleUp", obstacle.to_string()),
+        _ if pod.pod.is_some_and(|pod| pass.plan.memory.buying.seats.is_displaced(&pod.key)) => {
+            Reason::new("NodesBooting", "it waits to see what room the booting nodes have left")
+        }
         _ => Reason::new("NotTriggerScaleUp", verdict::summary(verdicts)),
     }
 }

@@ -19,7 +19,7 @@ use std::time::Duration;
 
 use crate::pass::Pass;
 use crate::trial::{NodeId, NodeState, Trial, TrialPod};
-use crate::{Condition, Name, Reason, Subject, Time};
+use crate::{Condition, Name, Pod, Reason, Subject, Time};
 use demand::Excuse;
 pub(crate) use explain::explain;
 pub use explain::{Explanation, Fate};
@@ -56,8 +56,11 @@ pub(crate) fn observe(pass: &mut Pass) {
     learn::forget_what_is_stale(pass);
     learn::measure_nodes(pass);
     let known = &mut pass.plan.memory.buying.rebooting;
-    let away =
-        pass.snapshot.nodes.iter().filter(|node| node.planned_reboot && (node.cordoned || !node.ready));
+    // system-upgrade-controller leaves no mark on a node; its Job's pod is the only sign.
+    let is_upgrade = |pod: &&Pod| pod.shape.labels.contains_key("upgrade.cattle.io/plan");
+    let out_of_service = pass.snapshot.nodes.iter().filter(|node| node.cordoned || !node.ready);
+    let away = out_of_service
+        .filter(|node| node.planned_reboot || pass.fleet.pods_on(&node.name).iter().any(is_upgrade));
     *known =
         away.map(|node| (node.name.clone(), known.get(&node.name).copied().unwrap_or(pass.now))).collect();
 }
@@ -87,7 +90,7 @@ pub(crate) fn run<'a>(pass: &mut Pass<'a>, trial: &mut Trial<'a>, market: &mut M
     }
     refuse(pass, trial, market, refused);
     if !pending.is_empty() {
-        pass.plan.memory.buying.seats = Seats::record(pass, trial, &orders, &displaced);
+        pass.plan.memory.buying.seats = seats.record(pass, trial, &orders, &displaced);
     }
     reserve::run(pass, trial, market, is_batching);
     for (pod, node) in soon_gone {

@@ -167,18 +167,25 @@ impl<'m, 'a> Packer<'m, 'a> {
         &mut self,
         trial: &mut Trial<'a>,
         shelf: &Shelf<'a>,
-        pods: Vec<TrialPod<'a>>,
+        mut pods: Vec<TrialPod<'a>>,
         plain: &[TrialPod<'a>],
     ) -> Vec<TrialPod<'a>> {
         let best_value = shelf.by_value_for(pods.iter().chain(plain));
-        let mut left: Vec<TrialPod> = Vec::new();
-        for pod in pods {
-            let is_hopeless = left.last().is_some_and(|last| last.shape_id == pod.shape_id);
-            if is_hopeless || !(self.seat(trial, pod) || self.open_for(trial, shelf, &best_value, pod)) {
-                left.push(pod);
+        for _ in 0..MOST_ROUNDS {
+            let before = pods.len();
+            let mut left: Vec<TrialPod> = Vec::new();
+            for pod in pods {
+                let is_hopeless = left.last().is_some_and(|last| last.shape_id == pod.shape_id);
+                if is_hopeless || !(self.seat(trial, pod) || self.open_for(trial, shelf, &best_value, pod)) {
+                    left.push(pod);
+                }
+            }
+            pods = left;
+            if pods.len() == before || !pods.iter().any(|&pod| trial.rules().may_wait_for_neighbours(pod)) {
+                break;
             }
         }
-        left
+        pods
     }
 
     fn seat(&self, trial: &mut Trial<'a>, pod: TrialPod<'a>) -> bool {

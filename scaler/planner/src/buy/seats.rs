@@ -3,6 +3,7 @@
 //! A tight packing is hard to find twice, so each pass starts from where the last one put each pod.
 
 use std::collections::BTreeMap;
+use std::time::Duration;
 
 use rustc_hash::{FxHashMap, FxHashSet};
 
@@ -10,15 +11,23 @@ use super::market::Order;
 use super::{largest_first, learn};
 use crate::pass::Pass;
 use crate::trial::{NodeId, NodeState, SETTLING, Trial, TrialNode, TrialPod};
-use crate::{Name, OfferingId, Placement, PodKey};
+use crate::{Machine, Name, OfferingId, Placement, PodKey, Reason, Resources, Subject, Time};
+
+/// Longer than a new node is given to settle.
+const LONGEST_OVERLOOKED: Duration = Duration::from_mins(3);
 
 #[derive(Debug, Clone, Default, PartialEq)]
 pub(crate) struct Seats {
-    by_machine: BTreeMap<Name, Vec<PodKey>>,
+    /// By the name of the Machine, or else of the foreign Node.
+    by_name: BTreeMap<Name, Vec<PodKey>>,
     /// Purchases of the last pass, whose Machines had no name yet.
     by_purchase: Vec<(Name, OfferingId, Vec<PodKey>)>,
     /// Pods whose room went to others, and that wait for the rest of their lot to land.
     displaced: Vec<PodKey>,
+    /// Since when each pod has fitted a Ready node without the scheduler putting it there.
+    overlooked: BTreeMap<PodKey, Time>,
+    /// False until a leader's first pass that has pending pods.
+    are_known: bool,
 }
 
 #[derive(Default)]
@@ -39,13 +48,9 @@ impl Seats {
         let seats = self.nodes_by_pod(trial);
         let displaced: FxHashSet<&PodKey> = self.displaced.iter().collect();
         let mut blamed = FxHashMap::default();
-        for &pod in pods {
+        for pod in self.take(trial, pods.to_vec(), &seats, pass.now) {
             let Some(key) = pod.pod.map(|pod| &pod.key) else { continue };
             let lost_its_seat = match seats.get(key) {
-                Some(&id) if still_fits(trial, pod, id) => {
-                    trial.place(pod, id);
-                    continue;
-                }
                 Some(&id) => !*blamed
                     .entry((pod.shape_id, id))
                     .or_insert_with(|| learn::from_misfit(pass, trial, pod, id)),
@@ -57,29 +62,57 @@ impl Seats {
             unseated.pods.push(pod);
         }
         unseated.pods = seat_all(trial, unseated.pods);
+        if !self.are_known && were_likely_seated(trial, &unseated.pods) {
+            unseated.displaced.extend(unseated.pods.iter().filter_map(|pod| Some(&pod.pod?.key)));
+        }
         unseated
+    }
+
+    /// Returns the pods that have no seat, or no longer fit it.
+    fn take<'a>(
+        &self,
+        trial: &mut Trial<'a>,
+        mut pods: Vec<TrialPod<'a>>,
+        seats: &FxHashMap<&PodKey, NodeId>,
+        now: Time,
+    ) -> Vec<TrialPod<'a>> {
+        // Spread and affinity depend on the order of placing, so until the nodes are there, the first check stands.
+        let any_booting = trial.nodes().any(|id| trial.node(id).state == NodeState::Booting);
+        let is_recent = |pod| self.overlooked.get(pod).is_some_and(|&since| now < since + LONGEST_OVERLOOKED);
+        let seat = |trial: &Trial<'a>, pod: TrialPod<'a>| {
+            let (&key, &id) = seats.get_key_value(&pod.pod?.key)?;
+            let stands = trial.node(id).state == NodeState::Booting || any_booting && is_recent(key);
+            if stands { trial.fits_node(pod, id) } else { trial.fits(pod, id) }.ok().map(|()| id)
+        };
+        loop {
+            let before = pods.len();
+            pods.retain(|&pod| seat(trial, pod).map(|id| trial.place(pod, id)).is_none());
+            if pods.len() == before {
+                return pods;
+            }
+        }
+    }
+
+    pub(super) fn is_displaced(&self, pod: &PodKey) -> bool {
+        self.displaced.contains(pod)
     }
 
     fn nodes_by_pod<'s>(&'s self, trial: &Trial) -> FxHashMap<&'s PodKey, NodeId> {
         let mut seats = FxHashMap::default();
         let mut unnamed: FxHashMap<_, Vec<_>> = FxHashMap::default();
         for id in trial.nodes() {
-            let Some(machine) = trial.node(id).machine else { continue };
-            match self.by_machine.get(&machine.name) {
-                Some(pods) => seats.extend(pods.iter().map(|pod| (pod, id))),
-                None if trial.node(id).state != NodeState::Closed => {
-                    unnamed
-                        .entry((&machine.spec.pool, &machine.spec.offering))
-                        .or_default()
-                        .push((machine.created, id));
-                }
-                None => {}
+            let node = trial.node(id);
+            if let Some(pods) = node.lasting_name().and_then(|name| self.by_name.get(name)) {
+                seats.extend(pods.iter().map(|pod| (pod, id)));
+            } else if let Some(Machine { spec, created, .. }) =
+                node.machine.filter(|_| node.template.is_some())
+            {
+                unnamed.entry((&spec.pool, &spec.offering)).or_default().push((*created, id));
             }
         }
         unnamed.values_mut().for_each(|machines| machines.sort_unstable());
         for (pool, offering, pods) in self.by_purchase.iter().rev() {
-            let newest = unnamed.get_mut(&(pool, offering)).and_then(Vec::pop);
-            if let Some((_, id)) = newest.filter(|&(_, id)| trial.node(id).state == NodeState::Booting) {
+            if let Some((_, id)) = unnamed.get_mut(&(pool, offering)).and_then(Vec::pop) {
                 seats.extend(pods.iter().map(|pod| (pod, id)));
             }
         }
@@ -88,23 +121,28 @@ impl Seats {
 
     /// Notes where pending pods ended up, and keeps those nodes from being removed.
     pub(super) fn record<'a>(
+        &self,
         pass: &mut Pass,
         trial: &mut Trial<'a>,
         orders: &[Order<'a>],
         displaced: &[TrialPod],
     ) -> Self {
-        let mut seats = Self { displaced: keys(displaced.iter()), ..Self::default() };
+        let mut seats = Self { displaced: keys(displaced.iter()), are_known: true, ..Self::default() };
         for id in trial.nodes().collect::<Vec<_>>() {
             let pods = waiting_on(trial.node(id));
             if pods.is_empty() {
                 continue;
             }
             trial.nominate(id);
-            if let Some(machine) = trial.node(id).machine {
-                seats.by_machine.insert(machine.name.clone(), pods);
-                if let Some(ready_at) = machine.status.ready_at {
-                    pass.wake_at(ready_at + SETTLING);
-                }
+            let node = trial.node(id);
+            if node.state == NodeState::Ready {
+                seats
+                    .overlooked
+                    .extend(pods.iter().map(|pod| (pod.clone(), self.overlooked_since(pass, pod, node))));
+            }
+            seats.by_name.extend(node.lasting_name().map(|name| (name.clone(), pods)));
+            if let Some(ready_at) = node.machine.and_then(|machine| machine.status.ready_at) {
+                pass.wake_at(ready_at + SETTLING);
             }
         }
         let purchase = |order: &Order| {
@@ -113,6 +151,36 @@ impl Seats {
         seats.by_purchase = orders.iter().map(purchase).collect();
         seats
     }
+
+    /// Warns once it is plain that the scheduler knows of something that the planner does not.
+    fn overlooked_since(&self, pass: &mut Pass, pod: &PodKey, node: &TrialNode) -> Time {
+        let since = self.overlooked.get(pod).copied().unwrap_or(pass.now);
+        pass.wake_at(since + LONGEST_OVERLOOKED);
+        if pass.now >= since + LONGEST_OVERLOOKED {
+            let message = format!(
+                "pod did not trigger scale-up: it fits node {} by every rule that Slipway knows; \
+                 see its FailedScheduling Event for why the scheduler disagrees",
+                node.name,
+            );
+            pass.warn(Subject::Pod(pod.clone()), Reason::new("NotTriggerScaleUp", message));
+        }
+        since
+    }
+}
+
+/// Whether an earlier leader's packing, which is lost, may have had room for these pods on the booting nodes.
+fn were_likely_seated(trial: &Trial, pods: &[TrialPod]) -> bool {
+    let booting = trial.nodes().map(|id| trial.node(id)).filter(|node| node.state == NodeState::Booting);
+    let (mut room, mut wanted, mut last_purchase) = (Resources::default(), Resources::default(), None);
+    for node in booting {
+        room += &node.free();
+        last_purchase = last_purchase.max(node.machine.map(|machine| machine.created));
+    }
+    pods.iter().for_each(|pod| wanted += pod.requests);
+    let is_uniform = || trial.unbound().windows(2).all(|pair| pair[0].requests == pair[1].requests);
+    pods.iter().all(|pod| pod.pod.map(|pod| pod.created) <= last_purchase)
+        && wanted.fits_in(&room)
+        && !is_uniform()
 }
 
 /// The pending pods that the trial has put on this node.
@@ -124,14 +192,6 @@ pub(super) fn waiting_on(node: &TrialNode) -> Vec<PodKey> {
 
 fn keys<'p, 'a: 'p>(pods: impl Iterator<Item = &'p TrialPod<'a>>) -> Vec<PodKey> {
     pods.filter_map(|pod| Some(pod.pod?.key.clone())).collect()
-}
-
-/// Spread and affinity depend on the order of placing, so until a node is there, the first check stands.
-fn still_fits<'a>(trial: &Trial<'a>, pod: TrialPod<'a>, id: NodeId) -> bool {
-    match trial.node(id).state {
-        NodeState::Booting => trial.fits_node(pod, id).is_ok(),
-        _ => trial.fits(pod, id).is_ok(),
-    }
 }
 
 /// Seats the pods wherever there is room, and returns the rest.

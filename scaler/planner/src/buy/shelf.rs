@@ -1,5 +1,6 @@
 //! Offers and pods in the plain numbers that [`super::layout`] works with.
 
+use std::cmp::Reverse;
 use std::collections::{BTreeSet, VecDeque};
 
 use rustc_hash::FxHashMap;
@@ -7,7 +8,7 @@ use rustc_hash::FxHashMap;
 use super::layout::{self, Bin, DIMENSIONS, Item, Pattern, Problem, Size};
 use super::market::Market;
 use crate::trial::{NodeId, Trial, TrialPod};
-use crate::{Name, Resources};
+use crate::{Name, Placement, Pod, Resources};
 
 /// Some offers, cheapest first, each with the room that its daemons leave.
 pub(super) struct Shelf<'a> {
@@ -128,7 +129,13 @@ impl<'a> Lots<'a> {
                 *demand = 0;
             }
         }
-        self.problem.solve(&self.demand)
+        let pods = self.pods.iter().zip(&self.demand).enumerate().filter(|(_, (_, demand))| **demand > 0);
+        let pods = pods
+            .flat_map(|(lot, (pods, &demand))| pods.iter().take(demand as usize).map(move |pod| (lot, pod)));
+        let queue: Option<Vec<_>> = pods.map(|(lot, pod)| Some((place_in_queue(pod.pod?)?, lot))).collect();
+        let Some(mut queue) = queue else { return self.problem.solve(&self.demand) };
+        queue.sort_unstable();
+        self.problem.solve_for_scheduler(&queue.into_iter().map(|(_, lot)| lot).collect::<Vec<_>>())
     }
 
     /// Returns whether any pod was placed.
@@ -147,4 +154,10 @@ impl<'a> Lots<'a> {
     pub fn into_left(self) -> Vec<TrialPod<'a>> {
         self.pods.into_iter().flatten().collect()
     }
+}
+
+/// Sorts pending pods as the scheduler's queue does.
+fn place_in_queue(pod: &Pod) -> Option<impl Ord> {
+    let Placement::Unschedulable { since } = pod.placement else { return None };
+    Some((Reverse(pod.shape.priority), since, pod.created, &pod.uid))
 }

@@ -33,6 +33,7 @@ pub struct StorageClass {
     pub name: Name,
     /// Absent if its volumes are made by hand.
     pub provisioner: Option<Name>,
+    pub is_default: bool,
     /// `WaitForFirstConsumer`.
     pub waits_for_pod: bool,
     /// Its allowed topologies. If there are any, one must match.

@@ -54,6 +54,11 @@ impl TrialNode<'_> {
         })
     }
 
+    /// A name that it will still have in the next pass.
+    pub fn lasting_name(&self) -> Option<&Name> {
+        self.machine.map(|machine| &machine.name).or(self.node.map(|node| &node.name))
+    }
+
     pub fn volume_limit(&self, driver: &str) -> Option<u32> {
         match self.csi.and_then(|csi| csi.drivers.get(driver)) {
             Some(reported) => *reported,

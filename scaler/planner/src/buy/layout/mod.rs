@@ -2,6 +2,7 @@
 
 mod fill;
 mod greedy;
+mod landing;
 mod patterns;
 mod simplex;
 
@@ -34,6 +35,7 @@ pub(super) struct Pattern {
 }
 
 /// Items come largest first, and each fits some bin.
+#[derive(Clone)]
 pub(super) struct Problem {
     pub items: Vec<Item>,
     pub bins: Vec<Bin>,

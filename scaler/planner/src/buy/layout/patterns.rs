@@ -5,10 +5,10 @@ use super::simplex::Simplex;
 use super::{Pattern, Problem, greedy, share};
 
 /// With more kinds of item than this there are plenty to fill any gap, and greedy packing does well.
-const MOST_ITEMS: usize = 48;
+pub(super) const MOST_ITEMS: usize = 48;
 
-/// How many choices may be weighed in all: some tens of milliseconds.
-const BUDGET: usize = 2_000_000;
+/// How many choices may be weighed in all: a few milliseconds' worth.
+const BUDGET: usize = 1_000_000;
 
 /// A pattern must be worth this much more than it costs to be brought in.
 const WORTHWHILE: f64 = 1.001;
