@@ -16,6 +16,7 @@ pub mod lease;
 pub mod machines;
 pub mod metrics;
 pub mod pools;
+pub mod preview;
 pub mod resource_list;
 pub mod status;
 pub mod time;

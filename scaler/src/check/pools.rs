@@ -5,8 +5,7 @@ use std::sync::Arc;
 
 use anyhow::{Context as _, Result, ensure};
 use k8s_openapi::api::core::v1::Secret;
-use kube::api::ListParams;
-use kube::{Api, ResourceExt};
+use kube::ResourceExt;
 use serde_json::Value;
 use slipway_planner::CloudErrorKind;
 
@@ -70,16 +69,7 @@ fn inline(user_data: &mut UserDataSpec, objects: &[Value]) {
     }
 }
 
-pub async fn check_pools(
-    mut context: Context,
-    status: Option<&Status>,
-    findings: &mut Findings,
-) -> Result<View> {
-    // Only the scaler has the user data of its flags, and it checks that itself.
-    let stored = Api::<NodePool>::all(context.client.clone()).list(&ListParams::default()).await;
-    for group in stored.into_iter().flatten().filter_map(|pool| pool.spec.boot.user_data?.node_group) {
-        context.flag_user_data.entry(group).or_default();
-    }
+pub async fn check_pools(context: Context, status: Option<&Status>, findings: &mut Findings) -> Result<View> {
     let context = Arc::new(context);
     let view = World::look(context.clone()).await.context("cannot read the cluster")?;
 

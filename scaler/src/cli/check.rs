@@ -7,7 +7,6 @@ use std::sync::Arc;
 use std::time::Duration;
 
 use anyhow::Result;
-use prometheus_client::registry::Registry;
 
 use super::ScalerArgs;
 use super::report::{Output, confirm, table};
@@ -47,20 +46,15 @@ pub struct CheckArgs {
 }
 
 impl CheckArgs {
-    pub async fn execute(mut self) -> Result<ExitCode> {
+    pub async fn execute(self) -> Result<ExitCode> {
         let mut findings = Findings::default();
         let unapplied = read_pools(&self.file, &mut findings)?;
         let (client, identity) = self.scaler.connection.connect().await?;
         let status = Status::read(&client, &identity).await.unwrap_or_default();
         check_installation(&client, &identity, status.as_ref(), &mut findings).await;
 
-        let address = &mut self.scaler.join.address;
-        if let Some(status) = status.as_ref().filter(|_| address.join_url.is_empty()) {
-            (address.join_url, address.join_service) =
-                (status.join_urls.clone(), status.join_service.clone());
-        }
         let mut context =
-            self.scaler.context(client.clone(), identity.clone(), true, &mut Registry::default());
+            self.scaler.read_only_context(client.clone(), identity.clone(), status.as_ref()).await;
         context.unapplied_pools = unapplied.into_iter().map(Arc::new).collect();
         let view = check_pools(context, status.as_ref(), &mut findings).await?;
 

@@ -3,9 +3,11 @@
 mod check;
 mod completions;
 mod connection;
+mod explain;
 mod import;
 mod kubeconfig;
 mod logging;
+mod plan;
 mod purge;
 mod render;
 mod report;
@@ -44,6 +46,10 @@ enum Command {
     Render(Box<render::RenderArgs>),
     /// Show pools, nodes, spend, resting offerings and pending pods
     Status(status::StatusArgs),
+    /// Show what would be bought or removed, for which pods and at what price
+    Plan(Box<plan::PlanArgs>),
+    /// Show each pool's verdict on a pod
+    Explain(Box<explain::ExplainArgs>),
     /// Find what would stop a node from being bought or from joining
     Check(Box<check::CheckArgs>),
     /// Make NodePools from a cluster-autoscaler Deployment or a k0sctl.yaml
@@ -75,6 +81,8 @@ impl Cli {
             Command::Run(args) => args.execute().await,
             Command::Render(args) => args.execute().await,
             Command::Status(args) => args.execute().await,
+            Command::Plan(args) => args.execute().await,
+            Command::Explain(args) => args.execute().await,
             Command::Check(args) => args.execute().await,
             Command::Import(args) => args.execute().await,
             Command::Purge(args) => args.execute().await,

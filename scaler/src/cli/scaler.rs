@@ -3,16 +3,18 @@
 use std::sync::Arc;
 use std::time::Duration;
 
-use kube::Client;
+use kube::api::ListParams;
+use kube::{Api, Client};
 use prometheus_client::registry::Registry;
 use slipway_planner::{Money, Name, Settings};
 
 use super::Connection;
-use crate::api::parse_duration;
+use crate::api::{NodePool, parse_duration};
 use crate::cloud::{CloudArgs, Clouds};
 use crate::events::Events;
 use crate::identity::Identity;
 use crate::join::{Join, JoinArgs};
+use crate::status::Status;
 use crate::world::Context;
 
 #[derive(Debug, Clone, clap::Args)]
@@ -68,10 +70,23 @@ impl PlanningArgs {
 }
 
 impl ScalerArgs {
-    /// For a command that looks and reports.
-    pub async fn read_only_context(&self) -> anyhow::Result<Context> {
-        let (client, identity) = self.connection.connect().await?;
-        Ok(self.context(client, identity, true, &mut Registry::default()))
+    /// For a command that looks and reports. What only the running scaler knows is taken on trust.
+    pub async fn read_only_context(
+        &self,
+        client: Client,
+        identity: Identity,
+        status: Option<&Status>,
+    ) -> Context {
+        let mut arguments = self.clone();
+        let address = &mut arguments.join.address;
+        if let Some(status) = status.filter(|_| address.join_url.is_empty()) {
+            (address.join_url, address.join_service) =
+                (status.join_urls.clone(), status.join_service.clone());
+        }
+        let stored = Api::<NodePool>::all(client.clone()).list(&ListParams::default()).await;
+        let groups = stored.into_iter().flatten().filter_map(|pool| pool.spec.boot.user_data?.node_group);
+        let flag_user_data = groups.map(|group| (group, Default::default())).collect();
+        Context { flag_user_data, ..arguments.context(client, identity, true, &mut Registry::default()) }
     }
 
     pub fn context(

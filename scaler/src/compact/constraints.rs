@@ -17,7 +17,7 @@ pub(super) struct Subject<'a> {
 }
 
 /// An absent selector matches nothing, and an empty one everything.
-pub(super) fn selector(selector: Option<&LabelSelector>, names: &mut Interner) -> Selector {
+pub fn selector(selector: Option<&LabelSelector>, names: &mut Interner) -> Selector {
     let Some(selector) = selector else { return Selector::nothing() };
     let mut all = Selector::of(&names.labels(selector.match_labels.as_ref()));
     for expression in list(&selector.match_expressions) {

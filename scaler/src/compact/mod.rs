@@ -18,6 +18,7 @@ use k8s_openapi::api::policy::v1::PodDisruptionBudget;
 use kube::api::ObjectMeta;
 use slipway_planner as planner;
 
+pub use constraints::selector;
 pub use interner::Interner;
 pub use node::node;
 pub use pod::{daemon_set, pod};

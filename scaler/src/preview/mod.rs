@@ -1,0 +1,96 @@
+//! What the scaler would do, for `slipway plan` and `slipway explain`. Nothing here writes to a cluster or a cloud.
+
+mod catalogue;
+mod manifests;
+mod report;
+#[cfg(test)]
+mod tests;
+mod workload;
+
+use std::sync::Arc;
+use std::time::Duration;
+
+use anyhow::Result;
+use slipway_planner::{self as planner, CloudView, Listing, Memory, Placement, Settings, Snapshot, Time};
+
+pub use catalogue::SavedCatalogue;
+pub use manifests::Manifests;
+pub use report::{PlanReport, PodReport, Purchase, Removal, Total};
+
+use crate::pools::{ResolvedPool, hetzner_controller_runs};
+use crate::time;
+use crate::world::{Context, View, World};
+
+/// Enough for shrinking to search a large cluster, which it does a part at a time.
+const MOST_PASSES: usize = 20;
+
+pub struct Preview {
+    pub view: View,
+    memory: Memory,
+    now: Time,
+}
+
+impl Preview {
+    /// A live cluster, as if the manifests had been applied to it.
+    pub async fn live(mut context: Context, manifests: Manifests) -> Result<Self> {
+        context.unapplied_pools.extend(manifests.pools.iter().cloned());
+        let mut view = World::look(Arc::new(context)).await?;
+        manifests.apply(&mut view.snapshot)?;
+        Ok(Self::new(view))
+    }
+
+    /// A cluster that holds the manifests and nothing else.
+    pub fn offline(settings: Settings, manifests: Manifests, catalogue: &SavedCatalogue) -> Result<Self> {
+        let mut snapshot = Snapshot { settings, watching_since: time::now(), ..Snapshot::default() };
+        let objects = manifests.pools.clone();
+        manifests.apply(&mut snapshot)?;
+        let controller_runs = hetzner_controller_runs(&snapshot.nodes, &snapshot.pods);
+        let mut view = View { snapshot, pools: Default::default() };
+        for object in objects {
+            let pool = ResolvedPool::new(object.clone(), catalogue.findings(&object), controller_runs);
+            // A listing from before any server was made proves none of them missing.
+            let cloud = CloudView { listing: Some(Listing::default()), ..CloudView::default() };
+            view.snapshot.clouds.insert(pool.planned.cloud.clone(), cloud);
+            view.pools.insert(pool.planned.name.clone(), Arc::new(pool));
+        }
+        view.snapshot.pools = view.pools.values().map(|pool| pool.planned.clone()).collect();
+        Ok(Self::new(view))
+    }
+
+    /// Takes out the waits that only postpone a decision: batching, idle time and the paid hour.
+    fn new(mut view: View) -> Self {
+        let snapshot = &mut view.snapshot;
+        for pod in
+            snapshot.pods.iter_mut().filter(|pod| matches!(pod.placement, Placement::Unschedulable { .. }))
+        {
+            Arc::make_mut(pod).placement = Placement::Unschedulable { since: Time::default() };
+        }
+        for rules in snapshot.pools.iter_mut().map(|pool| &mut Arc::make_mut(pool).disruption) {
+            (rules.idle_after, rules.delay_after_add, rules.hold_paid_hour) =
+                (Duration::ZERO, Duration::ZERO, false);
+        }
+        (snapshot.watching_since, snapshot.settings.new_pod_delay) = (Time::default(), Duration::ZERO);
+        Self { memory: view.stored_memory(), view, now: time::now() }
+    }
+
+    pub fn plan(&self) -> PlanReport {
+        let snapshot = &self.view.snapshot;
+        let mut plan = planner::plan(snapshot, &self.memory, self.now);
+        let soon = self.now + Duration::from_mins(1);
+        for _ in 1..MOST_PASSES {
+            match plan.wake_at.filter(|&wake_at| plan.actions.is_empty() && wake_at < soon) {
+                Some(wake_at) => plan = planner::plan(snapshot, &plan.memory, wake_at),
+                None => break,
+            }
+        }
+        PlanReport::new(snapshot, &plan, self.explain())
+    }
+
+    /// Every pod that is on no node.
+    pub fn explain(&self) -> Vec<PodReport> {
+        planner::explain(&self.view.snapshot, &self.memory, self.now)
+            .into_iter()
+            .map(PodReport::from)
+            .collect()
+    }
+}

@@ -1,0 +1,133 @@
+use serde_json::json;
+
+use super::*;
+use crate::input;
+
+const POOL: &str = "
+apiVersion: slipway.dev/v1
+kind: NodePool
+metadata: {name: workers}
+spec:
+  boot: {agent: {server: 'https://10.0.0.2:6443'}}
+  hetzner: {serverTypes: [cx23, cx43], locations: [fsn1], image: {selector: role=node}}
+";
+
+const NODE: &str = "
+apiVersion: v1
+kind: Node
+metadata: {name: static}
+status: {allocatable: {cpu: 2, memory: 4Gi, pods: 110}, conditions: [{type: Ready, status: 'True'}]}
+";
+
+fn catalogue() -> SavedCatalogue {
+    let offer = |name, cores: i64, monthly| {
+        json!({
+            "id": {"cloud": "hetzner", "serverType": name, "location": "fsn1"},
+            "architecture": "amd64",
+            "size": {"cpuMillis": cores * 1000, "memoryBytes": cores << 31},
+            "price": {"currency": "EUR", "hourly": "0.01", "monthly": monthly, "billedByTheHour": true},
+            "inStock": true,
+            "images": [{"id": "7"}],
+        })
+    };
+    let cloud = json!({"hetzner": {"serverTypes": ["cx23", "cx43"], "locations": ["fsn1"], "image": {"selector": "role=node"}}});
+    let offers = [offer("cx23", 2, "5.99"), offer("cx43", 8, "16.49")];
+    let pool = json!({"name": "another-name", "cloud": cloud, "catalogue": {"offers": offers}});
+    input::decode(json!({"version": 1, "pools": [pool], "fromALaterRelease": true})).unwrap().value
+}
+
+fn plan(documents: &[&str]) -> Result<PlanReport> {
+    let manifests = Manifests::new(input::documents(&documents.join("\n---\n"))?)?;
+    Ok(Preview::offline(Settings::default(), manifests, &catalogue())?.plan())
+}
+
+fn workload(kind: &str, name: &str, cpu: &str, spec: &str) -> String {
+    format!(
+        "apiVersion: apps/v1
+kind: {kind}
+metadata: {{name: {name}}}
+spec:
+  {spec}
+  selector: {{matchLabels: {{app: {name}}}}}
+  template:
+    metadata: {{labels: {{app: {name}}}}}
+    spec: {{containers: [{{name: app, resources: {{requests: {{cpu: {cpu}}}}}}}]}}"
+    )
+}
+
+fn running(name: &str, cpu: &str) -> String {
+    format!(
+        "apiVersion: v1
+kind: Pod
+metadata: {{name: {name}, labels: {{app: web, pod-template-hash: abc}}}}
+spec: {{nodeName: static, containers: [{{name: app, resources: {{requests: {{cpu: {cpu}}}}}}}]}}"
+    )
+}
+
+#[test]
+fn a_plan_shows_what_is_bought_for_whom_and_why_the_rest_get_nothing() {
+    let (web, huge) =
+        (workload("Deployment", "web", "0.9", "replicas: 12"), workload("Job", "huge", "9", ""));
+    let expected = "\
+BUY  POOL     SERVER        EACH A MONTH  FOR
+1    workers  cx23 in fsn1  5.99 EUR      default/web-10, default/web-11
+1    workers  cx43 in fsn1  16.49 EUR     default/web-2, default/web-3 and 6 more
+
+NO NEW NODE                   WHY
+default/web-0, default/web-1  it fits on node static
+default/huge-0                workers: not enough cpu, even on cx43
+
+A month costs 0.00 EUR now, and 22.48 EUR after this plan.
+";
+    assert_eq!(plan(&[POOL, NODE, &web, &huge]).unwrap().to_string(), expected);
+}
+
+#[test]
+fn a_workload_that_already_runs_adds_only_the_difference() {
+    let pods_without_a_node = |cpu, replicas| {
+        let web = workload("Deployment", "web", cpu, replicas);
+        plan(&[POOL, NODE, &running("web-a", "1"), &running("web-b", "1"), &web]).unwrap().pods.len()
+    };
+    assert_eq!(pods_without_a_node("1", "replicas: 3"), 1);
+    assert_eq!(pods_without_a_node("1", "replicas: 1"), 0);
+    assert_eq!(pods_without_a_node("1", ""), 0);
+    assert_eq!(pods_without_a_node("1500m", ""), 2);
+}
+
+#[test]
+fn a_stateful_sets_claims_follow_the_default_class() {
+    let spec = "replicas: 2\n  volumeClaimTemplates: [{metadata: {name: data}, spec: {}}]";
+    let set = workload("StatefulSet", "db", "100m", spec);
+    assert_eq!(plan(&[POOL, &set]).unwrap().buy[0].pods, ["default/db-0", "default/db-1"]);
+
+    let elsewhere = "
+apiVersion: storage.k8s.io/v1
+kind: StorageClass
+metadata: {name: far, annotations: {storageclass.kubernetes.io/is-default-class: 'true'}}
+provisioner: csi.hetzner.cloud
+volumeBindingMode: WaitForFirstConsumer
+allowedTopologies: [{matchLabelExpressions: [{key: csi.hetzner.cloud/location, values: [hel1]}]}]";
+    assert_eq!(
+        plan(&[POOL, &set, elsewhere]).unwrap().pods[1].message,
+        "workers: claim data-db-1 cannot be mounted there"
+    );
+}
+
+#[test]
+fn a_pool_that_asks_its_cloud_for_something_else_is_not_planned_with_stale_offers() {
+    let report = plan(&[&POOL.replace("fsn1", "nbg1"), &workload("Job", "one", "1", "")]).unwrap();
+    assert_eq!((report.buy.len(), &*report.pools[0].reason), (0, "NotInCatalogue"));
+}
+
+#[test]
+fn bad_manifests_are_refused_by_name() {
+    let refusal = |document: &str| format!("{:#}", plan(&[document]).unwrap_err());
+    assert!(refusal(&POOL.replace("boot:", "limit: {}\n  boot:")).contains("NodePool workers: spec.limit:"));
+    assert!(
+        refusal(&workload("Deployment", "web", "1", "replicas: many"))
+            .contains("Deployment web: spec.replicas")
+    );
+    assert!(
+        refusal(&workload("Deployment", "web", "1", "replicas: 2000000000")).contains("over 150000 pods")
+    );
+}

@@ -1,0 +1,154 @@
+//! The pods that a Deployment, StatefulSet or Job would make.
+
+use std::collections::BTreeSet;
+use std::sync::Arc;
+
+use anyhow::{Context, Result, ensure};
+use k8s_openapi::api::core::v1::{
+    PersistentVolumeClaim, PersistentVolumeClaimVolumeSource, Pod, PodTemplateSpec, Volume,
+};
+use k8s_openapi::apimachinery::pkg::apis::meta::v1::{LabelSelector, OwnerReference};
+use kube::api::ObjectMeta;
+use serde::Deserialize;
+use serde_json::Value;
+use slipway_planner::{self as planner, PodKey, Shape, Snapshot};
+
+use crate::compact::{self, Interner};
+use crate::input;
+
+pub(super) const KINDS: [&str; 4] = ["Deployment", "ReplicaSet", "StatefulSet", "Job"];
+
+/// The most that Kubernetes supports in one cluster.
+const MOST_PODS: usize = 150_000;
+
+#[derive(Deserialize)]
+pub(super) struct Workload {
+    kind: String,
+    metadata: ObjectMeta,
+    spec: Spec,
+}
+
+#[derive(Deserialize)]
+#[serde(rename_all = "camelCase")]
+struct Spec {
+    replicas: Option<usize>,
+    parallelism: Option<usize>,
+    completions: Option<usize>,
+    suspend: Option<bool>,
+    selector: Option<LabelSelector>,
+    template: PodTemplateSpec,
+    #[serde(default)]
+    volume_claim_templates: Vec<PersistentVolumeClaim>,
+}
+
+impl Workload {
+    /// `None` for one whose pods are another's to decide, and for a Job that has already started.
+    pub fn read(object: &Value) -> Result<Option<Self>> {
+        let workload = input::decode::<Self>(object.clone())?.value;
+        let is_owned =
+            workload.metadata.owner_references.iter().flatten().any(|it| it.controller == Some(true));
+        Ok((!is_owned && object["status"]["startTime"].is_null()).then_some(workload))
+    }
+
+    /// Keeps those of its present pods that already have the template's shape, and makes the rest anew.
+    pub fn apply(
+        &self,
+        snapshot: &mut Snapshot,
+        names: &mut Interner,
+        compact: impl Fn(&Pod, &mut Interner) -> Option<planner::Pod>,
+    ) -> Result<()> {
+        let wanted = self.wanted(snapshot, names);
+        ensure!(
+            wanted <= MOST_PODS.saturating_sub(snapshot.pods.len()),
+            "it would make over {MOST_PODS} pods in all"
+        );
+        let sample = compact(&self.pod(0).0, names).context("its template has no spec")?.shape;
+        let selector = compact::selector(self.spec.selector.as_ref(), names);
+        let mut kept = BTreeSet::new();
+        snapshot.pods.retain(|pod| {
+            let is_its_own = pod.key.namespace == sample.namespace && selector.matches(&pod.shape.labels);
+            !is_its_own
+                || kept.len() < wanted && schedules_alike(&pod.shape, &sample) && kept.insert(pod.key.clone())
+        });
+        let mut claimed: BTreeSet<PodKey> = snapshot.claims.iter().map(|claim| claim.key.clone()).collect();
+        let mut missing = wanted - kept.len();
+        for (pod, claims) in (0..wanted).map(|ordinal| self.pod(ordinal)) {
+            if let Some(pod) = compact(&pod, names).filter(|pod| missing > 0 && !kept.contains(&pod.key)) {
+                snapshot.pods.push(Arc::new(pod));
+                let claims = claims.iter().filter_map(|claim| compact::claim(claim, names));
+                snapshot
+                    .claims
+                    .extend(claims.filter(|claim| claimed.insert(claim.key.clone())).map(Arc::new));
+                missing -= 1;
+            }
+        }
+        Ok(())
+    }
+
+    /// Without `replicas`, applying leaves the number as it is, perhaps to an autoscaler.
+    fn wanted(&self, snapshot: &Snapshot, names: &mut Interner) -> usize {
+        let Spec { replicas, parallelism, completions, suspend, selector, .. } = &self.spec;
+        if self.kind == "Job" {
+            let running = parallelism.unwrap_or(1).min(completions.unwrap_or(usize::MAX));
+            return if *suspend == Some(true) { 0 } else { running };
+        }
+        let (namespace, selector) = (self.namespace(), compact::selector(selector.as_ref(), names));
+        let own = snapshot
+            .pods
+            .iter()
+            .filter(|pod| *pod.key.namespace == *namespace && selector.matches(&pod.shape.labels));
+        replicas.unwrap_or_else(|| own.count().max(1))
+    }
+
+    fn namespace(&self) -> &str {
+        self.metadata.namespace.as_deref().unwrap_or("default")
+    }
+
+    /// One of its pods, and the claims that are made for it.
+    fn pod(&self, ordinal: usize) -> (Pod, Vec<PersistentVolumeClaim>) {
+        let own_name = self.metadata.name.as_ref().or(self.metadata.generate_name.as_ref());
+        let name = format!("{}-{ordinal}", own_name.map_or("unnamed", String::as_str));
+        let named = |name: String| ObjectMeta {
+            name: Some(name),
+            namespace: Some(self.namespace().into()),
+            ..ObjectMeta::default()
+        };
+        let PodTemplateSpec { metadata, mut spec } = self.spec.template.clone();
+        let ObjectMeta { labels, annotations, .. } = metadata.unwrap_or_default();
+        let mut claims = Vec::new();
+        if let Some(volumes) = spec.as_mut().map(|spec| spec.volumes.get_or_insert_default()) {
+            for volume in volumes.iter() {
+                if let Some(template) =
+                    volume.ephemeral.as_ref().and_then(|it| it.volume_claim_template.as_ref())
+                {
+                    let metadata = named(format!("{name}-{}", volume.name));
+                    claims.push(PersistentVolumeClaim {
+                        metadata,
+                        spec: Some(template.spec.clone()),
+                        status: None,
+                    });
+                }
+            }
+            for template in &self.spec.volume_claim_templates {
+                let claim_name = format!("{}-{name}", template.metadata.name.as_deref().unwrap_or_default());
+                claims
+                    .push(PersistentVolumeClaim { metadata: named(claim_name.clone()), ..template.clone() });
+                let source = PersistentVolumeClaimVolumeSource { claim_name, read_only: None };
+                volumes.push(Volume { persistent_volume_claim: Some(source), ..Volume::default() });
+            }
+        }
+        let owner =
+            OwnerReference { kind: "ReplicaSet".into(), controller: Some(true), ..OwnerReference::default() };
+        let metadata = ObjectMeta { labels, annotations, owner_references: Some(vec![owner]), ..named(name) };
+        (Pod { metadata, spec, status: None }, claims)
+    }
+}
+
+/// Labels, tolerations and the selectors that name a revision are left out: controllers and admission add to them.
+fn schedules_alike(pod: &Shape, template: &Shape) -> bool {
+    let rules = |shape: &Shape| (shape.affinity.len(), shape.anti_affinity.len(), shape.spread.len());
+    pod.requests == template.requests
+        && pod.node_affinity == template.node_affinity
+        && pod.host_ports == template.host_ports
+        && rules(pod) == rules(template)
+}
