@@ -4,6 +4,7 @@
 //! The world has its own scheduler, and shares only data types with the planner. It panics the moment that
 //! something happens which never should, such as a server being deleted from under its pods.
 
+pub mod burst;
 mod catalogue;
 mod checks;
 mod cloud;
@@ -12,6 +13,7 @@ mod executor;
 mod faults;
 mod kubelet;
 mod scaler;
+pub mod scene;
 mod scheduler;
 mod workload;
 

@@ -1,0 +1,122 @@
+//! What bursts cost with the real scaler buying and the real kube-scheduler placing, against the pattern bound.
+
+use std::time::Duration;
+
+use anyhow::{Context, Result, ensure};
+use clap::Parser;
+use futures::future::try_join_all;
+use rand::rngs::StdRng;
+use rand::{RngExt, SeedableRng};
+use serde_json::json;
+use slipway_burst::{Burst, ServerType};
+use slipway_lab::{Distribution, Lab, quantity, wait};
+
+const TARGET_PERCENT: f64 = 10.0;
+
+/// The lab's types that are made over into a burst's.
+const TYPES: [&str; 5] = ["cx23", "cx33", "cx43", "cx53", "cpx22"];
+
+#[derive(Parser)]
+struct Arguments {
+    #[arg(long, default_value_t = 20)]
+    bursts: u64,
+    #[arg(long, default_value_t = 0)]
+    first_seed: u64,
+    #[arg(long, default_value_t = 1000)]
+    pods: usize,
+}
+
+#[tokio::main]
+async fn main() -> Result<()> {
+    let Arguments { bursts, first_seed, pods } = Arguments::parse();
+    println!(
+        "Bursts of {pods} pods in the lab, with no consolidation\nseed  servers     cost    bound  excess"
+    );
+    let mut sum = 0.0;
+    for seed in first_seed..first_seed + bursts {
+        Lab::run(Distribution::K3s, async |lab| {
+            let mut burst = Burst::new(seed, pods);
+            let (servers, cost) = land(lab, &mut burst, seed).await?;
+            let bound = burst.bound();
+            let excess = 100.0 * (cost / bound - 1.0);
+            println!("{seed:>4} {servers:>8} {cost:>8.2} {bound:>8.2} {excess:>6.1}%");
+            sum += excess;
+            Ok(())
+        })
+        .await?;
+    }
+    let mean = sum / bursts as f64;
+    println!("mean excess {mean:.1}%; target {TARGET_PERCENT}%");
+    ensure!(mean <= TARGET_PERCENT, "the target is missed");
+    Ok(())
+}
+
+/// Returns how many servers were bought until every pod had a node, and what they cost a month.
+async fn land(lab: &Lab, burst: &mut Burst, seed: u64) -> Result<(usize, f64)> {
+    lab.hetzner.configure(|settings| settings.server_limit = 10_000);
+    TYPES.iter().zip(&burst.types).try_for_each(|(name, kind)| make_over(lab, name, kind))?;
+    let pool = |shrink: bool| {
+        let hetzner = json!({"serverTypes": TYPES, "network": null, "publicIPv4": false});
+        json!({"limits": {"maxNodes": 1000}, "disruption": {"shrink": shrink, "replace": false}, "hetzner": hetzner})
+    };
+    lab.apply_pool("workers", pool(true)).await?;
+    lab.start_scaler().await?;
+    measure_types(lab, burst).await?;
+    lab.apply_pool("workers", pool(false)).await?;
+
+    let mut rng = StdRng::seed_from_u64(seed);
+    lab.hosts
+        .on_boot(move |_, quirks| quirks.delay = Duration::from_millis(rng.random_range(15_000..25_000)));
+    let deployments =
+        burst.shapes.iter().enumerate().map(|(shape, &(cpu, memory))| {
+            let replicas = burst.pods.iter().filter(|&&pod| pod == shape).count();
+            let requests = json!({"cpu": format!("{cpu}m"), "memory": format!("{memory}Mi")});
+            let container =
+                json!({"name": "app", "image": "app.invalid/app", "resources": {"requests": requests}});
+            async move {
+                lab.deploy(&format!("app-{shape}"), replicas, "0", json!({"containers": [container]})).await
+            }
+        });
+    try_join_all(deployments).await?;
+    wait::until("every pod has a node", async || {
+        tokio::time::sleep(Duration::from_secs(3)).await;
+        let deployments = lab.api.list("Deployment").await?;
+        let ready: u64 = deployments.iter().filter_map(|it| it["status"]["readyReplicas"].as_u64()).sum();
+        ensure!(ready == burst.pods.len() as u64, "{ready} are Ready");
+        Ok(())
+    })
+    .await?;
+
+    let servers = lab.hetzner.servers();
+    let price =
+        |name: &str| Some(TYPES.iter().zip(&burst.types).find(|(known, _)| **known == name)?.1.monthly);
+    let cost: Option<f64> = servers.iter().map(|server| price(&server.server_type)).sum();
+    Ok((servers.len(), cost.context("a server is of an unknown type")?))
+}
+
+fn make_over(lab: &Lab, name: &str, kind: &ServerType) -> Result<()> {
+    lab.hetzner.edit("server_types", name, |json| {
+        (json["cores"], json["memory"]) = (kind.cores.into(), (kind.gib as f64).into());
+        for price in json["prices"].as_array_mut().into_iter().flatten() {
+            price["price_monthly"]["net"] = format!("{:.2}", kind.monthly).into();
+            price["price_hourly"]["net"] = format!("{:.4}", kind.monthly / 624.0).into();
+        }
+    })
+}
+
+/// Boots one node of each type and lets it go again, since the bound is about what nodes really offer.
+async fn measure_types(lab: &Lab, burst: &mut Burst) -> Result<()> {
+    for name in TYPES {
+        lab.deploy(name, 1, "0", json!({"nodeSelector": {"node.kubernetes.io/instance-type": name}})).await?;
+    }
+    for (name, kind) in TYPES.iter().zip(&mut burst.types) {
+        let node = lab.await_running(name, 1).await?.remove(0);
+        let amount = |resource| quantity(node.text(&format!("/status/allocatable/{resource}")));
+        kind.room = ((amount("cpu")? * 1000.0).round() as i64, amount("memory")? as i64 >> 20);
+    }
+    lab.await_machines(TYPES.len()).await?;
+    for name in TYPES {
+        lab.api.delete("Deployment", name).await?;
+    }
+    lab.await_nothing_left().await
+}

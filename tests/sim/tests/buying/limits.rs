@@ -1,0 +1,108 @@
+//! Minimums, headroom, and caps in nodes and in money.
+
+use slipway_planner::{Money, Shape, SharedCap};
+use slipway_sim::scene::{Scene, purchases, shape};
+use slipway_sim::{HOURLY, PER_SECOND, POOL_LABEL, pool, resources};
+
+use crate::*;
+
+#[test]
+fn a_minimum_is_bought_with_no_pod_unless_it_is_not_enforced() {
+    assert_eq!(Scene::new([Pool { min_nodes: 2, ..workers() }]).buy(), ["small", "small"]);
+    assert_eq!(Scene::new([Pool { min_nodes: 2, enforce_min: false, ..workers() }]).buy(), NOTHING);
+}
+
+#[test]
+fn a_minimum_and_pending_pods_share_their_nodes() {
+    for (cpu, fleet) in [(1000, ["small", "small"]), (7000, ["large", "small"])] {
+        let mut scene = Scene::new([pool("other", HOURLY), Pool { min_nodes: 2, max_nodes: 2, ..workers() }]);
+        scene.pend(
+            1,
+            if cpu > 1000 {
+                selecting(shape("web", cpu, 64), POOL_LABEL, "workers")
+            } else {
+                shape("web", cpu, 64)
+            },
+        );
+        assert_eq!(scene.buy(), fleet);
+    }
+}
+
+#[test]
+fn headroom_is_kept_free_as_pods_use_it_up() {
+    let mut scene = Scene::new([Pool { headroom: vec![(resources(1000, 512), 3)], ..workers() }]);
+    scene.add_node("foreign", resources(0, 0)).allocatable = resources(64_000, 1 << 20);
+    assert_eq!(scene.buy(), ["medium"]);
+    let node = scene.arrive(0).name.clone();
+    assert_eq!(scene.buy(), NOTHING);
+    scene.run_on(&node, 1, shape("web", 1000, 512));
+    assert_eq!(scene.buy(), ["small"]);
+}
+
+#[test]
+fn a_pool_near_its_maximum_buys_nodes_that_are_large_enough_for_all() {
+    let mut pool = Pool { max_nodes: 2, ..workers() };
+    pool.offerings[0].price.as_mut().unwrap().monthly = Money(1_000_000);
+    let mut scene = Scene::new([pool]);
+    scene.pend(10, shape("web", 1000, 512));
+    assert_eq!(scene.buy(), ["large", "medium"]);
+}
+
+#[test]
+fn the_last_node_goes_to_the_pods_of_highest_priority() {
+    let mut scene = Scene::new([Pool { max_nodes: 1, ..workers() }]);
+    scene.pend(7, shape("batch", 1000, 512));
+    scene.pend(1, Shape { priority: 10, ..shape("urgent", 7000, 512) });
+    let plan = scene.plan();
+    assert_eq!(&*purchases(&plan)[0].pods[0].name, "pod-7");
+    assert_eq!(refusals(&plan), ["workers: the pool is at its maxNodes of 1"; 7]);
+    assert_eq!(plan.conditions.iter().map(|condition| condition.kind).collect::<Vec<_>>(), ["Limited"]);
+}
+
+#[test]
+fn a_cap_in_money_counts_booting_servers_and_the_blocked_pod_says_so() {
+    let mut scene = Scene::new([Pool { max_monthly_cost: Some(Money(22_000_000)), ..workers() }]);
+    scene.pend(1, shape("first", 7500, 512));
+    assert_eq!(scene.buy(), ["large"]);
+    scene.pend(2, shape("second", 1500, 512));
+    let plan = scene.plan();
+    assert_eq!(&*purchases(&plan)[0].offering.server_type, "small");
+    assert_eq!(refusals(&plan), ["workers: another server would pass the pool's maxMonthlyCost of 22.00"]);
+}
+
+#[test]
+fn the_clusters_cap_holds_for_each_currency_apart() {
+    let mut scene = Scene::new([pool("dollars", PER_SECOND), pool("euros", HOURLY)]);
+    scene.snapshot.settings.max_monthly_cost =
+        [("".into(), Money(20_000_000)), ("EUR".into(), Money(35_000_000))].into();
+    scene.pend(5, shape("web", 7500, 512));
+    let plan = scene.plan();
+    assert_eq!(
+        purchases(&plan).iter().map(|it| &*it.pool).collect::<Vec<_>>(),
+        ["euros", "euros", "dollars"]
+    );
+    assert_eq!(refusals(&plan).len(), 2);
+}
+
+#[test]
+fn pools_share_a_placement_groups_cap() {
+    let shared_cap = Some(SharedCap { name: "placement group \"spread\"".into(), max_nodes: 3 });
+    let mut scene = Scene::new(["one", "two"].map(|name| Pool {
+        max_nodes: 2,
+        shared_cap: shared_cap.clone(),
+        ..pool(name, HOURLY)
+    }));
+    scene.pend(4, shape("web", 7500, 512));
+    let plan = scene.plan();
+    assert_eq!(purchases(&plan).len(), 3);
+    assert!(refusals(&plan)[0].contains("two: placement group \"spread\" is full"), "{:?}", refusals(&plan));
+}
+
+#[test]
+fn the_total_counts_foreign_nodes_too() {
+    let mut scene = Scene::new([workers()]);
+    scene.snapshot.settings.max_nodes_total = Some(2);
+    scene.add_node("control-plane", resources(0, 0));
+    scene.pend(3, shape("web", 7500, 512));
+    assert_eq!(scene.buy(), ["large"]);
+}

@@ -1,0 +1,73 @@
+//! When a purchase is made.
+
+use std::time::Duration;
+
+use slipway_planner::{Memory, Placement, Shape};
+use slipway_sim::burst::{Burst, scene_of};
+use slipway_sim::scene::{Scene, purchases, shape};
+use slipway_sim::{minutes, seconds};
+
+use crate::*;
+
+#[test]
+fn a_lone_pod_is_bought_for_within_150_ms() {
+    let mut scene = Scene::new([workers()]);
+    let since = scene.now;
+    scene.add_pods(1, shape("web", 100, 64).into(), Placement::Unschedulable { since });
+    scene.now = scene.plan().wake_at.unwrap();
+    assert_eq!(scene.buy(), ["small"]);
+    assert!(scene.now.since(since) <= Duration::from_millis(150));
+}
+
+#[test]
+fn pods_that_trickle_in_cost_within_a_tenth_of_seeing_them_at_once_and_none_waits_long() {
+    let web = Arc::new(shape("web", 350, 512));
+    let mut at_once = Scene::new([Pool { max_nodes: 1000, ..workers() }]);
+    let mut trickling = at_once.clone();
+    at_once.pend(400, web.clone());
+    at_once.plan();
+    for pod in 0..500 {
+        trickling.add_pods(
+            (pod < 400).into(),
+            web.clone(),
+            Placement::Unschedulable { since: trickling.now },
+        );
+        trickling.plan();
+        trickling.wait(Duration::from_millis(50));
+        assert_eq!(trickling.snapshot.machines.is_empty(), pod < 100);
+    }
+    let ratio = trickling.monthly_cost() / at_once.monthly_cost();
+    assert!((1.0..1.1).contains(&ratio), "{ratio}");
+}
+
+#[test]
+fn a_scale_up_delay_is_honoured() {
+    let mut scene = Scene::new([workers()]);
+    scene.snapshot.settings.new_pod_delay = seconds(10);
+    scene.pend(1, Shape { scale_up_delay: minutes(1), ..shape("web", 100, 64) });
+    assert_eq!(scene.plan().wake_at, Some(scene.now + minutes(1)));
+    scene.wait(seconds(61));
+    assert_eq!(scene.buy(), ["small"]);
+}
+
+#[test]
+fn pods_left_over_by_the_scheduler_wait_for_the_rest_of_their_lot_but_not_long() {
+    let mut scene = Scene::new([workers()]);
+    scene.pend(2, shape("web", 7000, 64));
+    assert_eq!(scene.buy(), ["large", "large"]);
+    let node = scene.arrive(0).name.clone();
+    scene.run_on(&node, 1, shape("quicker", 7000, 64));
+    assert_eq!(scene.buy(), NOTHING);
+    scene.wait(seconds(30));
+    assert_eq!(scene.buy(), ["large"]);
+}
+
+#[test]
+fn a_new_leader_buys_nothing_more_for_pods_whose_nodes_are_booting() {
+    for seed in 0..4 {
+        let mut scene = scene_of(&Burst::new(seed, 300));
+        scene.plan();
+        scene.memory = Memory::restored(scene.memory.records);
+        assert_eq!(purchases(&scene.plan()).len(), 0, "seed {seed}");
+    }
+}
