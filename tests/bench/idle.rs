@@ -97,10 +97,10 @@ impl Stage<'_> {
         let settled = self.calls();
         let calls = self.until(&running, "an hour's syncs are done", async || {
             let log = self.cloud.traffic().log().split_off(settled);
-            let mut syncs = log.iter().enumerate().filter(|(_, exchange)| {
-                exchange.call.is("GET /servers")
-                    && exchange.call.parameter("page").is_none_or(|page| page == "1")
-            });
+            // A sync may list under several selectors, but asks for no page twice.
+            let listings = || log.iter().enumerate().filter(|(_, it)| it.call.is("GET /servers"));
+            let (_, marker) = listings().next().context("no listing yet")?;
+            let mut syncs = listings().filter(|(_, it)| it.call.query == marker.call.query);
             let (first, _) = syncs.next().context("no sync yet")?;
             let (last, _) = syncs.nth(SYNCS_PER_HOUR - 1).context("too few syncs yet")?;
             Ok((last - first) as f64)
