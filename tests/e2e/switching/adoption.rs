@@ -118,7 +118,10 @@ async fn adopted_servers_roll_onto_the_agent_new_node_first(lab: &Lab) -> Result
     let user_data = zipped_mime(&format!("#cloud-config\nwrite_files: {files}\n"))?;
     let pools =
         json!({"imagesForArch": {"amd64": "debian-13"}, "nodeConfigs": {"pool": {"cloudInit": user_data}}});
-    setup().with_file(pools).with("NETWORK", "cluster").hurried().apply(lab).await?;
+    let mut setup = setup().with_file(pools).with("NETWORK", "cluster").hurried();
+    // The cloud controller's pod has landed on one of them.
+    setup.arguments.push("--skip-nodes-with-system-pods=false".to_owned());
+    setup.apply(lab).await?;
 
     let imported = lab.administrator()?.succeeds(&["import", "--agent"]).await?;
     assert!(!imported.contains("the-cluster-token"));
