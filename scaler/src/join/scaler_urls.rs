@@ -10,7 +10,7 @@ use kube::{Api, Client};
 use super::cache::Cache;
 use super::recipe::{agent_of, field};
 use super::{JoinAddress, unavailable};
-use crate::api::{NodePool, Problem};
+use crate::api::{NodePool, POOL_LABEL, Problem};
 
 const LIFETIME: Duration = Duration::from_secs(30);
 /// Each address that does not answer costs a booting server a connection timeout.
@@ -65,15 +65,19 @@ impl ScalerUrls {
         Ok(urls)
     }
 
-    /// The control planes; or, as k0s's are not Nodes, the node that the scaler runs on.
+    /// The control planes; or, as k0s's are not Nodes, the scaler's own node and others outside every pool.
     async fn lasting_nodes(&self) -> kube::Result<Vec<Node>> {
         let nodes = Api::<Node>::all(self.client.clone());
-        let control_planes =
-            ListParams::default().labels("node-role.kubernetes.io/control-plane").limit(MOST_NODES);
-        match (nodes.list(&control_planes).await?.items, std::env::var("NODE_NAME")) {
-            (none, Ok(own)) if none.is_empty() => Ok(nodes.get_opt(&own).await?.into_iter().collect()),
-            (found, _) => Ok(found),
+        let labelled = |selector: &str| ListParams::default().labels(selector).limit(MOST_NODES);
+        let mut found = nodes.list(&labelled("node-role.kubernetes.io/control-plane")).await?.items;
+        if found.is_empty() {
+            if let Ok(own) = std::env::var("NODE_NAME") {
+                found.extend(nodes.get_opt(&own).await?);
+            }
+            found.extend(nodes.list(&labelled(&format!("!{POOL_LABEL},!hcloud/node-group"))).await?);
+            found.truncate(MOST_NODES as usize);
         }
+        Ok(found)
     }
 }
 

@@ -101,3 +101,22 @@ async fn a_probe_whose_server_never_joins_says_so_and_removes_it(lab: &Lab) -> R
     assert_eq!(lab.purchases(), 1);
     Ok(())
 }
+
+in_the_lab!(without_control_plane_nodes_the_join_service_is_found_on_static_ones: k0s = K0s);
+async fn without_control_plane_nodes_the_join_service_is_found_on_static_ones(lab: &Lab) -> Result<()> {
+    for (name, address, label) in
+        [("a", "10.0.1.1", "slipway.dev/pool"), ("b", "10.0.1.2", "x"), ("c", "10.0.1.3", "x")]
+    {
+        let mut node = NodePlan { address: Some(address.into()), ..NodePlan::new(name, "amd64") };
+        node.labels.insert(label.into(), "other".into());
+        lab.hosts.add_node(&node).await?;
+    }
+    let spec = json!({"type": "NodePort", "ports": [{"port": 9443, "nodePort": 30444}]});
+    let metadata = json!({"name": "checked-join", "namespace": "kube-system"});
+    lab.api.apply(json!({"apiVersion": "v1", "kind": "Service", "metadata": metadata, "spec": spec})).await?;
+    lab.apply_pool("workers", json!({})).await?;
+
+    let text = lab.administrator()?.succeeds(&["check", "--join-service=checked-join"]).await?;
+    assert!(text.contains("the scaler at https://10.0.1.2:30444, https://10.0.1.3:30444\n"), "{text}");
+    Ok(())
+}
