@@ -8,6 +8,8 @@ mod machine;
 mod node;
 mod node_pool;
 mod problem;
+#[cfg(test)]
+mod stored;
 mod values;
 
 pub use aws::*;
