@@ -21,6 +21,8 @@ const LONGEST_TIMEOUT: Duration = Duration::from_secs(24 * 3600);
 const REPORT_TIMEOUT: Duration = Duration::from_secs(10);
 /// A healthy unit registers its Node well within this; after it, its log is worth sending.
 const SLOW_REGISTRATION: Duration = Duration::from_secs(30);
+/// A token lasts minutes, and a slow unit or an outage of the API server can last longer.
+const TOKEN_RENEWAL: Duration = Duration::from_secs(120);
 
 pub async fn run(host: &Host, metadata_url: Option<String>) -> Result<()> {
     let saved = State::load(host)?;
@@ -120,12 +122,7 @@ impl Join<'_> {
         self.state.stage = Stage::WaitingForNetwork;
         let mut addresses = network::prepare(self.host, &self.boot, metadata).await?;
         self.state.stage = Stage::RequestingToken;
-        let request = JoinRequest {
-            caller: self.caller()?,
-            agent_version: env!("CARGO_PKG_VERSION").into(),
-            capabilities: capability::ALL.map(String::from).into(),
-        };
-        let reply = self.scaler.join(&request).await?;
+        let reply = self.scaler.join(&self.request()?).await?;
         if reply.worker.external_ip {
             addresses.public = metadata.public_ip().await?;
         }
@@ -135,7 +132,13 @@ impl Join<'_> {
     /// Watches the unit and tells the scaler of its troubles until the Node exists.
     async fn await_registration(&mut self, worker: &Worker) -> Result<()> {
         let started = Instant::now();
+        let renewal = TOKEN_RENEWAL.min(Duration::from_secs(self.boot.timeout_seconds / 2));
+        let mut renewed = started;
         for pause in pauses(Duration::from_millis(250), Duration::from_secs(5)) {
+            // Asking again keeps the same token alive. If it fails, the report below fails too and says why.
+            if renewed.elapsed() >= renewal && self.scaler.join(&self.request()?).await.is_ok() {
+                renewed = Instant::now();
+            }
             let health = unit::is_active(worker.distribution).await;
             let problem = match &health {
                 Err(error) => Some(one_line(error)),
@@ -212,6 +215,14 @@ impl Join<'_> {
             log: log.clone(),
         };
         timeout(REPORT_TIMEOUT, self.scaler.report(&report)).await?
+    }
+
+    fn request(&self) -> Result<JoinRequest> {
+        Ok(JoinRequest {
+            caller: self.caller()?,
+            agent_version: env!("CARGO_PKG_VERSION").into(),
+            capabilities: capability::ALL.map(String::from).into(),
+        })
     }
 
     fn caller(&self) -> Result<Caller> {

@@ -122,7 +122,7 @@ async fn persist(host: &Host, mac: &str, name: &str, gateway: Option<Ipv4Addr>) 
     if !update(host, PROFILE_FILE, 0o600, &profile)? || !network_manager_runs(host) {
         return Ok(false);
     }
-    run(&["nmcli", "connection", "load", PROFILE_FILE]).await?;
+    make_known(host, PROFILE_FILE, &["nmcli", "connection", "load", PROFILE_FILE]).await?;
     Ok(gateway.is_some())
 }
 
@@ -131,10 +131,19 @@ async fn set_nameservers(host: &Host, nameservers: &[IpAddr]) -> Result<()> {
         return Ok(());
     }
     if update(host, DNS_FILE, 0o644, "[main]\ndns=none\n")? && network_manager_runs(host) {
-        run(&["nmcli", "general", "reload", "conf"]).await?;
+        make_known(host, DNS_FILE, &["nmcli", "general", "reload", "conf"]).await?;
     }
     let lines: String = nameservers.iter().map(|address| format!("nameserver {address}\n")).collect();
     update(host, "/etc/resolv.conf", 0o644, &lines).map(drop)
+}
+
+/// Empties the file if the command fails, so that the next attempt finds a change and runs it again.
+async fn make_known(host: &Host, file: &str, command: &[&str]) -> Result<()> {
+    if let Err(error) = run(command).await {
+        host.write(file, 0o600, "")?;
+        return Err(error);
+    }
+    Ok(())
 }
 
 fn network_manager_runs(host: &Host) -> bool {

@@ -93,6 +93,8 @@ async fn an_object_that_does_not_decode_stops_no_watch(lab: &Lab) -> Result<()> 
     let image = json!({"architecture": "amd64", "id": "1", "created": "9999-12-31T23:59:59Z"});
     lab.api.patch_status("NodePool", "odd", json!({"images": [image]})).await?;
     await_log(&scaler, "cannot read NodePool odd").await?;
+    scaler.stop().await?;
+    scaler.restart().await?;
 
     lab.apply_pool("workers", json!({"limits": {"minNodes": 1}})).await?;
     lab.await_machines(1).await.map(drop)

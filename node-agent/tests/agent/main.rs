@@ -129,6 +129,14 @@ fn a_refusal_for_good_ends_the_join_at_once() {
 }
 
 #[test]
+fn the_token_is_asked_for_again_while_the_node_has_not_registered() {
+    let server = Server::new(|_| granting(json!({}), false));
+    server.set_boot("timeoutSeconds", json!(0));
+    server.failure("run");
+    assert_eq!(server.scaler.calls("/v1/join").len(), 2);
+}
+
+#[test]
 fn a_failing_unit_is_reported_with_its_last_lines_and_without_secrets() {
     let login = json!({ "host": "docker.io", "login": { "username": "u", "password": "hunter2" } });
     let server = Server::new(move |_| granting(json!({ "registries": [login] }), false));

@@ -1,7 +1,9 @@
 //! The NodePool: what a user asks for.
 
 use k8s_openapi::apimachinery::pkg::apis::meta::v1::{Condition, Time};
-use kube::{CustomResource, KubeSchema};
+use kube::api::ListParams;
+use kube::core::DeserializeGuard;
+use kube::{Api, Client, CustomResource, KubeSchema};
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 use serde_with::skip_serializing_none;
@@ -56,6 +58,12 @@ pub struct NodePoolSpec {
 }
 
 impl NodePool {
+    /// Leaves out those that do not decode: one odd pool must not stop the rest, and the error would quote all.
+    pub async fn list(client: &Client) -> kube::Result<Vec<Self>> {
+        let listed = Api::<DeserializeGuard<Self>>::all(client.clone()).list(&ListParams::default()).await?;
+        Ok(listed.into_iter().filter_map(|pool| pool.0.ok()).collect())
+    }
+
     /// It mirrors cluster-autoscaler's flags, and the user cannot edit it.
     pub fn is_from_flags(&self) -> bool {
         self.metadata.labels.as_ref().is_some_and(|labels| labels.contains_key(super::MIRROR_LABEL))

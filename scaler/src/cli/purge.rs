@@ -8,6 +8,7 @@ use anyhow::{Context, Result};
 use futures::{StreamExt, stream};
 use k8s_openapi::api::core::v1::Node;
 use kube::api::ListParams;
+use kube::core::DeserializeGuard;
 use kube::{Api, Client, ResourceExt};
 use prometheus_client::registry::Registry;
 use serde::Serialize;
@@ -136,7 +137,13 @@ impl PurgeArgs {
     async fn cloud_keys(&self, client: Option<&Client>) -> Result<BTreeSet<String>> {
         let mut keys: BTreeSet<_> = self.cloud.iter().cloned().collect();
         if keys.is_empty() {
-            keys.extend(list::<NodePool>(client).await?.iter().map(|pool| key_of(&pool.spec).to_string()));
+            keys.extend(
+                list::<DeserializeGuard<NodePool>>(client)
+                    .await?
+                    .iter()
+                    .flat_map(|pool| &pool.0)
+                    .map(|pool| key_of(&pool.spec).to_string()),
+            );
             keys.extend(
                 list::<Machine>(client).await?.into_iter().map(|machine| machine.spec.offering.cloud),
             );
@@ -149,7 +156,10 @@ impl PurgeArgs {
             let owner = &server.owner;
             let is_labelled = owner.cluster.as_deref() == Some(&identity.cluster);
             let is_in = |known: &HashSet<String>| {
-                known.contains(&*server.provider_id) || known.contains(&*server.name)
+                [&server.provider_id, &server.name]
+                    .into_iter()
+                    .chain(&server.private_ips)
+                    .any(|id| known.contains(&**id))
             };
             if self.orphans {
                 let is_own =
@@ -170,7 +180,7 @@ impl PurgeArgs {
     }
 }
 
-/// The names and provider IDs that Kubernetes knows.
+/// The names, provider IDs and addresses that Kubernetes knows.
 struct Records {
     machines: HashSet<String>,
     nodes: HashSet<String>,
@@ -186,8 +196,11 @@ impl Records {
             ]
         });
         let nodes = list::<Node>(client).await?.into_iter();
-        let nodes =
-            nodes.flat_map(|node| [Some(node.name_any()), node.spec.and_then(|spec| spec.provider_id)]);
+        let nodes = nodes.flat_map(|node| {
+            let names = [Some(node.name_any()), node.spec.and_then(|spec| spec.provider_id)];
+            let addresses = node.status.and_then(|status| status.addresses).unwrap_or_default();
+            names.into_iter().chain(addresses.into_iter().map(|each| Some(each.address)))
+        });
         Ok(Self { machines: machines.flatten().collect(), nodes: nodes.flatten().collect() })
     }
 }

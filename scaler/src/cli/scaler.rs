@@ -3,8 +3,7 @@
 use std::sync::Arc;
 use std::time::Duration;
 
-use kube::api::ListParams;
-use kube::{Api, Client};
+use kube::Client;
 use prometheus_client::registry::Registry;
 use slipway_planner::{Money, Name, Settings};
 
@@ -83,7 +82,7 @@ impl ScalerArgs {
             (address.join_url, address.join_service) =
                 (status.join_urls.clone(), status.join_service.clone());
         }
-        let stored = Api::<NodePool>::all(client.clone()).list(&ListParams::default()).await;
+        let stored = NodePool::list(&client).await;
         let groups = stored.into_iter().flatten().filter_map(|pool| pool.spec.boot.user_data?.node_group);
         let flag_user_data = groups.map(|group| (group, Default::default())).collect();
         Context { flag_user_data, ..arguments.context(client, identity, true, &mut Registry::default()) }

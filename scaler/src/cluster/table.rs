@@ -94,6 +94,7 @@ impl<T: PartialEq> Table<T> {
     /// Hides an object that the leader has deleted for good.
     pub fn deleted(&mut self, key: &str) {
         if let Some(row) = self.rows.get_mut(key) {
+            row.listed &= row.round == self.round;
             (row.record, row.round) = (None, self.round);
         }
     }
@@ -190,6 +191,15 @@ mod tests {
         let mut table = listed(100, &[("a", 90, "ready"), ("b", 95, "lost")]);
         relist(&mut table, 50, &[("a", 40, "requested")]);
         assert_eq!(contents(&table), ["requested"]);
+    }
+
+    #[test]
+    fn a_name_deleted_during_a_relist_can_be_used_again() {
+        let mut table = listed(10, &[("a", 9, "old")]);
+        table.begin_list();
+        table.deleted("a");
+        table.end_list(20);
+        assert!(table.observe("a", 21, Some("new")));
     }
 
     #[test]

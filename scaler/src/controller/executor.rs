@@ -7,7 +7,9 @@ use std::time::Duration;
 use backon::{ExponentialBuilder, Retryable};
 use kube::api::PostParams;
 use kube::{Api, ResourceExt};
-use slipway_planner::{self as planner, Action, Name, Notice, Reason, Report, Snapshot, Step, Subject};
+use slipway_planner::{
+    self as planner, Action, Name, Notice, PoolRecord, Reason, Report, Snapshot, Step, Subject,
+};
 use tokio::sync::{Semaphore, mpsc};
 use tokio::task::JoinSet;
 
@@ -104,6 +106,19 @@ impl Executor {
         self.tasks.spawn(task);
     }
 
+    /// Tries for as long as the pool exists: its purchases wait, rather than outrun a pause that is not stored.
+    pub fn write_record(&self, pool: Name, record: PoolRecord) -> impl Future<Output = ()> + use<> {
+        let hands = self.hands.clone();
+        async move {
+            let is_gone = |error: &kube::Error| matches!(error, kube::Error::Api(status) if matches!(status.code, 404 | 422));
+            let attempts =
+                (|| hands.write_record(&pool, &record)).retry(until_answered()).when(|error| !is_gone(error));
+            let complain =
+                |error: &kube::Error, _| tracing::warn!(pool = &*pool, "cannot store status.record: {error}");
+            _ = attempts.notify(complain).await;
+        }
+    }
+
     pub fn start(&mut self, action: Action, view: &View, records: &Records) {
         let identity = &self.hands.context.identity;
         match action {
@@ -187,7 +202,7 @@ async fn create(hands: &Hands, object: &Machine) -> kube::Result<Machine> {
     attempt.retry(until_answered()).when(|error| !is_refusal(error)).await
 }
 
-pub(super) fn until_answered() -> ExponentialBuilder {
+fn until_answered() -> ExponentialBuilder {
     let first = Duration::from_millis(100);
     ExponentialBuilder::new()
         .with_min_delay(first)
@@ -197,6 +212,6 @@ pub(super) fn until_answered() -> ExponentialBuilder {
 }
 
 /// The API server answered, and asking again would not change its mind.
-pub(super) fn is_refusal(error: &kube::Error) -> bool {
+fn is_refusal(error: &kube::Error) -> bool {
     matches!(error, kube::Error::Api(status) if (400..500).contains(&status.code) && status.code != 429)
 }

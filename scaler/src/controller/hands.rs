@@ -11,7 +11,7 @@ use kube::api::{DeleteParams, Patch, PatchParams, PostParams};
 use kube::core::Status;
 use kube::{Api, ResourceExt};
 use serde_json::{Value, json};
-use slipway_planner::{LEAVING_TAINT, MachineStatus, PodKey};
+use slipway_planner::{LEAVING_TAINT, MachineStatus, PodKey, PoolRecord};
 use tokio::sync::{Semaphore, mpsc};
 
 use super::executor::Message;
@@ -63,6 +63,13 @@ impl Hands {
             self.write(self.api::<Machine>().patch_status(name, &PatchParams::default(), &patch)).await?;
         self.cluster.wrote(written.clone());
         Ok(written)
+    }
+
+    pub async fn write_record(&self, pool: &str, record: &PoolRecord) -> kube::Result<()> {
+        // A merge patch would keep the keys that the record has dropped.
+        let operations = json!([{ "op": "add", "path": "/status/record", "value": record }]);
+        let patch = Patch::<()>::Json(serde_json::from_value(operations).map_err(kube::Error::SerdeError)?);
+        self.write(self.api::<NodePool>().patch_status(pool, &PatchParams::default(), &patch)).await.map(drop)
     }
 
     /// Adds the labels that the Node lacks. One that is there stays: whoever set it knew better.

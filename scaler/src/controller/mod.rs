@@ -76,7 +76,7 @@ impl Controller {
             )
         });
         Self {
-            records: Records::new(context.client.clone()),
+            records: Records::default(),
             uninstall: UninstallGuard::new(context.client.clone()),
             memory: Memory::default(),
             world,

@@ -2,23 +2,19 @@
 
 use std::collections::BTreeMap;
 
-use backon::Retryable;
 use futures::FutureExt;
 use futures::future::{BoxFuture, Shared};
-use kube::api::{Patch, PatchParams};
-use kube::{Api, Client, ResourceExt};
-use serde_json::json;
+use kube::ResourceExt;
 use slipway_planner::{Memory, Name, PoolRecord};
 
-use super::executor::{Executor, is_refusal, until_answered};
-use crate::api::NodePool;
+use super::executor::Executor;
 use crate::world::{ResolvedPools, stored_record};
 
 /// Resolves once a pool's record, as it was when this was taken, is safe in Kubernetes.
 pub(super) type Stored = Shared<BoxFuture<'static, ()>>;
 
+#[derive(Default)]
 pub(super) struct Records {
-    pools: Api<NodePool>,
     entries: BTreeMap<Name, Entry>,
 }
 
@@ -33,10 +29,6 @@ fn already_stored() -> Stored {
 }
 
 impl Records {
-    pub fn new(client: Client) -> Self {
-        Self { pools: Api::all(client), entries: BTreeMap::new() }
-    }
-
     /// Gives the planner the stored record of each pool that this leader sees for the first time.
     pub fn load(&mut self, pools: &ResolvedPools, memory: &mut Memory) {
         self.entries
@@ -58,7 +50,7 @@ impl Records {
             let record = memory.records.get(name).unwrap_or(&empty);
             if *record != entry.record {
                 entry.record = record.clone();
-                let write = write(self.pools.clone(), name.clone(), record.clone());
+                let write = executor.write_record(name.clone(), record.clone());
                 entry.stored = entry.stored.clone().then(|()| write).boxed().shared();
                 executor.spawn(entry.stored.clone());
             }
@@ -67,17 +59,5 @@ impl Records {
 
     pub fn stored(&self, pool: &str) -> Stored {
         self.entries.get(pool).map_or_else(already_stored, |entry| entry.stored.clone())
-    }
-}
-
-async fn write(pools: Api<NodePool>, name: Name, record: PoolRecord) {
-    // A merge patch would keep the keys that the record has dropped.
-    let write = async || {
-        let operations = json!([{ "op": "add", "path": "/status/record", "value": record }]);
-        let patch = Patch::<()>::Json(serde_json::from_value(operations).map_err(kube::Error::SerdeError)?);
-        pools.patch_status(&name, &PatchParams::default(), &patch).await
-    };
-    if let Err(error) = write.retry(until_answered()).when(|error| !is_refusal(error)).await {
-        tracing::warn!(pool = &*name, "cannot store status.record: {error}");
     }
 }

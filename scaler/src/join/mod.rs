@@ -48,6 +48,8 @@ use crate::identity::Identity;
 
 /// Long enough for a burst of joins to share one look at a pool and its Secrets.
 const RECIPE_LIFETIME: Duration = Duration::from_secs(2);
+/// An outage moves the Machine's deadline, so the agent must outlast it. The scaler deletes a late server itself.
+const OUTAGE_ALLOWANCE: Duration = Duration::from_hours(12);
 
 #[derive(Debug, Clone, clap::Args)]
 #[command(next_help_heading = "Joining")]
@@ -164,7 +166,7 @@ impl Join {
             ticket: ticket::issue(&keys, &machine.name_any(), &machine.uid().unwrap_or_default()),
             scalers: self.scaler_urls.of(pool).await?,
             ca: keys.ca().to_owned(),
-            timeout_seconds: machine.spec.join_timeout_seconds.into(),
+            timeout_seconds: u64::from(machine.spec.join_timeout_seconds) + OUTAGE_ALLOWANCE.as_secs(),
             ..boot_file::template(pool)?
         };
         user_data::with_boot_file(pool, &boot).map(SecretString::from)

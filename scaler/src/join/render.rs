@@ -103,7 +103,8 @@ impl Renderer {
             notes.push("The CA is empty, because the scaler makes it when it first starts.".to_owned());
             String::new()
         });
-        let timeout_seconds = crate::pools::validate(pool)?.join_timeout.as_secs();
+        let timeout_seconds =
+            crate::pools::validate(pool)?.join_timeout.saturating_add(super::OUTAGE_ALLOWANCE).as_secs();
         let machine = format!("{}-{EXAMPLE_SUFFIX}", pool.name_any());
         Ok(BootFile { machine, scalers, ca, timeout_seconds, ..boot_file::template(pool)? })
     }

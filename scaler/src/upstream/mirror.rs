@@ -7,7 +7,8 @@ use std::time::Duration;
 use anyhow::{Context as _, Result};
 use futures::StreamExt;
 use k8s_openapi::api::core::v1::ConfigMap;
-use kube::api::{DeleteParams, ListParams, PostParams, Preconditions};
+use kube::api::{DeleteParams, PostParams, Preconditions};
+use kube::core::DeserializeGuard;
 use kube::runtime::{WatchStreamExt, watcher};
 use kube::{Api, ResourceExt};
 use tokio::time::{Instant, interval_at, sleep, timeout};
@@ -67,7 +68,8 @@ impl Mirror {
         if self.groups.pools.is_empty() && self.groups.discovery.is_empty() {
             return std::future::pending().await;
         }
-        let mut events = watcher(self.api.clone(), watcher::Config::default()).default_backoff().boxed();
+        let pools = Api::<DeserializeGuard<NodePool>>::all(self.api.clone().into_client());
+        let mut events = watcher(pools, watcher::Config::default()).default_backoff().boxed();
         let mut refresh = interval_at(Instant::now() + REFRESH, REFRESH);
         loop {
             tokio::select! {
@@ -79,15 +81,15 @@ impl Mirror {
         }
     }
 
-    fn is_departure(&self, event: &watcher::Event<NodePool>) -> bool {
+    fn is_departure(&self, event: &watcher::Event<DeserializeGuard<NodePool>>) -> bool {
         match event {
-            watcher::Event::Apply(pool) => {
+            watcher::Event::Apply(DeserializeGuard(Ok(pool))) => {
                 let is_as_wanted =
                     |one: &NodePool| one.metadata.name == pool.metadata.name && one.spec == pool.spec;
                 self.is_mirrored(pool) && !self.wanted.iter().any(is_as_wanted)
             }
             watcher::Event::Delete(_) | watcher::Event::InitDone => true,
-            watcher::Event::Init | watcher::Event::InitApply(_) => false,
+            watcher::Event::Apply(_) | watcher::Event::Init | watcher::Event::InitApply(_) => false,
         }
     }
 
@@ -145,7 +147,7 @@ impl Mirror {
     }
 
     async fn write(&mut self) -> Result<(), kube::Error> {
-        let pools = self.api.list(&ListParams::default()).await?;
+        let pools = NodePool::list(&self.api.clone().into_client()).await?;
         let mut existing: BTreeMap<_, _> = pools.into_iter().map(|pool| (pool.name_any(), pool)).collect();
         for pool in self.wanted.clone() {
             let name = pool.name_any();
@@ -164,7 +166,9 @@ impl Mirror {
             };
             match written {
                 // One bad pool must not hold up the others.
-                Err(kube::Error::Api(status)) if status.code == 422 => self.tell(status.message),
+                Err(kube::Error::Api(status)) if status.code == 422 || status.is_already_exists() => {
+                    self.tell(status.message)
+                }
                 other => drop(other?),
             }
         }

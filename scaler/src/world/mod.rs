@@ -1,5 +1,6 @@
 //! Gathers what the planner needs to know: the cluster, the pools and the clouds' servers.
 
+mod attention;
 mod claim;
 mod listings;
 mod pools;
@@ -11,7 +12,7 @@ use std::time::Duration;
 
 use kube::{Client, ResourceExt};
 use secrecy::SecretString;
-use slipway_planner::{CloudError, CloudErrorKind, Memory, Settings, Snapshot, Time};
+use slipway_planner::{CloudError, CloudErrorKind, Memory, Settings, Snapshot};
 use tokio::time::{Instant, timeout_at};
 
 pub use pools::ResolvedPools;
@@ -24,6 +25,7 @@ use crate::identity::Identity;
 use crate::join::Join;
 use crate::pools::hetzner_controller_runs;
 use crate::time;
+use attention::Attention;
 
 /// What stays the same for as long as the process runs.
 pub struct Context {
@@ -56,8 +58,7 @@ pub struct World {
     cluster: Cluster,
     pools: pools::Pools,
     listings: listings::Listings,
-    /// `None` after a gap, until the watches are whole again.
-    watching_since: Option<Time>,
+    attention: Attention,
 }
 
 /// The world at one moment.
@@ -74,7 +75,7 @@ impl World {
             cluster,
             pools: Default::default(),
             listings: Default::default(),
-            watching_since: None,
+            attention: Attention::default(),
         }
     }
 
@@ -102,7 +103,7 @@ impl World {
         let mut patience = None;
         loop {
             if let Some(failure) = cluster.take_failure() {
-                self.watching_since = None;
+                self.attention.lapse(time::now());
                 return Err(failure);
             }
             if !self.follow() {
@@ -156,7 +157,7 @@ impl World {
             machines: own.iter().map(|machine| machine.planned.clone()).collect(),
             foreign_servers: foreign.iter().filter_map(|machine| machine.provider_id()).cloned().collect(),
             clouds: self.listings.views(),
-            watching_since: *self.watching_since.get_or_insert_with(time::now),
+            watching_since: self.attention.unbroken_since(time::now()),
             ..tables.snapshot()
         };
         drop(tables);

@@ -37,8 +37,8 @@ async fn a_server_gets_all_that_its_pool_names_and_goes_when_deleted() -> Result
 
     machine.status =
         Some(MachineStatus { provider_id: Some(server.provider_id.to_string()), ..Default::default() });
-    for _ in 0..2 {
-        bench.cloud.delete(&server.provider_id).await?;
+    for outcome in [Ok(()), Err(CloudErrorKind::Gone)] {
+        assert_eq!(bench.cloud.delete(&server.provider_id).await.map_err(|error| error.kind), outcome);
         assert_eq!(bench.cloud.find(&machine).await?, None);
     }
     Ok(())
@@ -172,5 +172,6 @@ async fn a_rotated_token_file_takes_effect_at_the_next_call() -> Result<()> {
         Err(CloudErrorKind::Misconfigured)
     );
     std::fs::write(&file, bench.hetzner.token())?;
-    Ok(cloud.delete("hcloud://1").await?)
+    assert_eq!(cloud.delete("hcloud://1").await.map_err(|error| error.kind), Err(CloudErrorKind::Gone));
+    Ok(())
 }

@@ -119,7 +119,15 @@ impl<'a> Index<'a> {
     }
 
     pub fn node_of(&self, server: &Server) -> Result<Option<&'a Node>, Ambiguity> {
-        let named = self.node_by_name.get(&*server.name).filter(|node| node.provider_id.is_none());
+        // k3s makes up a provider ID from the name, and a name that Slipway made up is no other server's.
+        let named_by_slipway = server.owner.machine.as_ref() == Some(&server.name);
+        let is_made_up = |id: &Name| {
+            named_by_slipway && id.split_once("://").is_some_and(|(_, rest)| *rest == *server.name)
+        };
+        let named = self
+            .node_by_name
+            .get(&*server.name)
+            .filter(|node| node.provider_id.as_ref().is_none_or(is_made_up));
         match self.node_by_provider_id.get(&*server.provider_id).or(named) {
             Some(node) => Ok(Some(node)),
             None if server.owner.group.is_some() => self.node_at_address_of(server),

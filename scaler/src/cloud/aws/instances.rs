@@ -99,7 +99,7 @@ impl Instances {
         let mut denied = lock(&self.denied_since);
         denied.retain(|_, since| since.elapsed() < VISIBILITY * 10);
         if denied.entry(id.to_owned()).or_insert_with(Instant::now).elapsed() >= VISIBILITY {
-            return Ok(());
+            return Err(CloudError::new(CloudErrorKind::Gone, format!("AWS does not know {id}")));
         }
         Err(CloudError::new(
             CloudErrorKind::Transient,

@@ -63,8 +63,7 @@ impl Client {
     }
 
     pub async fn delete(&self, path: &str) -> Result<(), CloudError> {
-        let deleted = self.repeatable::<serde::de::IgnoredAny>(Method::DELETE, path, |request| request).await;
-        if_there(deleted).map(drop)
+        self.repeatable::<serde::de::IgnoredAny>(Method::DELETE, path, |request| request).await.map(drop)
     }
 
     /// Sent once: only the caller knows whether it may be sent again.
