@@ -41,7 +41,7 @@ pub const RULES: [Rule; 20] = [
         |rng| asking(rng, "ephemeral-storage", &["10G", "10001M", "5G"]),
         "ephemeral-storage",
     ),
-    rule("huge pages", |rng| asking(rng, "hugepages-2Mi", &["4Mi", "6Mi"]), "hugepages"),
+    rule("huge pages", |rng| asking(rng, "hugepages-2Mi", &["4Mi", "6Mi", "8Mi"]), "hugepages"),
     rule("extended resources", |rng| asking(rng, "lab.example/gpu", &["1", "2"]), "gpu"),
     rule("node selector", |rng| plain(node_selector(rng)), "node affinity/selector"),
     rule("node affinity", |rng| somewhere(rng, node_affinity), "node affinity/selector"),
@@ -49,7 +49,7 @@ pub const RULES: [Rule; 20] = [
     rule("host ports", |rng| somewhere(rng, host_port), "free ports"),
     rule("pod affinity", |rng| labelled(rng, pod_affinity), "pod affinity rules"),
     rule("pod anti-affinity", |rng| labelled(rng, anti_affinity), "match pod anti-affinity"),
-    rule("others' anti-affinity", |rng| labelled(rng, |_| json!({})), "existing pods anti-affinity"),
+    rule("others' anti-affinity", shunned, "existing pods anti-affinity"),
     rule("spread", |rng| labelled(rng, spread), "topology spread"),
     rule("spread with policies", |rng| labelled(rng, spread_with_policies), "topology spread"),
     rule(
@@ -97,6 +97,10 @@ fn labelled(rng: &mut StdRng, spec: impl FnOnce(&mut StdRng) -> Value) -> Value 
     merge(somewhere(rng, spec), json!({"metadata": {"namespace": namespace, "labels": labels}}))
 }
 
+fn shunned(rng: &mut StdRng) -> Value {
+    merge(labelled(rng, |_| json!({})), json!({"metadata": {"labels": {"noisy": "yes"}}}))
+}
+
 /// A pod that is on a node from the start, whether it fits or not.
 pub fn running(rng: &mut StdRng) -> Value {
     let mut app = host_port(rng)["containers"][0].take();
@@ -105,6 +109,9 @@ pub fn running(rng: &mut StdRng) -> Value {
     let mut spec = json!({"nodeName": pick(rng, &NODES), "containers": [app]});
     if rng.random_bool(0.3) {
         spec = merge(spec, anti_affinity(rng));
+    } else if rng.random_bool(0.4) {
+        let term = json!({"topologyKey": pick(rng, &[HOSTNAME, ZONE]), "labelSelector": {"matchLabels": {"noisy": "yes"}}});
+        spec["affinity"] = json!({"podAntiAffinity": {REQUIRED: [term]}});
     }
     if rng.random_bool(0.4) {
         spec = merge(spec, mounting(&[pick(rng, &[0, 0, 1, 2, 3, 4])]));
@@ -270,7 +277,8 @@ fn spread_with_policies(rng: &mut StdRng) -> Value {
     for constraint in spec["topologySpreadConstraints"].as_array_mut().into_iter().flatten() {
         constraint["nodeAffinityPolicy"] = pick(rng, &["Ignore", "Ignore", "Honor"]).into();
         constraint["nodeTaintsPolicy"] = pick(rng, &["Ignore", "Honor", "Honor"]).into();
-        constraint["minDomains"] = Value::Null;
+        constraint["minDomains"] = pick(rng, &[None, Some(3), Some(4)]).into();
+        constraint["labelSelector"] = json!({"matchExpressions": [{"key": "app", "operator": "Exists"}]});
     }
     let tolerated = ["team", pick(rng, &["spot", "node.kubernetes.io/unschedulable"])];
     merge(spec, json!({"tolerations": tolerated.map(|key| json!({"key": key, "operator": "Exists"}))}))
