@@ -50,6 +50,9 @@ pub(super) struct Source {
 impl Source {
     pub async fn preview(&self) -> Result<Preview> {
         let manifests = Manifests::read(&self.file)?;
+        for object in manifests.passed_over() {
+            eprintln!("slipway: the pods of {object} are left out; give them as a Deployment or a Job");
+        }
         let Some(catalogue) = &self.catalogue else {
             let (client, identity) = self.scaler.connection.connect().await?;
             let status = Status::read(&client, &identity).await.unwrap_or_default();

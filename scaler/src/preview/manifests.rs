@@ -36,13 +36,24 @@ impl Manifests {
     }
 
     pub(super) fn new(objects: Vec<Value>) -> Result<Self> {
-        let is_pool = |object: &&Value| object["kind"] == "NodePool" && !is_foreign(object);
+        let is_pool = |object: &&Value| is_kind(object, "NodePool") && !is_foreign(object);
         let mut pools = BTreeMap::new();
         for object in objects.iter().filter(is_pool) {
             let pool = read_pool(object).with_context(|| describe(object))?;
             pools.insert(pool.name_any(), Arc::new(pool));
         }
         Ok(Self { pools: pools.into_values().collect(), objects })
+    }
+
+    /// Objects that would make pods, but are of a kind that is not understood.
+    pub fn passed_over(&self) -> impl Iterator<Item = String> {
+        let makes_pods = |object: &&Value| {
+            let pointers = ["/spec/containers", "/spec/template/spec/containers", "/spec/jobTemplate"];
+            pointers.iter().any(|pointer| object.pointer(pointer).is_some())
+        };
+        let is_known =
+            |object: &Value| KINDS.iter().chain(&["Pod", "DaemonSet"]).any(|kind| is_kind(object, kind));
+        self.objects.iter().filter(makes_pods).filter(move |object| !is_known(object)).map(name_of)
     }
 
     pub(super) fn apply(self, snapshot: &mut Snapshot) -> Result<()> {
@@ -102,7 +113,7 @@ impl Manifests {
     }
 
     fn all(&self, kind: &'static str) -> impl Iterator<Item = &Value> {
-        self.objects.iter().filter(move |object| object["kind"] == kind)
+        self.objects.iter().filter(move |object| is_kind(object, kind))
     }
 
     fn overlay<Object: DeserializeOwned, Record, Key: Ord>(
@@ -138,6 +149,10 @@ impl Manifests {
     }
 }
 
+fn is_kind(object: &Value, kind: &str) -> bool {
+    object["kind"].as_str().is_some_and(|own| own.trim().eq_ignore_ascii_case(kind))
+}
+
 /// Karpenter has a NodePool too, and Cluster API a Machine.
 fn is_foreign(object: &Value) -> bool {
     object["apiVersion"].as_str().is_some_and(|version| !version.starts_with("slipway.dev/"))
@@ -156,8 +171,12 @@ fn decode<T: DeserializeOwned>(object: &Value) -> Result<T> {
 }
 
 fn describe(object: &Value) -> String {
+    format!("cannot read {}", name_of(object))
+}
+
+fn name_of(object: &Value) -> String {
     let text = |value: &Value| slipway_join::text::printable(value.as_str().unwrap_or("without a name"), 253);
-    format!("cannot read {} {}", text(&object["kind"]), text(&object["metadata"]["name"]))
+    format!("{} {}", text(&object["kind"]), text(&object["metadata"]["name"]))
 }
 
 fn replace<T, Key: Ord>(old: &[Arc<T>], new: Vec<Arc<T>>, key: impl Fn(&T) -> Key) -> Vec<Arc<T>> {

@@ -131,3 +131,10 @@ fn bad_manifests_are_refused_by_name() {
         refusal(&workload("Deployment", "web", "1", "replicas: 2000000000")).contains("over 150000 pods")
     );
 }
+
+#[test]
+fn no_workload_is_left_out_in_silence() {
+    assert_eq!(plan(&[POOL, &workload("deployment", "web", "1", "")]).unwrap().buy.len(), 1);
+    let rollout = input::documents(&workload("Rollout", "web", "1", "")).unwrap();
+    assert_eq!(Manifests::new(rollout).unwrap().passed_over().collect::<Vec<_>>(), ["Rollout web"]);
+}

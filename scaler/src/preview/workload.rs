@@ -88,7 +88,7 @@ impl Workload {
     /// Without `replicas`, applying leaves the number as it is, perhaps to an autoscaler.
     fn wanted(&self, snapshot: &Snapshot, names: &mut Interner) -> usize {
         let Spec { replicas, parallelism, completions, suspend, selector, .. } = &self.spec;
-        if self.kind == "Job" {
+        if self.kind.trim().eq_ignore_ascii_case("Job") {
             let running = parallelism.unwrap_or(1).min(completions.unwrap_or(usize::MAX));
             return if *suspend == Some(true) { 0 } else { running };
         }
