@@ -5,9 +5,9 @@ PEER ?=
 # The peer gets a network namespace of its own, in which only loopback exists.
 BENCH_ISOLATE = $(if $(PEER),unshare --net --map-root-user sh -c 'ip link set lo up && exec "$$@"' sh)
 
-BENCHES += bench-week
+BENCHES += bench-week bench-settle
 
-.PHONY: bench bench-lab bench-quick bench-week
+.PHONY: bench bench-lab bench-quick bench-week bench-settle
 
 bench: bench-lab ## Every benchmark, on release builds; PEER=path compares with cluster-autoscaler
 	$(if $(BENCHES),$(MAKE) $(BENCHES))
@@ -24,3 +24,6 @@ bench-quick: ## Only the rows that are timed by the wall clock, and so need a qu
 
 bench-week: ## The bill for weeks of load on simulated time, beside a baseline policy
 	$(CARGO) run --release -p slipway-sim --bin week
+
+bench-settle: ## What a fleet costs after a burst, over the least that it could
+	$(CARGO) run --release -p slipway-sim --bin settle

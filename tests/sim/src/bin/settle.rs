@@ -1,0 +1,42 @@
+//! How close a fleet comes to the cheapest possible one once a burst is over.
+
+use slipway_sim::burst::{Burst, pool_for};
+use slipway_sim::{Sim, Workload, hours, minutes};
+
+const SEEDS: u64 = 6;
+const PODS: usize = 1000;
+/// Of each Deployment's pods.
+const STAYING_PERCENT: usize = 30;
+const HOURS: [u64; 3] = [1, 6, 24];
+
+fn main() {
+    let runs: Vec<_> = (0..SEEDS).map(excess).collect();
+    println!("| Hours after the burst | Cost over the pattern bound, mean | Worst |");
+    println!("| --- | --- | --- |");
+    for (index, hour) in HOURS.iter().enumerate() {
+        let excess = || runs.iter().map(|run| run[index]);
+        let (mean, worst) = (excess().sum::<f64>() / SEEDS as f64, excess().fold(0.0, f64::max));
+        println!("| {hour} | {mean:.1}% | {worst:.1}% |");
+    }
+}
+
+/// The fleet's price over the bound for the pods that stay, in percent, at each of `HOURS`.
+fn excess(seed: u64) -> [f64; 3] {
+    let mut burst = Burst::new(seed, PODS);
+    let mut sim = Sim::new(seed);
+    sim.add_pool(pool_for(&burst));
+    let pods = std::mem::take(&mut burst.pods);
+    for (shape, &(cpu, memory)) in burst.shapes.iter().enumerate() {
+        let (name, replicas) = (format!("app{shape}"), pods.iter().filter(|&&pod| pod == shape).count());
+        let staying = replicas * STAYING_PERCENT / 100;
+        sim.deploy(Workload::new(&name, replicas, cpu, memory));
+        sim.after(minutes(20), move |sim| sim.scale(&name, staying));
+        burst.pods.extend(vec![shape; staying]);
+    }
+    let (bound, start) = (burst.bound(), sim.now());
+    HOURS.map(|hour| {
+        sim.run_for((start + hours(hour)).since(sim.now()));
+        let prices = sim.servers().into_iter().flat_map(|server| &server.price);
+        (prices.map(|price| price.monthly.0 as f64 / 1e6).sum::<f64>() / bound - 1.0) * 100.0
+    })
+}
