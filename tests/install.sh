@@ -4,14 +4,20 @@
 set -eu
 
 repository=$(cd "$(dirname "$0")/.." && pwd)
+case " $* " in *" --debug "*) profile=dev ;; *) profile=release ;; esac
 scratch=$(mktemp -d)
-trap 'rm -rf "$scratch"' EXIT
 cd "$scratch"
+
+# In one target directory, cargo takes the working tree's crates and the commit's for each other.
+forget_own_crates() {
+	${CARGO:-cargo} clean --manifest-path "$repository/Cargo.toml" --target-dir "$repository/target" \
+		--profile "$profile" -p slipway -p slipway-join -p slipway-planner
+}
+trap 'forget_own_crates; rm -rf "$scratch"' EXIT
 
 check() {
 	root=$scratch/$1
 	shift
-	# shellcheck disable=SC2086 # CARGO may hold a wrapper and its arguments.
 	${CARGO:-cargo} install --locked --root "$root" --target-dir "$repository/target" "$@"
 	"$root/bin/slipway" --version
 	"$root/bin/slipway" manifest >manifest.yaml
@@ -20,4 +26,5 @@ check() {
 }
 
 check path --path "$repository/scaler" "$@"
+forget_own_crates
 check git --git "file://$repository" --rev "$(git -C "$repository" rev-parse HEAD)" slipway "$@"
