@@ -43,7 +43,8 @@ pub fn storage_class(class: &StorageClass, names: &mut Interner) -> Option<plann
     Some(planner::StorageClass {
         name: names.name(class.metadata.name.as_ref()?),
         provisioner: names
-            .optional(Some(&class.provisioner).filter(|&it| it != "kubernetes.io/no-provisioner")),
+            .optional(Some(&class.provisioner).filter(|&it| it != "kubernetes.io/no-provisioner"))
+            .map(|it| if &*it == "kubernetes.io/aws-ebs" { names.name("ebs.csi.aws.com") } else { it }),
         is_default: annotation(&class.metadata, "storageclass.kubernetes.io/is-default-class")
             == Some("true"),
         waits_for_pod: class.volume_binding_mode.as_deref() == Some("WaitForFirstConsumer"),

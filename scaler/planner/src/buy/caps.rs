@@ -159,7 +159,7 @@ impl<'a> Caps<'a> {
         let unrecorded =
             fleet.unrecorded.iter().map(|it| (it.pool, &it.server.offering, it.server.price.as_ref()));
         for (pool, offering, price) in recorded.chain(unrecorded) {
-            let charge = self.charge_at(pool, price.or_else(|| likely_price(pool?, offering)));
+            let charge = self.charge_at(pool, price.or_else(|| likely_price(pass.snapshot, pool, offering)));
             self.balance.pay(&charge);
         }
         if let Some(&cap) = self.ids.get(&Limit::ClusterNodes) {
@@ -171,9 +171,15 @@ impl<'a> Caps<'a> {
     }
 }
 
-/// A server of unknown price counts at today's price for its offering, or else at its pool's highest.
-fn likely_price<'a>(pool: &'a Pool, id: &OfferingId) -> Option<&'a Price> {
-    let priced =
-        pool.offerings.iter().filter_map(|offering| Some((offering.id == *id, offering.price.as_ref()?)));
-    priced.max_by_key(|(is_same, price)| (*is_same, price.monthly)).map(|(_, price)| price)
+/// A server of unknown price counts at today's price for its offering, or else at the highest of its pool,
+/// its cloud or any pool.
+fn likely_price<'a>(snapshot: &'a Snapshot, own: Option<&Pool>, id: &OfferingId) -> Option<&'a Price> {
+    let priced = snapshot.pools.iter().flat_map(|pool| {
+        let is_own = own.is_some_and(|own| own.name == pool.name);
+        pool.offerings.iter().filter_map(move |offering| {
+            let likeness = (offering.id == *id, is_own, offering.id.cloud == id.cloud);
+            Some((likeness, offering.price.as_ref()?))
+        })
+    });
+    priced.max_by_key(|(likeness, price)| (*likeness, price.monthly)).map(|(_, price)| price)
 }

@@ -11,12 +11,14 @@ use crate::life::Member;
 use crate::pass::Pass;
 use crate::rules::Misfit;
 use crate::trial::{NodeId, Trial, TrialPod};
-use crate::{Memory, Name, NodeTemplate, OfferingId, Phase, Reason, Resources, Subject, Time};
+use crate::{
+    Memory, Name, NodeTemplate, OfferingId, Phase, Placement, Reason, Resources, Shape, Subject, Time,
+};
 
 /// A node speaks for its offering only while it is this new. Later, people and faults have had a hand in it.
 const AS_DELIVERED: Duration = Duration::from_mins(10);
 
-/// A missing label or a stray taint can be mended outside the pool, so that lesson is tested again.
+/// A missing label or device, or a stray taint, can be mended outside the pool, so that lesson is tested again.
 const DOUBT_AFTER: Duration = Duration::from_hours(24);
 
 /// Bounds the NodePool's status.
@@ -43,6 +45,9 @@ pub struct Mismatch {
     pub pool_hash: Name,
     pub why: String,
     pub until: Option<Time>,
+    /// The node that showed it, and so the one that can disprove it. Others may be of an older make.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub node: Option<Name>,
 }
 
 impl Mismatch {
@@ -51,7 +56,7 @@ impl Mismatch {
     }
 
     pub(super) fn is_about(&self, pod: TrialPod) -> bool {
-        self.shape == digest(pod)
+        pod.headroom_of.is_none() && self.shape == digest(pod.shape)
     }
 
     pub(super) fn reason(&self) -> Reason {
@@ -63,9 +68,8 @@ impl Mismatch {
     }
 }
 
-fn digest(pod: TrialPod) -> String {
-    let shape = pod.shape;
-    let asks = (pod.requests, &shape.node_affinity, &shape.tolerations, &shape.host_ports, &shape.claims);
+fn digest(shape: &Shape) -> String {
+    let asks = (&shape.requests, &shape.node_affinity, &shape.tolerations, &shape.host_ports, &shape.claims);
     format!("{:016x}", FxBuildHasher.hash_one(asks))
 }
 
@@ -95,9 +99,15 @@ pub(super) fn forget_what_is_stale(pass: &mut Pass) {
         if let Some(record) = pass.plan.memory.records.get_mut(&pool.name).filter(|_| pool.fault.is_none()) {
             record.sizes.retain(|_, size| size.pool_hash == pool.hash);
             let is_current = |until: Option<Time>| until.is_none_or(|until| pass.now < until);
+            let is_disproved = |mismatch: &Mismatch| {
+                let mut pods = mismatch.node.iter().flat_map(|node| pass.fleet.pods_on(node));
+                pods.any(|pod| {
+                    matches!(pod.placement, Placement::Bound(_)) && digest(&pod.shape) == mismatch.shape
+                })
+            };
             record
                 .mismatches
-                .retain(|mismatch| mismatch.pool_hash == pool.hash && is_current(mismatch.until));
+                .retain(|it| it.pool_hash == pool.hash && is_current(it.until) && !is_disproved(it));
         }
     }
 }
@@ -140,6 +150,12 @@ fn is_as_delivered(member: &Member, now: Time) -> bool {
     member.status.ready_at.is_none_or(|ready_at| now < ready_at + AS_DELIVERED)
 }
 
+fn fits_as_predicted<'a>(trial: &mut Trial<'a>, pod: TrialPod<'a>, member: &Member<'a>) -> bool {
+    let Some(pool) = member.pool else { return false };
+    let offering = pool.offerings.iter().find(|offering| offering.id == member.machine.spec.offering);
+    offering.is_some_and(|offering| trial.probe(pool, offering, |trial, id| trial.fits_node(pod, id).is_ok()))
+}
+
 /// Looks into why a pod does not fit the node that it waited for. Returns whether the node is to blame.
 pub(super) fn from_misfit<'a>(
     pass: &mut Pass<'a>,
@@ -162,15 +178,20 @@ pub(super) fn from_misfit<'a>(
     let is_about_size = matches!(misfit, Misfit::Insufficient(_) | Misfit::VolumeLimit(_));
     let is_passing = matches!(misfit, Misfit::Closed | Misfit::Cordoned)
         || matches!(misfit, Misfit::Taint(taint) if taint.key.starts_with("node.kubernetes.io/"));
-    if is_passing || !is_as_delivered(member, pass.now) {
+    // A claim may have been tied to another node or zone since the purchase, which is no fault of this one.
+    let was_foreseeable = matches!(misfit, Misfit::Claim(..)) && !fits_as_predicted(trial, pod, member);
+    if is_passing || was_foreseeable || !is_as_delivered(member, pass.now) {
         return true;
     }
+    let node = trial.node(id);
+    let lacks_device = matches!(misfit, Misfit::Insufficient(name) if node.allocatable.amount(name) <= 0);
     let mismatch = Mismatch {
-        shape: digest(pod),
+        shape: digest(pod.shape),
         server_type: is_about_size.then(|| spec.offering.server_type.clone()),
         pool_hash: spec.pool_hash.clone(),
         why: misfit.to_string(),
-        until: (!is_about_size).then(|| pass.now + DOUBT_AFTER),
+        until: (!is_about_size || lacks_device).then(|| pass.now + DOUBT_AFTER),
+        node: Some(node.name.clone()),
     };
     let known = &mut pass.plan.memory.records.entry(spec.pool.clone()).or_default().mismatches;
     if !known.iter().any(|known| known.shape == mismatch.shape && known.concerns(&spec.offering)) {

@@ -6,6 +6,7 @@ use super::caps::Balance;
 use super::market::{Market, Order};
 use super::shelf::Shelf;
 use super::{largest_first, layout};
+use crate::rules::Misfit;
 use crate::trial::{NodeState, Trial, TrialPod};
 
 #[derive(Clone)]
@@ -26,6 +27,10 @@ struct Approach {
     /// Added to the cost of every node, as a multiple of the dearest. It favours few large ones under a cap.
     surcharge: f64,
     by_priority: bool,
+    /// Particular pods open the largest nodes, so that those that must share a host have room to.
+    largest_nodes: bool,
+    /// Pods that spread come after the others, whose nodes may add to the domains that they spread over.
+    spread_last: bool,
 }
 
 /// Each round places at least one pod, and only chains of pod affinity or a row of caps need more than two.
@@ -75,6 +80,24 @@ impl<'m, 'a> Packer<'m, 'a> {
         self.orders.iter().map(|order| self.market.offers[order.offer].cost).sum()
     }
 
+    /// How many pods on the new nodes break their spread, now that all those nodes are there.
+    fn count_skewed(&self, trial: &mut Trial<'a>) -> usize {
+        let mut skewed = 0;
+        for node in self.orders.iter().map(|order| order.node) {
+            let pods = trial.node(node).pods.iter().copied();
+            let spreading: Vec<_> =
+                pods.filter(|pod| !pod.is_resident() && !pod.shape.spread.is_empty()).collect();
+            for pod in spreading {
+                let mark = trial.mark();
+                trial.unplace(pod, node);
+                skewed +=
+                    usize::from(matches!(trial.rules().check_neighbours(pod, node), Err(Misfit::Spread(_))));
+                trial.undo(mark);
+            }
+        }
+        skewed
+    }
+
     fn pack_tier(
         &mut self,
         trial: &mut Trial<'a>,
@@ -86,30 +109,43 @@ impl<'m, 'a> Packer<'m, 'a> {
             trial.undo(mark);
             let mut packer = self.clone();
             let left = packer.follow(approach, trial, tier, pods.clone());
-            (packer, left)
+            let skewed = packer.count_skewed(trial);
+            (packer, left, skewed)
         };
         let mut best = Approach::default();
-        let (mut packer, mut left) = attempt(trial, best);
+        let (mut packer, mut left, mut skewed) = attempt(trial, best);
         let hit_cap = !left.is_empty() && packer.affordable(tier).len() < self.affordable(tier).len();
         let particular = pods.iter().filter(|&&pod| is_particular(trial, pod)).count();
         let mut others = Vec::new();
         if hit_cap {
             let by_priority = pods.iter().any(|pod| pod.shape.priority != pods[0].shape.priority);
             let surcharges = [0.0, 0.3, 100.0].into_iter().skip(usize::from(!by_priority));
-            others.extend(surcharges.map(|surcharge| Approach { roomy: true, surcharge, by_priority }));
+            others.extend(surcharges.map(|surcharge| Approach {
+                roomy: true,
+                surcharge,
+                by_priority,
+                ..best
+            }));
         } else if particular > 0 && particular < pods.len() {
             others.push(Approach { roomy: true, ..best });
         }
+        if left.iter().any(|pod| !pod.shape.affinity.is_empty()) {
+            others.push(Approach { largest_nodes: true, ..best });
+        }
+        if skewed > 0 && pods.iter().any(|pod| pod.shape.spread.is_empty()) {
+            others.push(Approach { spread_last: true, ..best });
+        }
         let mut trial_holds_best = true;
         for approach in others {
-            let (other, other_left) = attempt(trial, approach);
-            trial_holds_best = (shortfall(&other_left), other.cost()) < (shortfall(&left), packer.cost());
+            let (other, other_left, other_skewed) = attempt(trial, approach);
+            trial_holds_best = (shortfall(&other_left), other_skewed, other.cost())
+                < (shortfall(&left), skewed, packer.cost());
             if trial_holds_best {
-                (best, packer, left) = (approach, other, other_left);
+                (best, packer, left, skewed) = (approach, other, other_left, other_skewed);
             }
         }
         if !trial_holds_best {
-            (packer, left) = attempt(trial, best);
+            (packer, left, _) = attempt(trial, best);
         }
         *self = packer;
         left
@@ -122,7 +158,10 @@ impl<'m, 'a> Packer<'m, 'a> {
         tier: &[usize],
         mut pods: Vec<TrialPod<'a>>,
     ) -> Vec<TrialPod<'a>> {
-        let rank = |pod: &TrialPod| Reverse(if approach.by_priority { pod.shape.priority } else { 0 });
+        let rank = |pod: &TrialPod| {
+            let priority = if approach.by_priority { pod.shape.priority } else { 0 };
+            (Reverse(priority), approach.spread_last && !pod.shape.spread.is_empty())
+        };
         pods.sort_by_key(rank);
         let mut left = Vec::new();
         for level in pods.chunk_by(|one, other| rank(one) == rank(other)) {
@@ -151,7 +190,12 @@ impl<'m, 'a> Packer<'m, 'a> {
         let shelf = Shelf::new(self.market, trial, offers, &pods, approach.surcharge);
         let (particular, plain): (Vec<_>, Vec<_>) =
             pods.into_iter().partition(|&pod| is_particular(trial, pod));
-        let mut left = self.place_one_by_one(trial, &shelf, particular, &plain);
+        let bins = if approach.largest_nodes {
+            shelf.by_room_for(&particular)
+        } else {
+            shelf.by_value_for(particular.iter().chain(&plain))
+        };
+        let mut left = self.place_one_by_one(trial, &shelf, &bins, particular);
         if !approach.roomy {
             self.trim(trial, &shelf);
         }
@@ -162,21 +206,20 @@ impl<'m, 'a> Packer<'m, 'a> {
         left
     }
 
-    /// Opens the nodes that are the best value for the whole lot. Those that stay half empty are trimmed later.
+    /// Opens the first of the bins that will do. Nodes that stay half empty are trimmed later.
     fn place_one_by_one(
         &mut self,
         trial: &mut Trial<'a>,
         shelf: &Shelf<'a>,
+        bins: &[usize],
         mut pods: Vec<TrialPod<'a>>,
-        plain: &[TrialPod<'a>],
     ) -> Vec<TrialPod<'a>> {
-        let best_value = shelf.by_value_for(pods.iter().chain(plain));
         for _ in 0..MOST_ROUNDS {
             let before = pods.len();
             let mut left: Vec<TrialPod> = Vec::new();
             for pod in pods {
                 let is_hopeless = left.last().is_some_and(|last| last.shape_id == pod.shape_id);
-                if is_hopeless || !(self.seat(trial, pod) || self.open_for(trial, shelf, &best_value, pod)) {
+                if is_hopeless || !(self.seat(trial, pod) || self.open_for(trial, shelf, bins, pod)) {
                     left.push(pod);
                 }
             }

@@ -77,6 +77,15 @@ impl<'a> Shelf<'a> {
         bins
     }
 
+    /// The bins, by how few of that kind would hold all these pods.
+    pub fn by_room_for(&self, pods: &[TrialPod<'a>]) -> Vec<usize> {
+        let total = self.total(pods);
+        let needed = |bin: usize| layout::share(&total, &self.bins[bin].room);
+        let mut bins: Vec<usize> = (0..self.bins.len()).collect();
+        bins.sort_by(|&one, &other| needed(one).total_cmp(&needed(other)));
+        bins
+    }
+
     /// Pods must come largest first, with replicas together.
     pub fn sort(&self, market: &Market<'a>, trial: &mut Trial<'a>, pods: Vec<TrialPod<'a>>) -> Lots<'a> {
         let replicas: Vec<_> = pods.chunk_by(|one, other| one.shape_id == other.shape_id).collect();

@@ -18,6 +18,9 @@ pub(crate) const SETTLING: Duration = Duration::from_mins(2);
 /// A planned reboot that keeps a node away for longer than this is not waited for.
 const LONGEST_REBOOT: Duration = Duration::from_mins(30);
 
+/// Bounds the memory and time that one entry of a pool's headroom can take.
+const MOST_HEADROOM: i64 = 10_000;
+
 /// Headroom tolerates every taint, since it is tied to its pool anyway.
 static HEADROOM: LazyLock<Shape> =
     LazyLock::new(|| Shape { tolerations: vec![Toleration::default()], ..Shape::default() });
@@ -55,8 +58,8 @@ impl<'a> Trial<'a> {
         for pool in snapshot.pools.iter().filter(|pool| !pool.deleting) {
             for (requests, count) in &pool.headroom {
                 let most = pool.offerings.iter().map(|offering| offering.node.allocatable.pods).max();
-                let most = most.unwrap_or(i64::from(*count)).saturating_mul(pool.max_nodes.into());
-                let count = i64::from(*count).min(most.saturating_add(1)).max(0) as usize;
+                let most = most.unwrap_or(0).saturating_mul(pool.max_nodes.into());
+                let count = i64::from(*count).min(most.saturating_add(1)).clamp(0, MOST_HEADROOM) as usize;
                 headroom.extend(std::iter::repeat_n(shapes.headroom(pool, requests), count));
             }
         }

@@ -2,9 +2,9 @@
 
 use std::sync::Arc;
 
-use slipway_planner::{Claim, Memory, Money, NodeTerm, PodKey, Shape, Volume};
+use slipway_planner::{Claim, Memory, Money, NodeTerm, PodKey, Shape, StorageClass, Volume};
 use slipway_sim::scene::{Scene, purchases, shape};
-use slipway_sim::{POOL_LABEL, minutes, seconds};
+use slipway_sim::{POOL_LABEL, minutes, resources, seconds};
 
 use crate::*;
 
@@ -131,4 +131,104 @@ fn a_server_counts_against_a_cap_whatever_its_labels_and_even_without_a_price() 
     assert_eq!(scene.buy(), NOTHING);
     Arc::make_mut(&mut scene.snapshot.machines[0].spec).price = None;
     assert_eq!(scene.buy(), NOTHING);
+}
+
+const GPU: &str = "example.com/gpu";
+
+/// The last node was bought for a pod that needs a GPU, and has settled without reporting one.
+fn with_a_missing_device(good_nodes: usize) -> Scene {
+    let mut pool = workers();
+    pool.offerings[1].node.allocatable.other.insert(GPU.into(), 1);
+    let mut scene = Scene::new([pool]);
+    let train = Arc::new(Shape { requests: with_other(resources(100, 64), GPU, 1), ..shape("train", 0, 0) });
+    for machine in 0..=good_nodes {
+        scene.pend(1, train.clone());
+        assert_eq!(scene.buy(), ["medium"]);
+        scene.arrive(machine);
+        if machine < good_nodes {
+            scene.schedule();
+        }
+    }
+    Arc::make_mut(&mut scene.snapshot.nodes[good_nodes]).allocatable.other.clear();
+    scene.plan();
+    scene.wait(minutes(2));
+    assert_eq!(scene.buy(), NOTHING);
+    scene
+}
+
+#[test]
+fn a_device_that_never_appears_bars_its_type_for_a_day_even_if_an_older_node_has_one() {
+    let mut scene = with_a_missing_device(1);
+    scene.wait(minutes(23 * 60));
+    assert_eq!(scene.buy(), NOTHING);
+    scene.wait(minutes(60));
+    assert_eq!(scene.buy(), ["medium"]);
+}
+
+#[test]
+fn a_device_that_appears_very_late_clears_its_type() {
+    let mut scene = with_a_missing_device(0);
+    Arc::make_mut(&mut scene.snapshot.nodes[0]).allocatable.other.insert(GPU.into(), 1);
+    scene.schedule();
+    scene.pend(1, scene.snapshot.pods[0].shape.clone());
+    assert_eq!(scene.buy(), ["medium"]);
+}
+
+#[test]
+fn a_label_that_appears_very_late_clears_its_pool() {
+    let mut scene = Scene::new([workers()]);
+    scene.pend(1, selecting(shape("web", 1500, 64), POOL_LABEL, "workers"));
+    scene.plan();
+    scene.arrive(0).labels.remove(POOL_LABEL);
+    scene.plan();
+    scene.wait(minutes(2));
+    assert_eq!(scene.buy(), NOTHING);
+    Arc::make_mut(&mut scene.snapshot.nodes[0]).labels.insert(POOL_LABEL.into(), "workers".into());
+    scene.schedule();
+    scene.pend(1, scene.snapshot.pods[0].shape.clone());
+    assert_eq!(scene.buy(), ["small"]);
+}
+
+#[test]
+fn a_claim_that_is_promised_to_another_node_is_not_held_against_the_pool() {
+    let mut scene = Scene::new([workers()]);
+    let class = StorageClass {
+        name: "fast".into(),
+        provisioner: Some("disks".into()),
+        waits_for_pod: true,
+        ..StorageClass::default()
+    };
+    scene.snapshot.storage_classes.push(Arc::new(class));
+    let key = PodKey { namespace: "default".into(), name: "data".into() };
+    scene.snapshot.claims.push(Arc::new(Claim { key, class: Some("fast".into()), ..Claim::default() }));
+    scene.pend(1, Shape { claims: vec!["data".into()], ..shape("db", 1500, 64) });
+    assert_eq!(scene.buy(), ["small"]);
+    let node = scene.arrive(0).name.clone();
+    Arc::make_mut(&mut scene.snapshot.claims[0]).selected_node = Some("elsewhere".into());
+    assert_eq!(scene.buy(), NOTHING);
+
+    Arc::make_mut(&mut scene.snapshot.claims[0]).selected_node = None;
+    scene.run_on(&node, 1, shape("quicker", 1500, 64));
+    assert_eq!(scene.buy(), ["small"]);
+}
+
+#[test]
+fn a_server_without_a_price_counts_against_the_clusters_cap_though_its_pool_has_none_or_is_gone() {
+    let mut old = pool("old", HOURLY);
+    old.offerings.iter_mut().for_each(|offering| offering.price = None);
+    let mut scene = Scene::new([old]);
+    scene.pend(1, shape("first", 7900, 64));
+    assert_eq!(scene.buy(), ["large"]);
+    scene.arrive(0);
+    scene.schedule();
+    scene.snapshot.pools.push(Arc::new(workers()));
+    scene.pend(1, shape("second", 100, 64));
+    for (cap, fleet) in [(20_000_000, &[][..]), (22_000_000, &["small"])] {
+        for pools_gone in [0, 1] {
+            let mut scene = scene.clone();
+            scene.snapshot.pools.drain(..pools_gone);
+            scene.snapshot.settings.max_monthly_cost = [("".into(), Money(cap))].into();
+            assert_eq!(scene.buy(), fleet);
+        }
+    }
 }

@@ -106,3 +106,10 @@ fn the_total_counts_foreign_nodes_too() {
     scene.pend(3, shape("web", 7500, 512));
     assert_eq!(scene.buy(), ["large"]);
 }
+
+#[test]
+fn an_absurd_headroom_is_cut_to_ten_thousand_pods() {
+    let pool = Pool { headroom: vec![(resources(1, 1), u32::MAX)], max_nodes: u32::MAX, ..workers() };
+    assert_eq!(Scene::new([Pool { offerings: Vec::new(), ..pool.clone() }]).buy(), NOTHING);
+    assert_eq!(Scene::new([pool]).buy().len(), 10_000_usize.div_ceil(110));
+}

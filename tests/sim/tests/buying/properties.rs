@@ -143,7 +143,8 @@ fn every_purchase_has_pods_that_fit_it_or_a_minimum_or_headroom_behind_it() {
             let is_justified = match &*purchase.reason.code {
                 "PendingPods" => !purchase.pods.is_empty(),
                 "MinNodes" => bought <= pool.min_nodes as usize,
-                reason => reason == "Headroom" && !pool.headroom.is_empty(),
+                "Headroom" => bought <= pool.headroom.iter().map(|(_, count)| *count as usize).sum(),
+                _ => false,
             };
             let mut load = Resources::default();
             scene.snapshot.daemon_sets.iter().for_each(|set| load += &set.shape.requests);
@@ -173,6 +174,20 @@ fn planning_again_after_applying_a_plan_buys_nothing() {
     for_each_scene(|seed, mut scene| {
         scene.plan();
         for pause in [0, 1, 60] {
+            scene.wait(seconds(pause));
+            assert_eq!(purchases(&scene.plan()), Vec::<&Purchase>::new(), "seed {seed}");
+        }
+    });
+}
+
+#[test]
+fn planning_again_once_the_nodes_have_come_buys_nothing_unless_pods_spread() {
+    for_each_scene(|seed, mut scene| {
+        // A new node can be a new domain, and so unseat a spreading pod that has not been bound yet.
+        scene.snapshot.pods.retain(|pod| pod.shape.spread.is_empty());
+        scene.plan();
+        scene.booting().into_iter().for_each(|machine| _ = scene.arrive(machine));
+        for pause in [0, 60, 120] {
             scene.wait(seconds(pause));
             assert_eq!(purchases(&scene.plan()), Vec::<&Purchase>::new(), "seed {seed}");
         }

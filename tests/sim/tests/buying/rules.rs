@@ -2,7 +2,7 @@
 
 use std::sync::Arc;
 
-use slipway_planner::{Claim, HostPort, NodeTerm, Placement, PodKey, Shape, StorageClass, Toleration};
+use slipway_planner::{Claim, HostPort, Money, NodeTerm, Placement, PodKey, Shape, StorageClass, Toleration};
 use slipway_sim::scene::{HOSTNAME, Scene, purchases, shape};
 use slipway_sim::{minutes, resources, seconds};
 
@@ -94,6 +94,32 @@ fn a_pod_and_the_pending_pod_that_it_seeks_get_one_node() {
     scene.pend(1, shape("cache", 1000, 64));
     let plan = scene.plan();
     assert_eq!(purchases(&plan).iter().map(|it| it.pods.len()).collect::<Vec<_>>(), [2]);
+}
+
+#[test]
+fn replicas_that_must_share_a_host_get_one_that_holds_them_all_though_smaller_ones_are_better_value() {
+    let mut pool = workers();
+    pool.offerings[0].price.as_mut().unwrap().monthly = Money(1_000_000);
+    for (replicas, server_type) in [(3, "medium"), (6, "large")] {
+        let mut scene = Scene::new([pool.clone()]);
+        scene.pend(replicas, Shape { affinity: term("web", HOSTNAME), ..shape("web", 1000, 64) });
+        assert_eq!(scene.buy(), [server_type]);
+    }
+}
+
+#[test]
+fn spread_reckons_with_a_zone_that_the_same_plan_opens_for_another_pod() {
+    let mut scene = Scene::new([in_zones(workers(), &["a", "b"])]);
+    scene.pend(4, Shape { spread: spread("web", ZONE, 1), ..shape("web", 900, 64) });
+    scene.pend(1, selecting(shape("db", 1800, 64), ZONE, "b"));
+    let plan = scene.plan();
+    let in_a = purchases(&plan).into_iter().filter(|it| &*it.offering.location == "a");
+    assert_eq!(in_a.map(|it| it.pods.len()).sum::<usize>(), 2);
+    scene.booting().into_iter().for_each(|machine| _ = scene.arrive(machine));
+    scene.plan();
+    scene.wait(minutes(1));
+    scene.plan();
+    assert_eq!(scene.snapshot.machines.len(), purchases(&plan).len());
 }
 
 #[test]
