@@ -112,6 +112,24 @@ async fn a_server_left_stopped_halfway_through_its_creation_is_finished(lab: &La
     Ok(())
 }
 
+in_the_lab!(a_server_whose_create_failed_while_no_scaler_ran_does_not_wait_for_its_deadline);
+async fn a_server_whose_create_failed_while_no_scaler_ran_does_not_wait_for_its_deadline(
+    lab: &Lab,
+) -> Result<()> {
+    let scaler = lab.start_scaler().await?;
+    let victim = scaler.clone();
+    lab.hetzner.sell_out("cx23", "*", SoldOut::InActionLeavingServer);
+    lab.hetzner.traffic().inject(Rule::on("POST /servers").times(1).after(move |_| victim.kill()));
+    lab.apply_pool("workers", json!({})).await?;
+    lab.deploy("web", 1, "1500m", json!({})).await?;
+    scaler.await_death().await?;
+
+    lab.revive(&scaler).await?;
+    lab.await_running("web", 1).await?;
+    assert_eq!(lab.purchases(), 1);
+    Ok(())
+}
+
 in_the_lab!(a_slow_create_makes_one_server_whose_token_is_still_good);
 async fn a_slow_create_makes_one_server_whose_token_is_still_good(lab: &Lab) -> Result<()> {
     lab.hetzner.configure(|settings| settings.create_time = Duration::from_secs(10));

@@ -148,7 +148,11 @@ impl Rest {
             self.actions.wait(create, urgency).await?;
             try_join_all(next.into_iter().map(|action| self.actions.wait(action, urgency))).await?;
         }
-        let Some((network, range)) = subnet else { return Ok(()) };
+        let Some((network, range)) = subnet else {
+            // A failed action that nobody heard of leaves it off. Starting it either works or says why not.
+            let left_off = resumed && self.is_off_once_made().await.unwrap_or(false);
+            return if left_off { self.act("poweron", json!({})).await } else { Ok(()) };
+        };
         if resumed && !self.is_off_once_made().await? {
             return Ok(());
         }
