@@ -9,6 +9,7 @@ use std::fs;
 use std::path::{Path, PathBuf};
 use std::process::Command;
 use std::sync::Mutex;
+use std::time::Instant;
 
 use anyhow::{Context, Result, ensure};
 use base64::prelude::*;
@@ -34,6 +35,7 @@ pub struct ControlPlane {
     admin_token: String,
     api_port: u16,
     etcd_ports: [u16; 2],
+    ready_since: Mutex<Instant>,
     processes: Mutex<HashMap<&'static str, Process>>,
 }
 
@@ -51,6 +53,7 @@ impl ControlPlane {
             admin_token: hex::encode(rand::random::<[u8; 16]>()),
             api_port: scratch::free_port()?,
             etcd_ports: [scratch::free_port()?, scratch::free_port()?],
+            ready_since: Mutex::new(Instant::now()),
             processes: Mutex::default(),
             directory,
         };
@@ -165,7 +168,14 @@ impl ControlPlane {
             request.send().await?.error_for_status()?;
             Ok(Ok(()))
         });
-        ready.await?
+        ready.await??;
+        *self.ready_since.lock().unwrap() = Instant::now();
+        Ok(())
+    }
+
+    /// When the API server last finished starting. While it starts, it forbids what its roles allow.
+    pub(crate) fn ready_since(&self) -> Instant {
+        *self.ready_since.lock().unwrap()
     }
 
     pub fn snapshot_etcd(&self) -> Result<EtcdSnapshot> {

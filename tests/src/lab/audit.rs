@@ -33,7 +33,8 @@ impl Lab {
                 ensure!(!text.contains(secret), "{place} shows {what}");
             }
         }
-        let forbidden = exchanges.iter().filter(|exchange| exchange.status == Some(403));
+        let forbidden =
+            exchanges.iter().filter(|it| it.status == Some(403) && it.call.at > self.plane.ready_since());
         let forbidden: Vec<_> =
             forbidden.map(|exchange| (&exchange.call.method, &exchange.call.path)).collect();
         ensure!(forbidden.is_empty(), "the scaler lacks the permission for {forbidden:?}");
