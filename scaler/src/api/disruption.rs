@@ -49,7 +49,7 @@ pub struct DisruptionSpec {
     pub min_saving_percent: Option<u32>,
     /// Nodes are replaced by cheaper ones only once the pool has gone this long without growing. Default 2h.
     pub steady_after: Option<String>,
-    /// Replace nodes that differ from the pool or its newest image. Default true.
+    /// Replace nodes that differ from the pool or its newest image. Default true, but false for groups in AWS.
     pub roll: Option<bool>,
     /// Replace nodes older than this, such as `30d`; at least `1h`. Default never.
     pub max_node_age: Option<String>,

@@ -29,9 +29,6 @@ const ZONE_LABEL: &str = "topology.kubernetes.io/zone";
 
 const OWNERSHIP_LABELS: [&str; 4] = [CLUSTER_LABEL, SCALER_LABEL, POOL_LABEL, MACHINE_LABEL];
 
-/// Enough to fall back past several bad ones.
-const IMAGES_PER_OFFER: usize = 10;
-
 #[async_trait]
 pub trait Cloud: Send + Sync {
     /// Checks every name in the pool, and lists what it can buy. What pools share is asked for once.
@@ -117,7 +114,7 @@ pub struct Offer {
     /// With everything that the pool adds to it, such as an IPv4 address.
     pub price: Option<Price>,
     pub in_stock: bool,
-    /// Those that this type can boot, newest first. Never empty.
+    /// Those that this type can boot, newest first. Never empty, but an ID is if the cloud picks the image.
     pub images: Vec<Image>,
     /// What a cloud controller would set: instance type, region and zone.
     pub topology_labels: BTreeMap<String, String>,

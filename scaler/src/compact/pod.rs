@@ -40,7 +40,8 @@ pub fn daemon_set(set: &DaemonSet, names: &mut Interner) -> Option<planner::Daem
     let key = key(&set.metadata, names)?;
     let metadata = template.metadata.clone().unwrap_or_default();
     let shape = shape(&key.namespace, &metadata, template.spec.as_ref()?, None, names);
-    Some(planner::DaemonSet { key, shape: names.shape(Shape { owner: Owner::DaemonSet, ..shape }) })
+    let shape = names.shape(Shape { owner: Owner::DaemonSet, ..shape });
+    Some(planner::DaemonSet { key, shape, unapplied: false })
 }
 
 fn condition<'a>(status: Option<&'a PodStatus>, kind: &str) -> Option<&'a PodCondition> {

@@ -71,15 +71,19 @@ impl Checked {
 mod tests {
     use super::*;
 
+    impl Checked {
+        pub fn k3s_1_34() -> Self {
+            Self {
+                distribution: Distribution::K3s,
+                version: String::new(),
+                control_plane: Version { major: 1, minor: 34, patch: 3 },
+                format: Format::CloudInit,
+            }
+        }
+    }
+
     fn fit(label: &str, value: &str) -> ImageFit {
-        let control_plane = Version { major: 1, minor: 34, patch: 3 };
-        let pool = Checked {
-            distribution: Distribution::K3s,
-            version: String::new(),
-            control_plane,
-            format: Format::CloudInit,
-        };
-        pool.fit(&[(label.to_owned(), value.to_owned())].into())
+        Checked::k3s_1_34().fit(&[(label.to_owned(), value.to_owned())].into())
     }
 
     #[test]

@@ -4,6 +4,9 @@ use crate::api::{NodePool, Problem};
 use crate::cloud::{Image, Offer};
 use crate::join::{Checked, ImageFit};
 
+/// Enough to fall back past several bad ones.
+const MOST_IMAGES: usize = 10;
+
 /// Newest first. Adds a warning if there is none, or if the best will soon be too old.
 pub(super) fn usable<'a>(
     offer: &'a Offer,
@@ -11,7 +14,7 @@ pub(super) fn usable<'a>(
     agent: Option<&Checked>,
     warnings: &mut Vec<Problem>,
 ) -> Vec<&'a Image> {
-    let Some(agent) = agent else { return offer.images.iter().collect() };
+    let Some(agent) = agent else { return offer.images.iter().take(MOST_IMAGES).collect() };
     let judged = offer.images.iter().map(|image| (image, agent.fit(&image.labels)));
     let (unfit, usable): (Vec<_>, Vec<_>) = judged.partition(|(_, fit)| matches!(fit, ImageFit::Unfit(_)));
     let field = if pool.spec.ec2.is_some() { "spec.ec2.image" } else { "spec.hetzner.image" };
@@ -31,5 +34,5 @@ pub(super) fn usable<'a>(
     if let Some(warning) = warning.filter(|warning| !warnings.contains(warning)) {
         warnings.push(warning);
     }
-    usable.into_iter().map(|(image, _)| image).collect()
+    usable.into_iter().take(MOST_IMAGES).map(|(image, _)| image).collect()
 }

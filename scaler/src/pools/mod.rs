@@ -84,11 +84,11 @@ impl ResolvedPool {
         for offer in &findings.catalogue.offers {
             let usable = images::usable(offer, &object, findings.agent.as_ref(), &mut warnings);
             let Some(best) = usable.first() else { continue };
-            best_images.insert(ImageStatus {
+            best_images.extend((!best.id.is_empty()).then(|| ImageStatus {
                 architecture: offer.architecture.clone(),
                 id: best.id.to_string(),
                 created: time::to_kube(best.created),
-            });
+            }));
             offerings.push(planner::Offering {
                 id: offer.id.clone(),
                 price: offer.price.clone(),

@@ -59,6 +59,28 @@ fn each_mistake_names_its_field() {
 }
 
 #[test]
+fn a_group_is_rolled_only_if_its_pool_says_so() {
+    let rolls = |disruption: Value| {
+        let spec = json!({"autoScalingGroup": {"name": "burst"}, "disruption": disruption});
+        validate(&NodePool::new("burst", serde_json::from_value(spec).unwrap())).unwrap().disruption.roll
+    };
+    assert!(!rolls(json!({})) && rolls(json!({"roll": true})));
+    assert!(validate(&pool(json!({}))).unwrap().disruption.roll);
+}
+
+#[test]
+fn newer_images_for_another_cluster_do_not_hide_those_that_fit() {
+    let image = |age: usize| Image {
+        id: age.to_string().into(),
+        labels: [("slipway.dev/distribution".into(), if age < 12 { "k0s" } else { "k3s" }.into())].into(),
+        ..Default::default()
+    };
+    let offer = Offer { images: (0..30).map(image).collect(), ..Default::default() };
+    let usable = images::usable(&offer, &pool(json!({})), Some(&Checked::k3s_1_34()), &mut Vec::new());
+    assert_eq!((&*usable[0].id, usable.len()), ("12", 10));
+}
+
+#[test]
 fn a_name_must_leave_room_for_a_hostname() {
     let named = |name: &str| validate(&NodePool::new(name, pool(json!({})).spec)).is_ok();
     assert!(named(&"a".repeat(52)));

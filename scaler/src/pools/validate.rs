@@ -58,12 +58,21 @@ pub fn validate(pool: &NodePool) -> Result<ValidSpec, Problem> {
         max_monthly_cost: cost.map(|cost| cost.money("spec.limits.maxMonthlyCost")).transpose()?,
         headroom: headroom(spec)?,
         join_timeout: join_timeout(spec)?,
-        disruption: spec.disruption.for_planner()?,
+        disruption: disruption(spec)?,
         taints: taints(&spec.node.taints, "spec.node.taints", &mut seen)?,
         startup_taints: taints(&spec.node.startup_taints, "spec.node.startupTaints", &mut seen)?,
         declared: resource_list::read(&spec.node.resources, "spec.node.resources")?,
         reserved,
     })
+}
+
+/// A group's instances were there before the pool, and its owner has a way to renew them.
+fn disruption(spec: &NodePoolSpec) -> Result<Disruption, Problem> {
+    let mut rules = spec.disruption.for_planner()?;
+    if spec.auto_scaling_group.is_some() {
+        rules.roll = spec.disruption.roll.unwrap_or(false);
+    }
+    Ok(rules)
 }
 
 fn check_name(name: &str) -> Result<(), Problem> {

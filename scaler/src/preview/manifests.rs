@@ -11,7 +11,7 @@ use serde::de::DeserializeOwned;
 use serde_json::Value;
 use slipway_planner::{self as planner, Name, Placement, Snapshot, StorageClass, Time};
 
-use super::workload::{KINDS, Workload};
+use super::workload::{KINDS, Makers, Workload};
 use crate::api::NodePool;
 use crate::compact::{self, Interner};
 use crate::machines::KnownMachine;
@@ -68,7 +68,7 @@ impl Manifests {
         self.overlay(
             "DaemonSet",
             &mut snapshot.daemon_sets,
-            |it| compact::daemon_set(it, names),
+            |it| compact::daemon_set(it, names).map(|set| planner::DaemonSet { unapplied: true, ..set }),
             |it| it.key.clone(),
         )?;
         let budgets = &mut snapshot.pod_budgets;
@@ -85,9 +85,11 @@ impl Manifests {
             snapshot.machines.retain(|other| other.name != machine.name);
             snapshot.machines.push(machine);
         }
+        let makers = &mut Makers::new();
         for object in KINDS.into_iter().flat_map(|kind| self.all(kind)) {
-            let apply =
-                |workload: Workload| workload.apply(snapshot, names, |pod, names| self.pod(pod, names));
+            let apply = |workload: Workload| {
+                workload.apply(snapshot, makers, names, |pod, names| self.pod(pod, names))
+            };
             Workload::read(object)
                 .and_then(|it| it.map_or(Ok(()), apply))
                 .with_context(|| describe(object))?;

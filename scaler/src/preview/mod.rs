@@ -11,7 +11,9 @@ use std::sync::Arc;
 use std::time::Duration;
 
 use anyhow::Result;
-use slipway_planner::{self as planner, CloudView, Listing, Memory, Placement, Settings, Snapshot, Time};
+use slipway_planner::{
+    self as planner, CloudView, Listing, Memory, Placement, Plan, Settings, Snapshot, Time,
+};
 
 pub use catalogue::SavedCatalogue;
 pub use manifests::Manifests;
@@ -74,23 +76,30 @@ impl Preview {
     }
 
     pub fn plan(&self) -> PlanReport {
-        let snapshot = &self.view.snapshot;
-        let mut plan = planner::plan(snapshot, &self.memory, self.now);
-        let soon = self.now + Duration::from_mins(1);
-        for _ in 1..MOST_PASSES {
-            match plan.wake_at.filter(|&wake_at| plan.actions.is_empty() && wake_at < soon) {
-                Some(wake_at) => plan = planner::plan(snapshot, &plan.memory, wake_at),
-                None => break,
-            }
-        }
-        PlanReport::new(snapshot, &plan, self.explain())
+        let (plan, pods) = self.last_pass();
+        PlanReport::new(&self.view.snapshot, &plan, pods)
     }
 
     /// Every pod that is on no node.
     pub fn explain(&self) -> Vec<PodReport> {
-        planner::explain(&self.view.snapshot, &self.memory, self.now)
-            .into_iter()
-            .map(PodReport::from)
-            .collect()
+        self.last_pass().1
+    }
+
+    /// Both come from the same memory and time, so that they agree.
+    fn last_pass(&self) -> (Plan, Vec<PodReport>) {
+        let snapshot = &self.view.snapshot;
+        let (mut memory, mut now) = (self.memory.clone(), self.now);
+        let mut plan = planner::plan(snapshot, &memory, now);
+        let soon = self.now + Duration::from_mins(1);
+        for _ in 1..MOST_PASSES {
+            match plan.wake_at.filter(|&wake_at| plan.actions.is_empty() && wake_at < soon) {
+                Some(wake_at) => {
+                    (memory, now) = (plan.memory, wake_at);
+                    plan = planner::plan(snapshot, &memory, now);
+                }
+                None => break,
+            }
+        }
+        (plan, planner::explain(snapshot, &memory, now).into_iter().map(PodReport::from).collect())
     }
 }

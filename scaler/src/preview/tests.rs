@@ -95,6 +95,23 @@ fn a_workload_that_already_runs_adds_only_the_difference() {
 }
 
 #[test]
+fn a_workload_leaves_the_pods_of_another_that_its_selector_matches() {
+    let web = workload("Deployment", "web", "100m", "replicas: 1");
+    let canary = web.replace("{name: web}", "{name: web-canary}");
+    assert_eq!(plan(&[POOL, &canary, &web]).unwrap().pods.len(), 2);
+
+    let report = plan(&[POOL, NODE, &running("web-canary-abc-x", "2"), &web]).unwrap();
+    assert_eq!(report.buy[0].pods, ["default/web-0"]);
+}
+
+#[test]
+fn a_daemon_set_takes_room_on_the_nodes_that_exist() {
+    let (web, logs) = (workload("Deployment", "web", "1500m", ""), workload("DaemonSet", "logs", "1", ""));
+    assert!(plan(&[POOL, NODE, &web]).unwrap().buy.is_empty());
+    assert_eq!(plan(&[POOL, NODE, &web, &logs]).unwrap().buy[0].pods, ["default/web-0"]);
+}
+
+#[test]
 fn a_stateful_sets_claims_follow_the_default_class() {
     let spec = "replicas: 2\n  volumeClaimTemplates: [{metadata: {name: data}, spec: {}}]";
     let set = workload("StatefulSet", "db", "100m", spec);

@@ -1,6 +1,6 @@
 //! The pods that a Deployment, StatefulSet or Job would make.
 
-use std::collections::BTreeSet;
+use std::collections::{BTreeMap, BTreeSet};
 use std::sync::Arc;
 
 use anyhow::{Context, Result, ensure};
@@ -20,6 +20,11 @@ pub(super) const KINDS: [&str; 4] = ["Deployment", "ReplicaSet", "StatefulSet", 
 
 /// The most that Kubernetes supports in one cluster.
 const MOST_PODS: usize = 150_000;
+/// Kubernetes cuts what it generates a pod's name from to this length.
+const LONGEST_PREFIX: usize = 58;
+
+/// Which workload in the files each made-up pod is for.
+pub(super) type Makers = BTreeMap<PodKey, String>;
 
 #[derive(Deserialize)]
 pub(super) struct Workload {
@@ -54,26 +59,27 @@ impl Workload {
     pub fn apply(
         &self,
         snapshot: &mut Snapshot,
+        makers: &mut Makers,
         names: &mut Interner,
         compact: impl Fn(&Pod, &mut Interner) -> Option<planner::Pod>,
     ) -> Result<()> {
-        let wanted = self.wanted(snapshot, names);
+        let own = self.own_pods(snapshot, makers, names);
+        let wanted = self.wanted(own.len());
         ensure!(
             wanted <= MOST_PODS.saturating_sub(snapshot.pods.len()),
             "it would make over {MOST_PODS} pods in all"
         );
         let sample = compact(&self.pod(0).0, names).context("its template has no spec")?.shape;
-        let selector = compact::selector(self.spec.selector.as_ref(), names);
         let mut kept = BTreeSet::new();
         snapshot.pods.retain(|pod| {
-            let is_its_own = pod.key.namespace == sample.namespace && selector.matches(&pod.shape.labels);
-            !is_its_own
+            !own.contains(&pod.key)
                 || kept.len() < wanted && schedules_alike(&pod.shape, &sample) && kept.insert(pod.key.clone())
         });
         let mut claimed: BTreeSet<PodKey> = snapshot.claims.iter().map(|claim| claim.key.clone()).collect();
         let mut missing = wanted - kept.len();
         for (pod, claims) in (0..wanted).map(|ordinal| self.pod(ordinal)) {
             if let Some(pod) = compact(&pod, names).filter(|pod| missing > 0 && !kept.contains(&pod.key)) {
+                makers.insert(pod.key.clone(), self.id());
                 snapshot.pods.push(Arc::new(pod));
                 let claims = claims.iter().filter_map(|claim| compact::claim(claim, names));
                 snapshot
@@ -86,18 +92,40 @@ impl Workload {
     }
 
     /// Without `replicas`, applying leaves the number as it is, perhaps to an autoscaler.
-    fn wanted(&self, snapshot: &Snapshot, names: &mut Interner) -> usize {
-        let Spec { replicas, parallelism, completions, suspend, selector, .. } = &self.spec;
-        if self.kind.trim().eq_ignore_ascii_case("Job") {
+    fn wanted(&self, present: usize) -> usize {
+        let Spec { replicas, parallelism, completions, suspend, .. } = &self.spec;
+        if self.kind == "Job" {
             let running = parallelism.unwrap_or(1).min(completions.unwrap_or(usize::MAX));
             return if *suspend == Some(true) { 0 } else { running };
         }
-        let (namespace, selector) = (self.namespace(), compact::selector(selector.as_ref(), names));
-        let own = snapshot
-            .pods
-            .iter()
-            .filter(|pod| *pod.key.namespace == *namespace && selector.matches(&pod.shape.labels));
-        replicas.unwrap_or_else(|| own.count().max(1))
+        replicas.unwrap_or(present.max(1))
+    }
+
+    /// Selectors can overlap, so a pod must also be named as this workload's controller names them.
+    fn own_pods(&self, snapshot: &Snapshot, makers: &Makers, names: &mut Interner) -> BTreeSet<PodKey> {
+        let (selector, id) = (compact::selector(self.spec.selector.as_ref(), names), self.id());
+        let own = snapshot.pods.iter().filter(|pod| {
+            *pod.key.namespace == *self.namespace()
+                && !pod.shape.stays_with_node()
+                && selector.matches(&pod.shape.labels)
+                && makers.get(&pod.key).map_or_else(|| self.could_name(&pod.key.name), |maker| *maker == id)
+        });
+        own.map(|pod| pod.key.clone()).collect()
+    }
+
+    fn could_name(&self, pod: &str) -> bool {
+        let most_parts = if matches!(self.kind.as_str(), "Deployment" | "Job") { 2 } else { 1 };
+        let suffix = pod.strip_prefix(self.name()).and_then(|rest| rest.strip_prefix('-'));
+        suffix.is_some_and(|suffix| suffix.split('-').count() <= most_parts)
+            || self.name().get(..LONGEST_PREFIX).is_some_and(|prefix| pod.starts_with(prefix))
+    }
+
+    fn id(&self) -> String {
+        format!("{}/{}", self.kind, self.name())
+    }
+
+    fn name(&self) -> &str {
+        self.metadata.name.as_deref().or(self.metadata.generate_name.as_deref()).unwrap_or("unnamed")
     }
 
     fn namespace(&self) -> &str {
@@ -106,8 +134,7 @@ impl Workload {
 
     /// One of its pods, and the claims that are made for it.
     fn pod(&self, ordinal: usize) -> (Pod, Vec<PersistentVolumeClaim>) {
-        let own_name = self.metadata.name.as_ref().or(self.metadata.generate_name.as_ref());
-        let name = format!("{}-{ordinal}", own_name.map_or("unnamed", String::as_str));
+        let name = format!("{}-{ordinal}", self.name());
         let named = |name: String| ObjectMeta {
             name: Some(name),
             namespace: Some(self.namespace().into()),

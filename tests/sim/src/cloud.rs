@@ -145,7 +145,8 @@ impl Sim {
 
     pub(crate) fn instance_of(&self, node: &str) -> Option<&Instance> {
         let mut instances = self.clouds.values().flat_map(|cloud| cloud.instances.values());
-        instances.rfind(|instance| &*instance.server.name == node)
+        let host = node.split_once('.').map_or(node, |(host, _)| host);
+        instances.rfind(|instance| &*instance.server.name == host)
     }
 
     /// A server that Slipway did not buy. Unless it is `foreign`, it boots and joins this cluster by itself.

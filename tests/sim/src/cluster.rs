@@ -89,7 +89,9 @@ impl Cluster {
 
     pub(crate) fn daemon_sets(&self) -> Vec<Arc<DaemonSet>> {
         let daemons = self.apps.values().filter(|app| app.workload.owner == Owner::DaemonSet);
-        daemons.map(|app| Arc::new(DaemonSet { key: app.key(), shape: app.shape.clone() })).collect()
+        daemons
+            .map(|app| Arc::new(DaemonSet { key: app.key(), shape: app.shape.clone(), unapplied: false }))
+            .collect()
     }
 
     pub(crate) fn pod_budgets(&self) -> Vec<Arc<PodBudget>> {

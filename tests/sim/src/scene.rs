@@ -96,7 +96,7 @@ impl Scene {
     pub fn add_daemon_set(&mut self, shape: Shape) {
         let key = PodKey { namespace: shape.namespace.clone(), name: shape.labels["app"].clone() };
         let shape = Shape { owner: Owner::DaemonSet, ..shape }.into();
-        self.snapshot.daemon_sets.push(Arc::new(DaemonSet { key, shape }));
+        self.snapshot.daemon_sets.push(Arc::new(DaemonSet { key, shape, unapplied: false }));
     }
 
     /// Adds a Ready node that no Machine records.

@@ -33,6 +33,8 @@ pub(super) struct Index<'a> {
     /// Only Nodes whose provider ID names no server, and likewise below.
     node_by_name: FxHashMap<&'a str, &'a Node>,
     nodes_by_ip: FxHashMap<&'a str, Vec<&'a Node>>,
+    /// By their name up to its first dot.
+    nodes_by_host: FxHashMap<&'a str, Vec<&'a Node>>,
     server_by_provider_id: FxHashMap<&'a str, &'a Server>,
     server_by_machine: FxHashMap<&'a str, &'a Server>,
     servers_per_ip: FxHashMap<&'a str, u32>,
@@ -77,9 +79,11 @@ impl<'a> Index<'a> {
                     *known = node;
                 }
             }
-            id => {
+            _ => {
                 self.node_by_name.insert(&node.name, node);
-                for ip in node.internal_ips.iter().filter(|_| id.is_some()) {
+                let host = node.name.split_once('.').map_or(&*node.name, |(host, _)| host);
+                self.nodes_by_host.entry(host).or_default().push(node);
+                for ip in &node.internal_ips {
                     self.nodes_by_ip.entry(ip).or_default().push(node);
                 }
             }
@@ -110,7 +114,7 @@ impl<'a> Index<'a> {
             .or_else(|| names.find_map(|name| self.node_by_name.get(&**name)))
             .copied();
         if let (None, None, Some(server)) = (found.node, &machine.status.node, found.listed.or(heard)) {
-            match self.node_of(server) {
+            match self.find_node(server, machine.spec.adopted.is_none()) {
                 Ok(node) => found.node = node,
                 Err(ambiguity) => found.ambiguity = Some(ambiguity),
             }
@@ -118,7 +122,12 @@ impl<'a> Index<'a> {
         found
     }
 
+    /// For a server that has no Machine.
     pub fn node_of(&self, server: &Server) -> Result<Option<&'a Node>, Ambiguity> {
+        self.find_node(server, false)
+    }
+
+    fn find_node(&self, server: &Server, ordered: bool) -> Result<Option<&'a Node>, Ambiguity> {
         // k3s makes up a provider ID from the name, and a name that Slipway made up is no other server's.
         let named_by_slipway = server.owner.machine.as_ref() == Some(&server.name);
         let is_made_up = |id: &Name| {
@@ -130,27 +139,36 @@ impl<'a> Index<'a> {
             .filter(|node| node.provider_id.as_ref().is_none_or(is_made_up));
         match self.node_by_provider_id.get(&*server.provider_id).or(named) {
             Some(node) => Ok(Some(node)),
-            None if server.owner.group.is_some() => self.node_at_address_of(server),
+            None if server.owner.group.is_some() => self.node_resembling(server, ordered),
             None => Ok(None),
         }
     }
 
-    /// Private addresses repeat between networks and are handed out again, so one must fit in every way.
-    fn node_at_address_of(&self, server: &Server) -> Result<Option<&'a Node>, Ambiguity> {
+    /// Private addresses and host names repeat between networks and are handed out again, so a Node must fit
+    /// in every way. A host name alone will do only for a server that this scaler `ordered`.
+    fn node_resembling(&self, server: &Server, ordered: bool) -> Result<Option<&'a Node>, Ambiguity> {
         let ips = || server.private_ips.iter().map(|ip| &**ip);
         let mut nodes: Vec<&Node> =
             ips().filter_map(|ip| self.nodes_by_ip.get(ip)).flatten().copied().collect();
+        let by_address = !nodes.is_empty();
+        if !by_address {
+            nodes.extend(self.nodes_by_host.get(&*server.name).into_iter().flatten());
+        }
         nodes.sort_by_key(|node| &node.name);
         nodes.dedup_by_key(|node| &node.name);
         let younger = |node: &Node| node.created + CLOCK_SKEW >= server.created;
         let shared = ips().any(|ip| self.servers_per_ip.get(ip).is_some_and(|servers| *servers > 1));
+        let singled_out = |node: &Node| match by_address {
+            true => !shared || node.name == server.name,
+            false => !shared && ordered,
+        };
         match nodes[..] {
             [] => Ok(None),
-            [node] if younger(node) && (!shared || node.name == server.name) => Ok(Some(node)),
+            [node] if younger(node) && singled_out(node) => Ok(Some(node)),
             _ => {
                 let names: Vec<&str> = nodes.iter().map(|node| &*node.name).collect();
                 let message = format!(
-                    "the private address of {} does not tell whether its Node is {}, so it is never deleted; \
+                    "the address and name of {} do not tell whether its Node is {}, so it is never deleted; \
                      delete the Node that is stale, or have kubelets register with their provider ID",
                     server.provider_id,
                     names.join(" or "),

@@ -101,4 +101,6 @@ pub struct Namespace {
 pub struct DaemonSet {
     pub key: PodKey,
     pub shape: Arc<Shape>,
+    /// Only imagined, so the nodes that exist have yet to get its pods.
+    pub unapplied: bool,
 }

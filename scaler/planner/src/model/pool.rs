@@ -47,7 +47,7 @@ pub struct SharedCap {
 pub struct Offering {
     pub id: OfferingId,
     pub price: Option<Price>,
-    /// Best first.
+    /// Best first. An empty name stands for an image that the cloud picks at launch.
     pub images: Vec<Name>,
     pub node: NodeTemplate,
     /// The cloud's own guess. It orders the attempts; only a refusal decides.

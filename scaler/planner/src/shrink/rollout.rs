@@ -84,8 +84,8 @@ impl<'a> Shrink<'_, 'a> {
         let record = self.pass.plan.memory.records.get(&node.pool.name);
         let is_bad = |image: &Name| record.is_some_and(|record| record.bad_images.contains(image));
         let best = images.iter().find(|image| !is_bad(image))?;
-        let wanted =
-            !spec.image.is_empty() && *best != spec.image && (!is_bad(&images[0]) || is_bad(&spec.image));
+        let both_known = !spec.image.is_empty() && !best.is_empty();
+        let wanted = both_known && *best != spec.image && (!is_bad(&images[0]) || is_bad(&spec.image));
         wanted.then_some(best)
     }
 

@@ -81,6 +81,8 @@ impl<'a> Trial<'a> {
         for id in (0..trial.nodes.len() as u32).map(NodeId) {
             if trial.node(id).template.is_some() {
                 trial.expect_daemons(id);
+            } else {
+                trial.expect_some_daemons(id, |index| snapshot.daemon_sets[index].unapplied);
             }
         }
         trial.journal.clear();

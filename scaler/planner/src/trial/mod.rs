@@ -264,6 +264,11 @@ impl<'a> Trial<'a> {
 
     /// Places the daemons that belong on a new node and are not there yet.
     fn expect_daemons(&mut self, id: NodeId) {
+        self.expect_some_daemons(id, |_| true);
+    }
+
+    /// `chosen` is given each one's place among the snapshot's DaemonSets.
+    fn expect_some_daemons(&mut self, id: NodeId, chosen: impl Fn(usize) -> bool) {
         let node = self.node(id);
         let is_there = |daemon: &TrialPod| {
             node.pods.iter().any(|pod| {
@@ -276,8 +281,8 @@ impl<'a> Trial<'a> {
             node_affinity::check(&daemon.shape.node_affinity, node).is_ok()
                 && taints::check(&daemon.shape.tolerations, node).is_ok()
         };
-        let missing: Vec<_> =
-            self.daemons.iter().copied().filter(|pod| belongs(pod) && !is_there(pod)).collect();
+        let daemons = (0..self.daemons.len()).filter(|index| chosen(*index)).map(|index| self.daemons[index]);
+        let missing: Vec<_> = daemons.filter(|pod| belongs(pod) && !is_there(pod)).collect();
         for daemon in missing {
             self.place(daemon, id);
         }

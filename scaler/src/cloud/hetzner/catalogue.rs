@@ -12,9 +12,7 @@ use super::wire::{self, Availability, Pricing, ServerType};
 use super::{KEY, field, images};
 use crate::api::{HetznerSpec, Problem};
 use crate::cloud::names::{is_pattern, matcher, suggest};
-use crate::cloud::{
-    Catalogue, CatalogueError, IMAGES_PER_OFFER, INSTANCE_TYPE_LABEL, Image, Offer, REGION_LABEL, ZONE_LABEL,
-};
+use crate::cloud::{Catalogue, CatalogueError, INSTANCE_TYPE_LABEL, Image, Offer, REGION_LABEL, ZONE_LABEL};
 
 const MAX_USER_DATA: usize = 32 * 1024;
 const CSI_DRIVER: &str = "csi.hetzner.cloud";
@@ -152,7 +150,7 @@ impl Choice<'_> {
     ) -> Result<Offer, Problem> {
         let (ServerType { name, cores, memory, disk, prices, .. }, location) =
             (self.server_type, &self.place.name);
-        let fitting = images.iter().filter(|image| image.disk_size <= *disk).take(IMAGES_PER_OFFER);
+        let fitting = images.iter().filter(|image| image.disk_size <= *disk);
         let images: Vec<_> = fitting.map(Image::from).collect();
         if images.is_empty() {
             let message =

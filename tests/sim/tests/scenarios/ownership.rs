@@ -108,6 +108,56 @@ fn a_node_is_matched_by_name_only_while_no_provider_id_says_otherwise() {
     }
 }
 
+/// The Node of a group's instance, as its own bootstrap might register it.
+fn register(sim: &mut Sim, domain: &str, made_up_id: bool, own_address: bool) -> Name {
+    let (server, now) = (sim.servers()[0].clone(), sim.now());
+    let name = format!("{}{domain}", server.name);
+    sim.add_static_node(&name, made_up_id.then(|| format!("rke2://{name}")).as_deref(), 2);
+    let addresses = if own_address { server.private_ips } else { vec!["100.64.0.9".into()] };
+    sim.edit_node(&name, |node| (node.internal_ips, node.created) = (addresses, now));
+    name.into()
+}
+
+#[test]
+fn an_ordered_instance_finds_its_node_under_a_full_name_or_at_a_vpn_address() {
+    for (domain, made_up_id, own_address) in [
+        (".compute.internal", false, true),
+        (".compute.internal", false, false),
+        (".compute.internal", true, false),
+        ("", true, false),
+    ] {
+        let mut sim = pending(GROUP, 1);
+        sim.cloud(GROUP).boot_time = hours(9);
+        sim.run_for(seconds(10));
+        let node = register(&mut sim, domain, made_up_id, own_address);
+        sim.run_for(minutes(30));
+        let status = first_machine(&sim).status;
+        assert_eq!((status.phase, status.node, sim.calls(Call::DeleteServer)), (Phase::Ready, Some(node), 0));
+    }
+}
+
+#[test]
+fn an_instance_is_adopted_by_the_address_of_a_node_without_a_provider_id() {
+    let mut sim = pending(GROUP, 0);
+    sim.cloud(GROUP).boot_time = hours(9);
+    sim.edit_pool("workers", |pool| pool.disruption.shrink = false);
+    add_group_server(&mut sim, "inherited", false);
+    let node = register(&mut sim, ".compute.internal", false, true);
+    sim.run_for(minutes(30));
+    assert_eq!((first_machine(&sim).status.node, cloud_writes(&sim)), (Some(node), 0));
+}
+
+#[test]
+fn a_host_name_alone_gets_no_instance_adopted() {
+    let mut sim = pending(GROUP, 0);
+    sim.cloud(GROUP).boot_time = hours(9);
+    add_group_server(&mut sim, "inherited", false);
+    register(&mut sim, ".compute.internal", true, false);
+    sim.run_for(hours(2));
+    assert_eq!((sim.machines().len(), cloud_writes(&sim)), (0, 0));
+    assert!(sim.said("AmbiguousNode").last().unwrap().contains("inherited.compute.internal"));
+}
+
 #[test]
 fn an_instance_whose_address_fits_two_nodes_is_never_deleted() {
     let mut sim = pending(GROUP, 1);

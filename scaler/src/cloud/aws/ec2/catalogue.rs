@@ -11,7 +11,7 @@ use crate::cloud::aws::instance_types::{InstanceType, Zones};
 use crate::cloud::aws::prices::{self, Known};
 use crate::cloud::aws::{MAX_USER_DATA, lifetime};
 use crate::cloud::names::{matcher, suggest};
-use crate::cloud::{Catalogue, CatalogueError, IMAGES_PER_OFFER, Image, Offer};
+use crate::cloud::{Catalogue, CatalogueError, Image, Offer};
 
 impl Ec2 {
     pub(super) async fn catalogue(&self, spec: &Ec2Spec) -> Result<Catalogue, CatalogueError> {
@@ -163,8 +163,7 @@ fn choose<'a>(
 fn bootable<'a>(spec: &Ec2Spec, amis: &'a [Ami], architecture: &str) -> Result<Vec<&'a Ami>, Problem> {
     let suitable = amis.iter().filter(|ami| ami.is_for(architecture));
     let newest = suitable.clone().next().ok_or_else(|| images::lack(&spec.image, architecture))?;
-    let fitting: Vec<_> =
-        suitable.filter(|ami| ami.size_gib() <= ami.root_gib(spec)).take(IMAGES_PER_OFFER).collect();
+    let fitting: Vec<_> = suitable.filter(|ami| ami.size_gib() <= ami.root_gib(spec)).collect();
     if fitting.is_empty() {
         let message =
             format!("{} needs at least {} GiB; raise or remove this", newest.image_id, newest.size_gib());

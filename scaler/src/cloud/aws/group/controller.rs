@@ -13,7 +13,7 @@ use tokio::sync::oneshot;
 use tokio::time::Instant;
 
 use super::api::Activity;
-use super::ledger::{Entry, Ledger, instance_of};
+use super::ledger::{Entry, Ledger, awaits_instance, instance_of};
 use super::round::Look;
 use crate::cloud::aws::client::Client;
 use crate::cloud::aws::error::late_refusal;
@@ -77,12 +77,21 @@ impl Controller {
     }
 
     /// Gives the Machine an instance that came for it while no scaler was looking. Orders nothing.
+    /// If none came and the Machine has given up, its order is taken back.
     pub async fn claim(&self, machine: &str) -> Result<Option<String>, CloudError> {
         let terminated = self.resizing.lock().await;
         let (look, _) = self.look(&[machine.to_owned()], &terminated).await?;
-        let Some(entry) = look.decide().filled.remove(machine) else { return Ok(None) };
-        self.ledger()?.write(machine, &entry).await?;
-        Ok(entry.instance)
+        if let Some(entry) = look.decide().filled.remove(machine) {
+            self.ledger()?.write(machine, &entry).await?;
+            return Ok(entry.instance);
+        }
+        if look.has_given_up(machine) {
+            if let Some(lower) = look.lowered(1, look.wanting.len()) {
+                self.client.set_desired_capacity(&self.group, lower).await?;
+            }
+            self.ledger()?.clear(machine).await?;
+        }
+        Ok(None)
     }
 
     /// Terminates this very instance. At the group's minimum, AWS then replaces it.
@@ -114,15 +123,21 @@ impl Controller {
         tokio::time::sleep(GATHERING).await;
         while let Some(machines) = self.waiting() {
             if let Err(error) = self.round(&machines).await {
-                // The capacity may have been raised already, and its instances are still to come.
-                let kind =
-                    if is_worth_retrying(&error) { CloudErrorKind::OutcomeUnknown } else { error.kind };
-                let error = CloudError { kind, ..error };
-                machines.iter().for_each(|machine| self.answer(machine, Err(error.clone())));
+                for machine in &machines {
+                    let in_doubt = is_worth_retrying(&error) || self.may_have_ordered(machine).await;
+                    let kind = if in_doubt { CloudErrorKind::OutcomeUnknown } else { error.kind };
+                    self.answer(machine, Err(CloudError { kind, ..error.clone() }));
+                }
             }
             let idle = lock(&self.queue).waiters.is_empty();
             tokio::time::sleep(if idle { GATHERING } else { BETWEEN_LOOKS }).await;
         }
+    }
+
+    /// If so, the capacity may have been raised already, and an instance may still come.
+    async fn may_have_ordered(&self, machine: &str) -> bool {
+        let Some(ledger) = &self.ledger else { return false };
+        !matches!(ledger.entry(machine).await, Ok(None))
     }
 
     /// `None` once nobody waits.
@@ -190,6 +205,9 @@ impl Controller {
             taken: machines.iter().filter_map(instance_of).collect(),
             latest_activity: activities.iter().map(|activity| activity.start_time).max(),
             waiting: waiting.iter().map(|name| (name.clone(), entry(name))).collect(),
+            wanting: (machines.iter().filter(|machine| awaits_instance(machine, &self.group)))
+                .map(|machine| machine.name_any())
+                .collect(),
         };
         Ok((look, activities))
     }

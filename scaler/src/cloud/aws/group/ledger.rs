@@ -42,6 +42,14 @@ pub fn instance_of(machine: &Machine) -> Option<String> {
     recorded.map(str::to_owned).or_else(|| Entry::of(machine)?.instance)
 }
 
+/// Whether the Machine has ordered from this group, and still wants an instance.
+pub fn awaits_instance(machine: &Machine, group: &str) -> bool {
+    let phase = machine.status.as_ref().and_then(|status| status.phase.as_deref());
+    phase != Some("Deleting")
+        && instance_of(machine).is_none()
+        && Entry::of(machine).is_some_and(|entry| entry.group == group)
+}
+
 #[derive(Clone)]
 pub struct Ledger(pub Api<Machine>);
 
@@ -56,7 +64,15 @@ impl Ledger {
     }
 
     pub async fn write(&self, machine: &str, entry: &Entry) -> Result<(), CloudError> {
-        let patch = json!({"metadata": {"annotations": {ANNOTATION: json!(entry).to_string()}}});
+        self.annotate(machine, Some(json!(entry).to_string())).await
+    }
+
+    pub async fn clear(&self, machine: &str) -> Result<(), CloudError> {
+        self.annotate(machine, None).await
+    }
+
+    async fn annotate(&self, machine: &str, entry: Option<String>) -> Result<(), CloudError> {
+        let patch = json!({"metadata": {"annotations": {ANNOTATION: entry}}});
         self.0
             .patch(machine, &PatchParams::default(), &Patch::Merge(patch))
             .await

@@ -22,6 +22,8 @@ pub struct Look {
     pub latest_activity: Option<Timestamp>,
     /// The Machines that wait for an instance, with their orders if they have been recorded.
     pub waiting: BTreeMap<String, Option<Entry>>,
+    /// All the Machines that have ordered and still want an instance, whether or not they wait just now.
+    pub wanting: BTreeSet<String>,
 }
 
 #[derive(Debug, Default, PartialEq)]
@@ -78,6 +80,12 @@ impl Look {
     pub fn lowered(&self, withdrawn: usize, still_open: usize) -> Option<u32> {
         let needed = (self.live_count() + still_open as u32).max(self.min);
         Some(self.desired.saturating_sub(withdrawn as u32).max(needed)).filter(|lower| *lower < self.desired)
+    }
+
+    /// Whether the Machine has an unfilled order that it no longer wants.
+    pub fn has_given_up(&self, machine: &str) -> bool {
+        let order = self.waiting.get(machine).and_then(Option::as_ref);
+        order.is_some_and(|order| order.instance.is_none()) && !self.wanting.contains(machine)
     }
 
     fn live_count(&self) -> u32 {
@@ -142,6 +150,13 @@ mod tests {
     fn orders_beyond_the_maximum_are_refused() {
         let decision = Look { max: 3, ..look() }.decide();
         assert_eq!((decision.raise_to, decision.refused), (Some(3), vec!["b".to_owned()]));
+    }
+
+    #[test]
+    fn only_a_recorded_order_that_is_no_longer_wanted_is_given_up() {
+        assert!(!look().has_given_up("a"));
+        let look = Look { wanting: ids(&["b"]), ..recorded(look()) };
+        assert!(look.has_given_up("a") && !look.has_given_up("b"));
     }
 
     #[test]

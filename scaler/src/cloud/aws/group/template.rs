@@ -33,6 +33,13 @@ struct Recipe {
     block_devices: Set<BlockDevice>,
 }
 
+impl Recipe {
+    /// `None` if AWS picks it only at launch, as from `resolve:ssm:`.
+    fn ami(&self) -> Option<&str> {
+        self.image_id.as_deref().filter(|id| id.starts_with("ami-"))
+    }
+}
+
 #[derive(Deserialize)]
 #[serde(rename_all = "camelCase")]
 struct TemplateVersion {
@@ -97,7 +104,7 @@ async fn predict(region: &Region, group: &Group) -> Result<Offer, CatalogueError
         }
     };
     let zone = group.availability_zones.items.first().map_or("", String::as_str);
-    let image = recipe.image_id.as_deref().unwrap_or(&group.name).into();
+    let image = recipe.ami().unwrap_or_default().into();
     let mut offer = Offer {
         architecture: architecture.unwrap_or("amd64").to_owned(),
         size,
@@ -238,6 +245,13 @@ mod tests {
         assert_eq!(taints, [("bare", None, "NoExecute"), ("dedicated", Some("web"), "NoSchedule")]);
         let other = [("example.com/dongle".into(), 2)].into();
         assert_eq!(offer.size, Resources { other, ..instance_types::size(2, 4096, 20) });
+    }
+
+    #[test]
+    fn only_an_ami_s_id_names_an_image() {
+        let recipe = |id: &str| Recipe { image_id: Some(id.to_owned()), ..Recipe::default() };
+        assert_eq!(recipe("ami-0abc").ami(), Some("ami-0abc"));
+        assert_eq!(recipe("resolve:ssm:/golden/ami-id").ami(), None);
     }
 
     #[test]

@@ -47,6 +47,14 @@ fn a_newer_image_rolls_the_pool_after_one_trial_node_and_within_its_budget() {
 }
 
 #[test]
+fn an_image_that_the_cloud_picks_at_launch_rolls_nothing() {
+    let mut sim = full(HOURLY, 2);
+    sim.edit_pool(POOL, |pool| pool.offerings[0].images = vec!["".into()]);
+    sim.run_for(hours(2));
+    assert_eq!((made_from(&sim, IMAGE), sim.bought().count()), (2, 2));
+}
+
+#[test]
 fn a_bad_image_stops_the_rollout_and_the_pool_grows_on_the_last_good_one() {
     let mut sim = full(HOURLY, 3);
     set(&mut sim, |rules| rules.budget = Budget::Nodes(3));
