@@ -26,4 +26,5 @@ cp "$chart"/manifests/*.yaml "$release"
 PATH=$PATH:$(command -v helm >/dev/null || tests/fetch-tools.sh) helm package "$chart" --destination "$release"
 
 cd "$release"
-sha256sum slipway* >SHA256SUMS
+sums=$(sha256sum -- *)
+echo "$sums" >SHA256SUMS
