@@ -44,6 +44,8 @@ pub(super) struct Executor {
     /// Machines whose creation is not yet answered. They count as if it were.
     unwritten: BTreeMap<Name, planner::Machine>,
     busy: BTreeSet<Name>,
+    /// The new status of each busy Machine that is starting to leave, so that budgets count it at once.
+    leaving: BTreeMap<Name, planner::MachineStatus>,
     releasing: BTreeSet<Name>,
     reports: Vec<Report>,
 }
@@ -65,6 +67,7 @@ impl Executor {
             tasks: JoinSet::new(),
             unwritten: BTreeMap::new(),
             busy: BTreeSet::new(),
+            leaving: BTreeMap::new(),
             releasing: BTreeSet::new(),
             reports: Vec::new(),
         }
@@ -84,6 +87,7 @@ impl Executor {
                 Message::MachineIdle(name) => {
                     self.unwritten.remove(&name);
                     self.busy.remove(&name);
+                    self.leaving.remove(&name);
                 }
                 Message::PoolIdle(name) => _ = self.releasing.remove(&name),
             }
@@ -96,6 +100,9 @@ impl Executor {
         for machine in &mut snapshot.machines {
             unseen.remove(&machine.name);
             machine.busy = self.busy.contains(&machine.name);
+            if let Some(status) = self.leaving.get(&machine.name) {
+                machine.status = status.clone();
+            }
         }
         snapshot.machines.extend(unseen.into_values());
         snapshot.machines.sort_by(|a, b| a.name.cmp(&b.name));
@@ -170,6 +177,9 @@ impl Executor {
         let pool = &machine.planned.spec.pool;
         let (record, pool) = (records.stored(pool), view.pools.get(pool).cloned());
         self.busy.insert(name.clone());
+        if let Some(status) = step.status.as_ref().filter(|status| status.phase > planner::Phase::Ready) {
+            self.leaving.insert(name.clone(), status.clone());
+        }
         let hands = self.hands.clone();
         self.spawn(async move {
             record.await;
