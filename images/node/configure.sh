@@ -6,6 +6,8 @@ source "$(dirname "$0")/lib.sh"
 
 install_files() {
   cp --recursive --no-preserve=all "$here/files/etc" /
+  # cloud-init configures the network through NetworkManager only if this exists.
+  touch /etc/NetworkManager/NetworkManager.conf
   install -D -m 755 "$here/grow-var.sh" /usr/local/sbin/slipway-grow-var
   install -m 644 -t /etc/systemd/system "$here/units/slipway-grow-var.service"
   systemctl enable slipway-grow-var.service iscsid.socket

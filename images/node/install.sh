@@ -57,7 +57,7 @@ install_k0s() {
   # The bundle's name before 1.36.
   [[ $(listed_digest $sums "$images") ]] || images=k0s-airgap-bundle-$DISTRIBUTION_VERSION-$ARCH
   download_listed "$release" $sums "$program"
-  [[ -z $(listed_digest $sums "$program.sig") ]] || require_k0s_signature "$release" "$program"
+  require_k0s_signature "$release" "$program"
   download_listed "$release" $sums "$images"
   install -m 755 "$downloads/$program" /usr/local/bin/k0s
   install -D -m 644 "$downloads/$images" /var/lib/k0s/images/airgap.tar

@@ -28,12 +28,21 @@ forget_identity() {
   : >/etc/machine-id
 }
 
+# Each earlier transaction left a btrfs snapshot, whose /etc still holds the identity.
+forget_snapshots() {
+  snapper --no-dbus --csvout list --columns number,active,default |
+    awk -F, '$1 + 0 > 0 && $2 == "no" && $3 == "no" { print $1 }' |
+    xargs --no-run-if-empty snapper --no-dbus delete --sync
+  ! compgen -G '/.snapshots/*/snapshot/etc/ssh/ssh_host_*' || die "a btrfs snapshot still holds the builder's host keys"
+}
+
 distribution=$(distribution)
 check "$distribution"
 # It would write a new seed at shutdown.
 systemctl stop systemd-random-seed.service
 forget_identity
 [[ $FIRST_BOOT != ignition ]] || bash "$here/use-ignition.sh"
+forget_snapshots
 rm -rf "$here"
 # Snapshots are billed by their size.
 fstrim --all || say "this disk cannot be trimmed"

@@ -9,7 +9,7 @@ name=${0##*/}
 case $name in
   microos.sh)
     for name in btrfs findmnt fstrim getenforce growpart lsblk reboot restorecon semanage semodule setenforce \
-      systemctl transactional-update; do
+      snapper systemctl transactional-update; do
       ln -s "$0" "/usr/local/sbin/$name"
     done
     echo 'GRUB_CMDLINE_LINUX_DEFAULT="quiet"' >/etc/default/grub
