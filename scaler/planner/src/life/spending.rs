@@ -120,13 +120,13 @@ fn setup(pool: &Pool, record: &PoolRecord) -> String {
 
 /// Notes a server that was paid for, and is going without having run a pod.
 pub(super) fn wasted(pass: &mut Pass<'_>, machine: &Machine) {
-    pass.plan
-        .memory
-        .records
-        .entry(machine.spec.pool.clone())
-        .or_default()
-        .unused_purchases
-        .push(machine.created);
+    let unused = &mut pass.plan.memory.records.entry(machine.spec.pool.clone()).or_default().unused_purchases;
+    // Each new leader finds out afresh that a lingering Machine's server is gone.
+    let inherited = machine.status.phase == crate::Phase::Deleting
+        && machine.status.phase_since.is_some_and(|since| since < pass.snapshot.watching_since);
+    if !(inherited && unused.contains(&machine.created)) {
+        unused.push(machine.created);
+    }
 }
 
 pub(super) fn give_up(pass: &mut Pass<'_>, machine: &Machine) {

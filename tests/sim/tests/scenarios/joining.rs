@@ -117,6 +117,20 @@ fn downtime_of_the_scaler_or_the_api_server_does_not_count_against_a_node() {
     }
 }
 
+#[test]
+fn an_unused_server_counts_once_however_often_the_scaler_restarts() {
+    let mut sim = pending(HOURLY, 1);
+    sim.faults.broken_images.insert(IMAGE.into());
+    let unused = |sim: &Sim| sim.cluster.pools["workers"].record.unused_purchases.len();
+    sim.wait_for("a server is given up", minutes(12), |sim| unused(sim) == 1);
+    for _ in 0..4 {
+        sim.stop_scaler(0, seconds(1));
+        sim.run_for(seconds(6));
+    }
+    sim.run_for(minutes(5));
+    assert_eq!(unused(&sim), 1);
+}
+
 fn paused() -> Sim {
     let mut sim = pending(HOURLY, 5);
     sim.faults.broken_images.insert(IMAGE.into());
