@@ -3,15 +3,18 @@
 use k8s_openapi::apimachinery::pkg::apis::meta::v1::{Condition, Time};
 use kube::api::ListParams;
 use kube::core::DeserializeGuard;
-use kube::{Api, Client, CustomResource, KubeSchema};
+use kube::{Api, Client, CustomResource, KubeSchema, ResourceExt};
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 use serde_with::skip_serializing_none;
+use sha2::{Digest, Sha256};
 
 use super::values::is_default;
 use super::{
     AutoScalingGroupSpec, BootSpec, DisruptionSpec, Ec2Spec, HetznerSpec, NodeSpec, ResourceList, Scalar,
 };
+
+const SEAL_ANNOTATION: &str = "slipway.dev/spec-digest";
 
 /// A set of nodes that Slipway may buy, and the rules for keeping them.
 #[skip_serializing_none]
@@ -62,6 +65,22 @@ impl NodePool {
     pub async fn list(client: &Client) -> kube::Result<Vec<Self>> {
         let listed = Api::<DeserializeGuard<Self>>::all(client.clone()).list(&ListParams::default()).await?;
         Ok(listed.into_iter().filter_map(|pool| pool.0.ok()).collect())
+    }
+
+    /// Marks the spec as the scaler's own work.
+    pub fn seal(&mut self) {
+        let digest = self.spec_digest();
+        self.annotations_mut().insert(SEAL_ANNOTATION.to_owned(), digest);
+    }
+
+    /// Someone has edited a sealed spec. The edit is about to be undone, and must not be acted on meanwhile.
+    pub fn seal_is_broken(&self) -> bool {
+        self.is_from_flags()
+            && self.annotations().get(SEAL_ANNOTATION).is_some_and(|seal| *seal != self.spec_digest())
+    }
+
+    fn spec_digest(&self) -> String {
+        hex::encode(&Sha256::digest(serde_json::json!(self.spec).to_string())[..8])
     }
 
     /// It mirrors cluster-autoscaler's flags, and the user cannot edit it.

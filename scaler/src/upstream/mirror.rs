@@ -133,6 +133,7 @@ impl Mirror {
             pool.spec.scaler = Some(self.identity.scaler.clone());
             pool.labels_mut().insert(MIRROR_LABEL.to_owned(), self.identity.scaler.clone());
             pool.annotations_mut().insert(NOTE.0.to_owned(), NOTE.1.to_owned());
+            pool.seal();
         }
         pools
     }
@@ -157,11 +158,11 @@ impl Mirror {
                     self.tell(format!("the NodePool {name} takes the place of the node group of that name"));
                     continue;
                 }
-                Some(old) if old.spec == pool.spec => continue,
+                Some(old) if old.spec == pool.spec && !old.seal_is_broken() => continue,
                 Some(old) => {
-                    self.api
-                        .replace(&name, &PostParams::default(), &NodePool { spec: pool.spec, ..old })
-                        .await
+                    let mut restored = NodePool { spec: pool.spec, ..old };
+                    restored.seal();
+                    self.api.replace(&name, &PostParams::default(), &restored).await
                 }
             };
             match written {

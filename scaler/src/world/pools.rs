@@ -35,8 +35,9 @@ impl Pools {
         let mut earlier = std::mem::take(&mut self.entries);
         for object in objects.into_iter().filter(|pool| claim::is_ours(pool, &context.identity)) {
             let name = object.name_any();
-            let unchanged =
-                earlier.remove(&name).filter(|entry| generation(&entry.object) == generation(&object));
+            let unchanged = earlier
+                .remove(&name)
+                .filter(|entry| generation(&entry.object) == generation(&object) || object.seal_is_broken());
             self.entries.insert(name, unchanged.unwrap_or_else(|| Entry::start(object, context, cluster)));
         }
     }

@@ -64,7 +64,13 @@ async fn servers_are_adopted_without_a_write_and_outlive_their_flag(lab: &Lab) -
     let scaler = setup().hurried().launch(lab)?.start().await?;
     lab.await_machines(2).await?;
 
-    lab.api.patch("NodePool", "pool", json!({"spec": {"limits": {"maxNodes": 50}}})).await?;
+    lab.api
+        .patch(
+            "NodePool",
+            "pool",
+            json!({"spec": {"limits": {"minNodes": 9, "enforceMinNodes": true, "maxNodes": 50}}}),
+        )
+        .await?;
     lab.await_object("NodePool", "pool", "is as the flag says", |pool| {
         pool["spec"]["limits"]["maxNodes"] == 5
     })
