@@ -2,7 +2,7 @@
 
 use std::time::Duration;
 
-use anyhow::{Result, ensure};
+use anyhow::{Context, Result, ensure};
 use serde_json::json;
 use slipway_lab::faults::{Fault, Rule};
 use slipway_lab::hetzner::SoldOut;
@@ -153,7 +153,9 @@ async fn three_missed_deadlines_pause_a_pool_across_restarts_until_it_is_mended(
     lab.await_event("NodePool", "no boot stage was reported").await?;
     scaler.stop().await?;
     scaler.restart().await?;
-    lab.await_nothing_left().await?;
+    // Their Machines stay some minutes more: a new leader cannot know that no second order is on its way.
+    let none_is_left = async || lab.hetzner.servers().is_empty().then_some(()).context("some are");
+    wait::until("the failed servers are gone", none_is_left).await?;
     lab.stays_at_purchases(3, Duration::from_secs(3)).await?;
 
     lab.hosts.on_boot(|_, _| {});

@@ -343,7 +343,9 @@ spec:
                     nullable: true
                     type: boolean
                   roll:
-                    description: Replace nodes that differ from the pool or its newest image. Default true, but false for groups in AWS.
+                    description: >-
+                      Replace nodes that differ from the pool or its newest image. Default true, but
+                      false for groups in AWS.
                     nullable: true
                     type: boolean
                   shrink:

@@ -204,6 +204,10 @@ async fn a_k0s_image_for_ignition_is_sealed_only_once_selinux_enforces() -> Resu
         assert!(guest.has("/etc/cloud/cloud-init.disabled") && !guest.has("/etc/machine-id"));
         let runtime = guest.run("containerd --config /etc/k0s/containerd.d/selinux.toml config dump").await?;
         assert!(runtime.contains("enable_selinux = true"));
+        assert!(guest.read("/calls")?.contains("--type container_runtime_exec_t /var/lib/k0s/bin"));
+        assert!(guest.read("/etc/NetworkManager/conf.d/slipway.conf")?.contains("interface-name:cni"));
+        assert!(guest.has("/etc/NetworkManager/NetworkManager.conf"));
+        assert_eq!(guest.run("systemctl is-enabled slipway-grow-var.service").await?.trim(), "enabled");
         Ok(())
     })
     .await

@@ -173,8 +173,8 @@ mod tests {
         let instances = Instances::new(Client::new("eu-central-1", "spec").unwrap().into());
         assert_eq!(instances.confirm_gone("i-1").unwrap_err().kind, CloudErrorKind::Transient);
         tokio::time::advance(VISIBILITY).await;
-        assert_eq!(instances.confirm_gone("i-1"), Ok(()));
-        assert!(instances.confirm_gone("i-2").is_err());
+        assert_eq!(instances.confirm_gone("i-1").unwrap_err().kind, CloudErrorKind::Gone);
+        assert_eq!(instances.confirm_gone("i-2").unwrap_err().kind, CloudErrorKind::Transient);
     }
 
     #[test]
