@@ -3,9 +3,10 @@
 use std::collections::{BTreeMap, BTreeSet};
 
 use super::fleet::Allowance;
+use super::lineage;
 use super::matching::Match;
 use super::ready::VISIBILITY;
-use crate::{CloudErrorKind, CloudView, Machine, Name, Pass, Phase, Reason};
+use crate::{CloudErrorKind, CloudView, Machine, Name, Pass, Phase, Reason, Time};
 
 /// Fewer than this can be bad luck, or a person tidying up.
 const MANY: usize = 3;
@@ -16,6 +17,7 @@ type Matched<'m, 'a> = (&'m Machine, &'m Match<'a>);
 /// Stops deletions, and if need be purchases, in each cloud that is in doubt.
 pub(super) fn weigh(pass: &mut Pass<'_>, matches: &[Match<'_>]) {
     let snapshot = pass.snapshot;
+    let unbroken_since = lineage::unbroken_since(pass, matches);
     // A pool that was moved to another cloud still has Machines in the old one.
     let of_machines =
         snapshot.machines.iter().map(|machine| (&machine.spec.offering.cloud, &machine.spec.pool));
@@ -29,7 +31,8 @@ pub(super) fn weigh(pass: &mut Pass<'_>, matches: &[Match<'_>]) {
                 && machine.status.node.is_some()
                 && machine.status.phase != Phase::Deleting
         });
-        let Some(doubt) = doubt(snapshot.clouds.get(cloud), &settled.collect::<Vec<_>>()) else { continue };
+        let settled: Vec<_> = settled.collect();
+        let Some(doubt) = doubt(snapshot.clouds.get(cloud), &settled, unbroken_since) else { continue };
         if doubt.stops_buying {
             pass.fleet
                 .cloud_allowances
@@ -59,7 +62,7 @@ struct Doubt {
     stops_buying: bool,
 }
 
-fn doubt(view: Option<&CloudView>, machines: &[Matched]) -> Option<Doubt> {
+fn doubt(view: Option<&CloudView>, machines: &[Matched], unbroken_since: Time) -> Option<Doubt> {
     let listed = view.is_some_and(|view| view.listing.is_some());
     let vanished = servers_vanished(machines);
     match view.and_then(|view| view.failure.as_ref()) {
@@ -73,7 +76,7 @@ fn doubt(view: Option<&CloudView>, machines: &[Matched]) -> Option<Doubt> {
             reason: Reason::new("NotListedYet", "the cloud's servers have not been listed yet"),
             stops_buying: true,
         }),
-        None => vanished.or_else(|| nodes_vanished(machines)),
+        None => vanished.or_else(|| nodes_vanished(machines, unbroken_since)),
     }
 }
 
@@ -107,15 +110,18 @@ fn servers_vanished(machines: &[Matched]) -> Option<Doubt> {
 }
 
 /// In a copy of a cluster, the Machines' servers live on but their Nodes are elsewhere.
-fn nodes_vanished(machines: &[Matched]) -> Option<Doubt> {
-    let lost = machines.iter().filter(|(_, found)| found.node.is_none() && found.listed.is_some()).count();
+fn nodes_vanished(machines: &[Matched], unbroken_since: Time) -> Option<Doubt> {
+    let count = |test: &dyn Fn(&Matched) -> bool| machines.iter().filter(|machine| test(machine)).count();
+    let nodeless = count(&|(_, found)| found.node.is_none() && found.listed.is_some());
+    let inherited = count(&|(machine, found)| lineage::may_be_inherited(machine, found, unbroken_since));
     let message = || {
         format!(
-            "{lost} of {} servers have lost their Nodes, as if this were a copy of their cluster; \
+            "{} of {} servers have lost their Nodes, as if this were a copy of their cluster; \
              if they are this cluster's to delete, delete their Machines",
+            nodeless.max(inherited),
             machines.len(),
         )
     };
-    (lost >= MANY && lost * 2 >= machines.len())
+    (inherited > 0 || (nodeless >= MANY && nodeless * 2 >= machines.len()))
         .then(|| Doubt { reason: Reason::new("NodesVanished", message()), stops_buying: false })
 }

@@ -10,6 +10,7 @@ mod doubt;
 mod drain;
 mod fleet;
 mod launch;
+mod lineage;
 mod matching;
 mod ownership;
 mod ready;
@@ -41,6 +42,8 @@ pub(crate) struct LifeMemory {
     setbacks: BTreeMap<Name, spending::Setback>,
     /// The cloud and time of each deleted server that a listing may still show.
     departed: BTreeMap<Name, (Name, Time)>,
+    /// Since when this is known not to be a copy of another cluster.
+    unbroken_since: Option<Time>,
 }
 
 pub(crate) fn run(pass: &mut Pass<'_>) {

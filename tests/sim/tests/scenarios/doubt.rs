@@ -193,17 +193,74 @@ fn restoring_etcd_to_before_a_scale_up_deletes_no_server_and_reports_the_strays(
     assert_eq!(sim.servers().len(), 6, "strays count against the cap");
 }
 
+/// Starts a scaler in what could be a copy: its control plane is new, and the workers have `lost` their Nodes.
+fn copy_of(count: usize, lose: impl Fn(&mut Sim, &str)) -> (Sim, Vec<Name>) {
+    let mut sim = running(HOURLY, count);
+    let (servers, now) = (provider_ids(&sim), sim.now());
+    sim.stop_scaler(0, seconds(30));
+    sim.edit_node("control", |node| node.ready_changed = now);
+    for machine in sim.machines().into_iter().cloned().collect::<Vec<_>>() {
+        lose(&mut sim, &machine.name);
+    }
+    (sim, servers)
+}
+
+fn fall_silent(sim: &mut Sim, node: &str) {
+    let node = Name::from(node);
+    sim.after(seconds(50), move |sim| sim.set_node_ready(&node, false));
+}
+
 #[test]
 fn a_copy_of_the_cluster_deletes_none_of_the_original_s_servers() {
+    for count in [1, 2, 4] {
+        for lose in [Sim::delete_node, fall_silent] {
+            let (mut sim, originals) = copy_of(count, lose);
+            sim.scale("web", 9);
+            sim.run_for(hours(1));
+            assert!(sim.all_running(), "the copy buys servers of its own");
+            sim.stop_scaler(0, seconds(30));
+            sim.scale("web", 0);
+            sim.run_for(hours(3));
+            assert!(
+                sim.condition("workers", "DeletionsStopped").unwrap().contains("a copy of their cluster")
+            );
+            assert!(originals.iter().all(|server| provider_ids(&sim).contains(server)));
+        }
+    }
+}
+
+#[test]
+fn a_node_lost_while_no_scaler_watched_is_replaced_if_an_older_node_lives() {
+    for lose in [Sim::delete_node, fall_silent] {
+        let (mut sim, originals) = copy_of(1, lose);
+        sim.add_static_node("old", None, 0);
+        sim.edit_node("old", |node| node.created = START);
+        sim.run_for(minutes(30));
+        assert!(sim.all_running() && !provider_ids(&sim).contains(&originals[0]));
+        sim.ensure_nothing_leaked();
+    }
+}
+
+#[test]
+fn a_cluster_s_only_node_is_repaired_by_a_scaler_that_saw_it_alive() {
+    let mut sim = running(HOURLY, 1);
+    let original = provider_ids(&sim).remove(0);
+    sim.stop_scaler(0, seconds(30));
+    sim.delete_node("control");
+    sim.run_for(minutes(10));
+    sim.delete_node(&first_node(&sim));
+    sim.run_for(minutes(5));
+    assert!(sim.all_running() && !provider_ids(&sim).contains(&original));
+}
+
+#[test]
+fn when_most_nodes_are_deleted_at_once_a_person_decides() {
     let mut sim = running(HOURLY, 4);
-    sim.scale("web", 0);
-    sim.run_for(seconds(10));
     for machine in sim.machines().into_iter().cloned().collect::<Vec<_>>() {
         sim.delete_node(&machine.name);
     }
-    sim.stop_scaler(0, seconds(30));
     sim.run_for(hours(3));
-    assert!(sim.condition("workers", "DeletionsStopped").unwrap().contains("a copy of their cluster"));
+    assert!(sim.condition("workers", "DeletionsStopped").is_some());
     assert_eq!(sim.calls(Call::DeleteServer), 0);
 }
 
