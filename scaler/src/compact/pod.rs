@@ -127,9 +127,13 @@ fn claims(metadata: &ObjectMeta, spec: &PodSpec, names: &mut Interner) -> Vec<Na
     claims
 }
 
-fn owner(metadata: &ObjectMeta) -> Owner {
+fn controller_kind(metadata: &ObjectMeta) -> Option<&str> {
     let controller = list(&metadata.owner_references).iter().find(|owner| owner.controller == Some(true));
-    match controller.map(|owner| owner.kind.as_str()) {
+    controller.map(|owner| owner.kind.as_str())
+}
+
+fn owner(metadata: &ObjectMeta) -> Owner {
+    match controller_kind(metadata) {
         _ if annotation(metadata, "kubernetes.io/config.mirror").is_some() => Owner::Mirror,
         _ if upstream_annotation(metadata, "daemonset-pod") == Some("true") => Owner::DaemonSet,
         Some("DaemonSet") => Owner::DaemonSet,
@@ -157,5 +161,6 @@ fn eviction_traits(metadata: &ObjectMeta, spec: &PodSpec) -> EvictionTraits {
         local_storage: list(&spec.volumes).iter().any(holds_local_data),
         evict_daemon: flag("enable-ds-eviction"),
         grace_period: Duration::from_secs(grace_seconds.clamp(0, u32::MAX.into()).unsigned_abs()),
+        returns_late: !matches!(controller_kind(metadata), Some("ReplicaSet" | "ReplicationController")),
     }
 }

@@ -143,27 +143,33 @@ impl<'a> Turn<'a> {
     }
 
     fn evict_tenants(&mut self, node: &Node) -> Option<String> {
-        let first_time = self.track.retry_at(Chore::Evict).is_none();
+        let asked_up_to = self.track.wave;
+        let is_unasked = |pod: &Pod| Some(pod.shape.eviction_wave()) > asked_up_to;
         // Pods that keep no node are asked once; a refusal holds nothing up.
-        let asked: Vec<&Pod> = if first_time { self.guests().collect() } else { self.tenants().collect() };
-        let (spared, due): (Vec<&Pod>, Vec<&Pod>) = (asked.into_iter())
+        let asked_again = self.tenants().filter(|pod| !is_unasked(pod));
+        let (spared, mut due): (Vec<&Pod>, Vec<&Pod>) = asked_again
+            .chain(self.guests().filter(|pod| is_unasked(pod)))
             .filter(|pod| pod.terminating.is_none())
             .partition(|pod| self.would_strand_scaler(pod, node));
+        let next_wave = due.iter().filter(|pod| is_unasked(pod)).map(|pod| pod.shape.eviction_wave()).min();
+        due.retain(|pod| Some(pod.shape.eviction_wave()) <= next_wave.or(asked_up_to));
         let Some(first) = due.first() else {
             return match spared.first() {
                 Some(pod) => Some(format!("Slipway runs on it, and no other node has room for {}", pod.key)),
                 None => self.await_termination(node, self.guests()),
             };
         };
-        if !self.past_deadline() || self.dismissal().is_some() {
-            self.attempt(
-                Chore::Evict,
-                [Effect::Evict { pods: due.iter().map(|pod| pod.key.clone()).collect() }],
-            );
-        }
-        if first_time {
+        let evict = Effect::Evict { pods: due.iter().map(|pod| pod.key.clone()).collect() };
+        let may_evict = !self.past_deadline() || self.dismissal().is_some();
+        if may_evict && self.attempt(Chore::Evict, [evict]) && next_wave.is_some() {
+            // A new wave is no retry, so the one after it follows as soon.
+            self.track.forget(Chore::Evict);
+            self.track.tried(Chore::Evict, self.facts.now);
+            self.track.wave = next_wave;
             let told = Reason::new("ScaleDown", format!("evicted, as node {} is being removed", node.name));
-            due.iter().for_each(|pod| self.notify(Subject::Pod(pod.key.clone()), told.clone(), false));
+            for pod in due.iter().filter(|pod| is_unasked(pod)) {
+                self.notify(Subject::Pod(pod.key.clone()), told.clone(), false);
+            }
         }
         Some(match &self.track.eviction_refusal {
             Some(refusal) => format!("eviction was refused for {refusal}"),

@@ -20,6 +20,8 @@ pub(crate) struct Track {
     pub failing_since: Option<Time>,
     /// The last eviction that the API server refused.
     pub eviction_refusal: Option<String>,
+    /// The last wave of pods that its drain has asked to leave.
+    pub wave: Option<u32>,
     /// Its failure has been counted against its pool.
     pub counted: bool,
     /// Its server is certainly gone, or was never made.

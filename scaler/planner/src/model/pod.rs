@@ -89,6 +89,8 @@ pub struct EvictionTraits {
     /// From `cluster-autoscaler.kubernetes.io/enable-ds-eviction`.
     pub evict_daemon: Option<bool>,
     pub grace_period: Duration,
+    /// Its controller may start another only once it has stopped, as a StatefulSet's does.
+    pub returns_late: bool,
 }
 
 #[derive(Debug, Clone, Default, PartialEq)]

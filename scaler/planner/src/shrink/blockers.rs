@@ -107,6 +107,10 @@ impl<'a> PodBudgets<'a> {
         Some(Reason::new(POD_BUDGET, message))
     }
 
+    pub fn covers(&mut self, pod: &Pod) -> bool {
+        !matches!(self.cover(pod), Cover::None)
+    }
+
     pub fn spend(&mut self, pods: &[&Pod]) {
         for pod in pods {
             if let Cover::One(index) = self.cover(pod) {

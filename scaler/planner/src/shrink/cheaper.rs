@@ -8,7 +8,7 @@ use super::cost::{Cost, currency, prepaid};
 use super::findings::Inquiry;
 use super::paid_hour::Exit;
 use super::removal::Spare;
-use super::waste::{Rated, may_succeed};
+use super::waste::{Rated, complements, may_succeed};
 use crate::buy::Order;
 use crate::{Money, Offering, Pool, Reason};
 
@@ -78,17 +78,20 @@ impl<'a> Shrink<'_, 'a> {
         anchor: &'n Candidate<'a>,
         partners: &[Rated<'n, 'a>],
     ) -> Result<Vec<&'n Candidate<'a>>, Reason> {
-        let others = partners.iter().filter(|partner| {
-            partner.node.pool.name == anchor.pool.name && partner.node.member != anchor.member
+        let in_pool = partners.iter().filter(|partner| partner.node.pool.name == anchor.pool.name);
+        let (rated, others): (Vec<_>, Vec<_>) = in_pool.partition(|it| it.node.member == anchor.member);
+        let wasteful: Vec<_> =
+            [anchor].into_iter().chain(others.iter().map(|it| it.node)).take(LARGEST_GROUP).collect();
+        let matched = complements(rated.first().ok_or_else(no_saving)?, &others, LARGEST_GROUP);
+        let sizes = 1..=wasteful.len();
+        let groups =
+            sizes.clone().map(|size| &wasteful[..size]).chain(sizes.skip(1).map(|size| &matched[..size]));
+        let offers = groups.filter_map(|group| {
+            let (_, surplus) = self.imagine(|shrink| shrink.bargain(group)).ok()?;
+            Some((group, surplus))
         });
-        let group: Vec<_> =
-            [anchor].into_iter().chain(others.map(|partner| partner.node)).take(LARGEST_GROUP).collect();
-        let offers = (1..=group.len()).filter_map(|size| {
-            let (_, surplus) = self.imagine(|shrink| shrink.bargain(&group[..size])).ok()?;
-            Some((size, surplus))
-        });
-        let (size, _) = offers.max_by(|a, b| a.1.total_cmp(&b.1)).ok_or_else(no_saving)?;
-        Ok(group[..size].to_vec())
+        let (group, _) = offers.max_by(|a, b| a.1.total_cmp(&b.1)).ok_or_else(no_saving)?;
+        Ok(group.to_vec())
     }
 
     /// Swaps the group for cheaper nodes in the trial cluster. Also returns the hourly saving beyond the minimum.

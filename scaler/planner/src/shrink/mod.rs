@@ -17,6 +17,7 @@ mod regrets;
 mod removal;
 mod repair;
 mod rollout;
+mod tariff;
 mod waste;
 
 use std::collections::BTreeMap;

@@ -1,8 +1,8 @@
 //! Trying a node's pods on the rest of the cluster.
 //!
-//! Evicted pods are placed by the scheduler, which spreads them, and in no order that can be foreseen. A tight
-//! packing that it would not find leaves a pod pending, and the node is bought back. So pods count as fitting
-//! only if they do when spread, both largest first and smallest first.
+//! Evicted pods are placed by the scheduler, which spreads them. A tight packing that it would not find leaves a pod
+//! pending, and the node is bought back. A drain evicts large pods first, but cannot order those of like size, nor
+//! those that come back late. So pods count as fitting only if they do in both the best and the worst such order.
 
 use std::time::Duration;
 
@@ -92,7 +92,20 @@ impl<'a> Shrink<'_, 'a> {
         if !alike {
             self.imagine(|shrink| shrink.spread_all(pods.iter().copied(), successors))?;
         }
-        self.spread_all(pods.iter().rev().copied(), successors)
+        let order = self.worst_order(pods);
+        self.spread_all(order.into_iter(), successors)
+    }
+
+    /// The waves of a drain, each smallest first, and then the pods that may be held up.
+    fn worst_order(&mut self, pods: &[TrialPod<'a>]) -> Vec<TrialPod<'a>> {
+        let mut order: Vec<_> = pods.iter().rev().copied().collect();
+        order.sort_by_cached_key(|pod| match pod.pod {
+            Some(real) if !pod.shape.eviction.returns_late && !self.pod_budgets.covers(real) => {
+                pod.shape.eviction_wave()
+            }
+            _ => u32::MAX,
+        });
+        order
     }
 
     fn spread_all(
@@ -142,8 +155,11 @@ impl<'a> Shrink<'_, 'a> {
     ) -> Result<Vec<Order<'a>>, NoSuccessor> {
         let (all, homeless) = self.imagine(|shrink| {
             let all = shrink.vacate(nodes);
-            let homeless: Vec<_> =
-                all.iter().rev().copied().filter(|&pod| shrink.spread(pod, &[]).is_err()).collect();
+            let homeless: Vec<_> = shrink
+                .worst_order(&all)
+                .into_iter()
+                .filter(|&pod| shrink.spread(pod, &[]).is_err())
+                .collect();
             (all, homeless)
         });
         match self.successors_for(&homeless, nodes, allowed) {

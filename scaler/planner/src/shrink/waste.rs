@@ -1,10 +1,13 @@
 //! A quick estimate of which nodes cost more than their pods should, to tell where a search may pay.
 
 use std::collections::BTreeMap;
+use std::ops::Add;
+use std::rc::Rc;
 
 use super::Shrink;
-use super::candidate::{Candidate, dominant_share};
+use super::candidate::Candidate;
 use super::cost::{Cost, Month, currency};
+use super::tariff::{Load, Tariff};
 use crate::{Offering, Pool, Reason, Resources};
 
 /// A node that may be replaced by a cheaper one.
@@ -12,6 +15,29 @@ pub(super) struct Rated<'n, 'a> {
     pub node: &'n Candidate<'a>,
     /// The share of its price that its pods would not cost on perfectly packed nodes of the best kind.
     pub waste: f64,
+    hourly: f64,
+    load: Load,
+    tariff: Rc<Tariff>,
+}
+
+/// Up to `most` of the partners, after the anchor, in the order in which they do most for its saving: a node that
+/// is full of CPU requests makes up for one that is full of memory requests.
+pub(super) fn complements<'n, 'a>(
+    anchor: &Rated<'n, 'a>,
+    partners: &[&Rated<'n, 'a>],
+    most: usize,
+) -> Vec<&'n Candidate<'a>> {
+    let kept = 1.0 - f64::from(anchor.node.pool.disruption.min_saving_percent) / 100.0;
+    let (mut left, mut group, mut load) = (partners.to_vec(), vec![anchor.node], anchor.load);
+    while group.len() < most {
+        let gain = |it: &Rated| it.hourly * kept - anchor.tariff.price(load + it.load);
+        let gains = left.iter().map(|it| gain(it)).zip(0..);
+        let Some((_, best)) = gains.max_by(|one, other| one.0.total_cmp(&other.0)) else { break };
+        let best = left.swap_remove(best);
+        group.push(best.node);
+        load = load + best.load;
+    }
+    group
 }
 
 /// Whether an offering may take the place of this node.
@@ -57,31 +83,28 @@ impl<'a> Shrink<'_, 'a> {
         cost.filter(|cost| cost.hourly > 0.0)
     }
 
-    /// Prices each node's load by whichever of CPU and memory the pool as a whole runs out of first.
+    /// Prices each node's load at the rates that the pool's load as a whole would pay.
     fn rate_pool<'n>(&self, nodes: &[(&'n Candidate<'a>, Cost)]) -> Option<Vec<Rated<'n, 'a>>> {
-        let loads: Vec<_> = nodes.iter().map(|(node, _)| self.movable_load(node)).collect();
-        let mut total = Resources::default();
-        loads.iter().for_each(|load| total += load);
         let (sample, _) = nodes.first()?;
         let mut daemons = self.trial.node(sample.id).used.clone();
-        daemons -= &loads[0];
+        daemons -= &self.movable_load(sample);
 
         let pools = self.pass.snapshot.pools.iter();
         let offerings =
             pools.flat_map(|pool| pool.offerings.iter().filter(|it| may_succeed(sample, pool, it)));
-        let priced = offerings.filter_map(|offering| {
+        let tariff = Rc::new(Tariff::new(offerings.filter_map(|offering| {
             let mut room = offering.node.allocatable.clone();
             room -= &daemons;
-            let hourly = Cost::listed(offering)?.hourly;
-            Some((hourly * dominant_share(&total, &room), hourly, room))
-        });
-        let (_, hourly, room) = priced.min_by(|a, b| a.0.total_cmp(&b.0))?;
-        let cpu = |load: &Resources| load.cpu_millis as f64 / room.cpu_millis.max(1) as f64;
-        let memory = |load: &Resources| load.memory_bytes as f64 / room.memory_bytes.max(1) as f64;
-        let cpu_is_scarce = cpu(&total) >= memory(&total);
-        let rated = nodes.iter().zip(&loads).map(|((node, cost), load)| {
-            let fair = hourly * if cpu_is_scarce { cpu(load) } else { memory(load) };
-            Rated { node, waste: 1.0 - fair / cost.hourly }
+            Some((Load::of(&room), Cost::listed(offering)?.hourly))
+        }))?);
+        let loads: Vec<_> = nodes.iter().map(|(node, _)| Load::of(&self.movable_load(node))).collect();
+        let rates = tariff.rates_for(loads.iter().copied().fold(Load::default(), Load::add));
+        let rated = nodes.iter().zip(loads).map(|(&(node, Cost { hourly, .. }), load)| Rated {
+            node,
+            waste: 1.0 - rates.price(load) / hourly,
+            hourly,
+            load,
+            tariff: tariff.clone(),
         });
         Some(rated.collect())
     }

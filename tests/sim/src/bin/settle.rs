@@ -1,23 +1,33 @@
 //! How close a fleet comes to the cheapest possible one once a burst is over.
 
+use std::process::ExitCode;
+
 use slipway_sim::burst::{Burst, pool_for};
 use slipway_sim::{Sim, Workload, hours, minutes};
 
-const SEEDS: u64 = 6;
+const SEEDS: u64 = 20;
 const PODS: usize = 1000;
 /// Of each Deployment's pods.
 const STAYING_PERCENT: usize = 30;
 const HOURS: [u64; 3] = [1, 6, 24];
+const TARGET_PERCENT: f64 = 5.0;
 
-fn main() {
+fn main() -> ExitCode {
     let runs: Vec<_> = (0..SEEDS).map(excess).collect();
     println!("| Hours after the burst | Cost over the pattern bound, mean | Worst |");
     println!("| --- | --- | --- |");
+    let mut settled = f64::MAX;
     for (index, hour) in HOURS.iter().enumerate() {
         let excess = || runs.iter().map(|run| run[index]);
         let (mean, worst) = (excess().sum::<f64>() / SEEDS as f64, excess().fold(0.0, f64::max));
         println!("| {hour} | {mean:.1}% | {worst:.1}% |");
+        settled = mean;
     }
+    if settled > TARGET_PERCENT {
+        eprintln!("the target of {TARGET_PERCENT}% is missed");
+        return ExitCode::FAILURE;
+    }
+    ExitCode::SUCCESS
 }
 
 /// The fleet's price over the bound for the pods that stay, in percent, at each of `HOURS`.

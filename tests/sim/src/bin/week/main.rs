@@ -4,7 +4,7 @@
 
 mod load;
 
-use std::num::ParseIntError;
+use std::error::Error;
 use std::time::Duration;
 
 use slipway_planner::{Disruption, Pool};
@@ -12,6 +12,8 @@ use slipway_sim::{Call, HOURLY, Sim, offering, pool_of};
 
 /// Not among the seeds that the defaults were chosen by, which were 1 to 3.
 const SEEDS: [u64; 3] = [101, 102, 103];
+/// Of the baseline's bill.
+const TARGET_SHARE: f64 = 0.8;
 
 #[derive(Default)]
 struct Outcome {
@@ -21,12 +23,12 @@ struct Outcome {
     servers: u64,
 }
 
-fn main() -> Result<(), ParseIntError> {
+fn main() -> Result<(), Box<dyn Error>> {
     let given: Vec<u64> = std::env::args().skip(1).map(|seed| seed.parse()).collect::<Result<_, _>>()?;
     let seeds = if given.is_empty() { &SEEDS[..] } else { &given };
     println!("| Policy | Bill for a week | Pod waiting time | Evictions | Servers bought |");
     println!("| --- | --- | --- | --- | --- |");
-    let mut baseline = None;
+    let (mut baseline, mut is_met) = (None, false);
     for (name, policy) in policies() {
         let outcome = mean(seeds, &policy);
         let (bill, waiting) = (outcome.bill, outcome.waiting.as_secs_f64() / 3600.0);
@@ -38,8 +40,13 @@ fn main() -> Result<(), ParseIntError> {
             outcome.evictions,
             outcome.servers
         );
+        is_met = bill <= usual_bill * TARGET_SHARE && waiting <= usual_waiting;
     }
-    Ok(())
+    if is_met {
+        Ok(())
+    } else {
+        Err("the target, a fifth off the bill with no more waiting, is missed".into())
+    }
 }
 
 /// The baseline removes a node after ten idle minutes under 50% use, replaces none, and buys as Slipway does.

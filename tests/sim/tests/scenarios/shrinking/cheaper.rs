@@ -4,6 +4,7 @@ use std::sync::Arc;
 
 use rand::RngExt;
 use slipway_planner::{MachineSpec, Money, Offering, ServerOwner};
+use slipway_sim::burst::{Burst, pool_for};
 use slipway_sim::{HOURLY, PER_SECOND, hours, pool, seconds};
 
 use super::*;
@@ -239,4 +240,26 @@ fn a_server_that_has_reached_its_monthly_price_is_kept_until_the_month_ends() {
     sim.run_for(hours(47));
     assert_eq!(sim.bought().count(), 1);
     await_types(&mut sim, &["small"]);
+}
+
+#[test]
+fn a_badly_mixed_fleet_settles_near_the_cheapest_fleet_with_no_pod_waiting() {
+    let burst = Burst::new(0, 300);
+    let mut sim = Sim::new(0);
+    sim.add_pool(pool_for(&burst));
+    // One Deployment after another, so that some nodes fill with CPU requests and others with memory requests.
+    for (shape, &(cpu, memory)) in burst.shapes.iter().enumerate() {
+        let replicas = burst.pods.iter().filter(|&&pod| pod == shape).count();
+        sim.deploy(Workload::new(&format!("app{shape}"), replicas, cpu, memory));
+        sim.run_for(minutes(3));
+    }
+    let excess = |sim: &Sim| {
+        let prices = sim.servers().into_iter().flat_map(|server| &server.price);
+        prices.map(|price| price.monthly.0 as f64 / 1e6).sum::<f64>() / burst.bound() - 1.0
+    };
+    assert!(excess(&sim) > 0.15, "{}", excess(&sim));
+    sim.stats.waits.clear();
+    sim.run_for(hours(8));
+    assert!(excess(&sim) < 0.08, "{}", excess(&sim));
+    assert!(sim.stats.waits.iter().all(|wait| *wait < seconds(1)));
 }

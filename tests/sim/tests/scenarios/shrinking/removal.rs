@@ -55,14 +55,29 @@ fn underused_nodes_are_packed_together_and_then_stay_put() {
     assert_eq!(sim.bought().count(), 9);
 }
 
-#[test]
-fn a_node_stays_if_only_a_packing_that_the_scheduler_would_not_find_empties_it() {
-    let mut sim =
-        started(plain_pool(PER_SECOND), [Workload::new("a", 2, 900, 64), Workload::new("b", 1, 2000, 64)]);
-    // There is room for all three, but the small pods would first be spread over both.
+/// There is room elsewhere for all three pods, but not once the small ones have been spread over both nodes.
+fn tight(edit: impl FnOnce(&mut Workload)) -> Sim {
+    let mut large = Workload::new("b", 1, 2000, 64);
+    edit(&mut large);
+    let mut sim = started(plain_pool(PER_SECOND), [Workload::new("a", 2, 900, 64), large]);
     sim.add_static_node("one", None, 2);
     sim.add_static_node("two", None, 2);
-    assert_stays(&mut sim, "NoRoomElsewhere");
+    sim
+}
+
+#[test]
+fn a_drain_evicts_large_pods_first_so_that_a_tight_fit_works() {
+    let mut sim = tight(|_| {});
+    sim.stats.waits.clear();
+    await_servers(&mut sim, 0, 10);
+    sim.wait_for("the pods", minutes(1), Sim::all_running);
+    assert!(sim.stats.waits.iter().all(|wait| *wait < seconds(1)));
+}
+
+#[test]
+fn a_node_stays_if_only_a_packing_that_the_scheduler_might_not_find_empties_it() {
+    assert_stays(&mut tight(|large| large.eviction.returns_late = true), "NoRoomElsewhere");
+    assert_stays(&mut tight(|large| large.max_unavailable = Some(1)), "NoRoomElsewhere");
 }
 
 #[test]
