@@ -1,14 +1,18 @@
 TEST_FULL += test-planner
-BENCHES += bench-planner bench-landing
+BENCHES += bench-planner bench-growth bench-landing
 
-.PHONY: test-planner bench-planner bench-landing
+.PHONY: test-planner bench-planner bench-growth bench-landing
 
 test-planner: lab-programs ## 10,000 cases against kube-scheduler, and the planner's properties on 20,000 seeds
 	CASES=10000 $(CARGO) test --workspace --test e2e -- differential --nocapture
 	SEEDS=20000 $(CARGO) test --release -p slipway-sim --test buying properties
 
-bench-planner: ## What the planner pays for bursts, how quick it is, and how it grows
+bench-planner: ## What the planner pays for bursts, and how quick it is
 	$(CARGO) run --release -p slipway-sim --bin planner
+
+bench-growth: ## The indexes and the planner up to 5,000 nodes, and over a day of churn
+	$(CARGO) bench -p slipway --bench growth -- growth
+	$(CARGO) bench -p slipway --bench growth -- churn
 
 bench-landing: lab-programs ## What bursts cost in the lab with the real scheduler; LANDING="--bursts 4 --pods 300"
 	LAB_PATIENCE_SECONDS=900 $(or $(CARGO_TARGET_DIR),target)/debug/slipway-landing $(LANDING)

@@ -137,7 +137,7 @@ impl Kind for Pod {
     fn salvage(json: &str) -> Option<Self> {
         let pod: Value = serde_json::from_str(json).ok()?;
         let metadata = &pod["metadata"];
-        serde_json::from_value(json!({
+        let known = json!({
             "metadata": {
                 "name": metadata["name"],
                 "namespace": metadata["namespace"],
@@ -145,8 +145,9 @@ impl Kind for Pod {
                 "resourceVersion": metadata["resourceVersion"],
             },
             "spec": { "nodeName": pod["spec"]["nodeName"], "containers": [] },
-        }))
-        .ok()
+        });
+        // From text, as a second decoder of the whole Pod type would add half a megabyte of code.
+        serde_json::from_str(&known.to_string()).ok()
     }
 }
 

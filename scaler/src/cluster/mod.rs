@@ -1,5 +1,6 @@
 //! The cluster as its watches show it, in compact records.
 
+mod intake;
 mod kinds;
 mod table;
 mod watch;
@@ -58,7 +59,7 @@ impl Shared {
 
     /// Makes the API server's reply to a write part of the next snapshot, however far the watch lags.
     pub fn wrote<K: Kind>(&self, object: K) {
-        let Some((key, version)) = watch::identify(&object) else { return };
+        let Some((key, version)) = intake::identify(&object) else { return };
         self.update(|tables| {
             if let Some(record) = object.compact(&key, tables) {
                 K::table(tables).wrote(&key, version, record);

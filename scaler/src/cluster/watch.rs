@@ -6,17 +6,17 @@
 use std::sync::Arc;
 use std::time::Duration;
 
-use anyhow::Context;
 use backon::{BackoffBuilder, ExponentialBuilder};
 use futures::{AsyncBufReadExt, StreamExt};
+use kube::Client;
 use kube::api::{ListParams, WatchParams};
 use kube::core::Request;
-use kube::{Client, Resource};
 use serde::Deserialize;
 use serde_json::value::RawValue;
 use tokio::time::timeout;
 
 use super::Shared;
+use super::intake::Metadata;
 use super::kinds::Kind;
 use super::table::Version;
 
@@ -40,29 +40,6 @@ struct Page<'a> {
     metadata: Metadata,
     #[serde(borrow)]
     items: Option<Vec<&'a RawValue>>,
-}
-
-#[derive(Deserialize)]
-struct WatchEvent<'a> {
-    #[serde(rename = "type")]
-    kind: &'a str,
-    object: &'a RawValue,
-}
-
-/// What can be read of any object, however odd the rest is.
-#[derive(Deserialize)]
-struct Header {
-    metadata: Metadata,
-}
-
-#[derive(Default, Deserialize)]
-#[serde(default, rename_all = "camelCase")]
-struct Metadata {
-    name: String,
-    namespace: Option<String>,
-    resource_version: String,
-    #[serde(rename = "continue")]
-    next_page: String,
 }
 
 impl<K: Kind> Watch<K> {
@@ -102,7 +79,7 @@ impl<K: Kind> Watch<K> {
                 timeout(PAGE_TIMEOUT, self.client.request_text(request::<K>().list(&params)?)).await??;
             let page: Page<'_> = serde_json::from_str(&body)?;
             for item in page.items.unwrap_or_default() {
-                self.observe(item)?;
+                self.shared.take_object::<K>(item)?;
             }
             if page.metadata.next_page.is_empty() {
                 let version = page.metadata.version()?;
@@ -121,71 +98,12 @@ impl<K: Kind> Watch<K> {
             let stream = timeout(PAGE_TIMEOUT, self.client.request_stream(request)).await??;
             let mut lines = std::pin::pin!(stream.lines());
             while let Some(line) = timeout(LONGEST_SILENCE, lines.next()).await? {
-                version = self.handle(serde_json::from_str(&line?)?)?;
+                version = self.shared.take_event::<K>(&line?)?;
             }
             // An API server that is shutting down ends every watch at once.
             tokio::time::sleep(Duration::from_millis(50)).await;
         }
     }
-
-    fn handle(&self, event: WatchEvent<'_>) -> anyhow::Result<Version> {
-        let metadata = || serde_json::from_str::<Header>(event.object.get()).map(|header| header.metadata);
-        match event.kind {
-            "ADDED" | "MODIFIED" => self.observe(event.object),
-            "DELETED" => {
-                let metadata = metadata()?;
-                let version = metadata.version()?;
-                if K::table(&mut self.shared.lock()).observe_deletion(&metadata.key(), version) {
-                    self.shared.changed.notify_one();
-                }
-                Ok(version)
-            }
-            "ERROR" => Err(kube::Error::Api(serde_json::from_str(event.object.get())?).into()),
-            _ => metadata()?.version(),
-        }
-    }
-
-    fn observe(&self, raw: &RawValue) -> anyhow::Result<Version> {
-        let object = serde_json::from_str::<K>(raw.get()).or_else(|error| K::salvage(raw.get()).ok_or(error));
-        match object {
-            Ok(object) => {
-                let (key, version) = identify(&object).context("an object has no name or version")?;
-                let mut tables = self.shared.lock();
-                let record = object.compact(&key, &mut tables);
-                if K::table(&mut tables).observe(&key, version, record) {
-                    self.shared.changed.notify_one();
-                }
-                Ok(version)
-            }
-            Err(error) => {
-                let metadata = serde_json::from_str::<Header>(raw.get())?.metadata;
-                let (key, version) = (metadata.key(), metadata.version()?);
-                tracing::warn!("cannot read {} {key}, so its changes are ignored: {error}", K::kind(&()));
-                K::table(&mut self.shared.lock()).observe_unreadable(&key, version);
-                Ok(version)
-            }
-        }
-    }
-}
-
-impl Metadata {
-    fn key(&self) -> String {
-        key(self.namespace.as_deref(), &self.name)
-    }
-
-    fn version(&self) -> anyhow::Result<Version> {
-        self.resource_version.parse().context("a resource version is not a number")
-    }
-}
-
-pub(super) fn identify(object: &impl Resource) -> Option<(String, Version)> {
-    let metadata = object.meta();
-    let version = metadata.resource_version.as_deref()?.parse().ok()?;
-    Some((key(metadata.namespace.as_deref(), metadata.name.as_deref()?), version))
-}
-
-fn key(namespace: Option<&str>, name: &str) -> String {
-    namespace.map_or_else(|| name.to_owned(), |namespace| format!("{namespace}/{name}"))
 }
 
 fn request<K: Kind>() -> Request {

@@ -1,4 +1,4 @@
-//! Measures buying on its own: what it pays, and how its time and memory grow. Build it with `--release`.
+//! Measures buying on its own: what it pays, and how quick it is. Build it with `--release`.
 
 mod cost;
 mod speed;
@@ -6,11 +6,10 @@ mod speed;
 use std::process::ExitCode;
 
 fn main() -> ExitCode {
-    // Growth comes first because it reads the process's peak memory.
-    let parts = [("growth", speed::growth as fn() -> bool), ("speed", speed::run), ("cost", cost::run)];
+    let parts = [("speed", speed::run as fn() -> bool), ("cost", cost::run)];
     let chosen: Vec<String> = std::env::args().skip(1).collect();
     if chosen.iter().any(|name| parts.iter().all(|(part, _)| part != name)) {
-        eprintln!("usage: planner [cost] [speed] [growth]");
+        eprintln!("usage: planner [cost] [speed]");
         return ExitCode::from(2);
     }
     let parts = parts.iter().filter(|(name, _)| chosen.is_empty() || chosen.iter().any(|it| it == name));

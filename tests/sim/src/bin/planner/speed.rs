@@ -1,4 +1,4 @@
-//! How long a pass takes, and how that and its memory grow with the cluster.
+//! How long a pass takes.
 
 use std::sync::Arc;
 use std::time::{Duration, Instant};
@@ -43,31 +43,8 @@ pub fn run() -> bool {
     missed.count() == 0
 }
 
-pub fn growth() -> bool {
-    println!("Growth: 30 running pods for each node, and when busy 2 pending");
-    let mut costs = Vec::new();
-    for nodes in [500, 1000, 2000, 5000] {
-        let (idle, busy) =
-            (time(&cluster(nodes, 0, Pending::Plain)), time(&cluster(nodes, 2, Pending::Plain)));
-        let memory = peak_mib();
-        let measured = format!("idle {}, busy {}, peak memory {memory:.0} MiB", millis(idle), millis(busy));
-        report(&format!("{nodes} nodes and {} pods", nodes * PODS_PER_NODE), &measured, None);
-        costs.push([idle.as_secs_f64(), busy.as_secs_f64(), memory].map(|cost| cost / nodes as f64));
-    }
-    let growth = costs[3].iter().zip(costs[1]).map(|(large, small)| large / small).fold(0.0, f64::max);
-    let what = "cost for each node at 5,000 over that at 1,000, the worst of the three";
-    report(what, &format!("{growth:.2}"), Some(("2", growth <= 2.0)))
-}
-
 fn millis(time: Duration) -> String {
     format!("{:.1} ms", time.as_secs_f64() * 1e3)
-}
-
-fn peak_mib() -> f64 {
-    let status = std::fs::read_to_string("/proc/self/status").unwrap_or_default();
-    let kib =
-        status.lines().find_map(|line| line.strip_prefix("VmHWM:")?.trim().strip_suffix(" kB")?.parse().ok());
-    kib.unwrap_or(f64::NAN) / 1024.0
 }
 
 /// Time on the CPU where the kernel tells it, so that a busy machine does not count.
