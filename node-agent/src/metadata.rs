@@ -91,8 +91,11 @@ impl Metadata {
 fn find_attachment(listing: &str, network: &str) -> Result<Attachment> {
     let attachments: Vec<Attachment> = serde_saphyr::from_str(listing)
         .map_err(|error| anyhow!("the metadata's private-networks is malformed: {error}"))?;
+    // The scaler takes a name in any letter case, and attaches a server to one network only.
+    let network = network.trim();
     let is_wanted = |each: &Attachment| {
-        each.network_id.to_string() == network || each.network_name.as_deref() == Some(network)
+        each.network_id.to_string() == network
+            || each.network_name.as_ref().is_some_and(|name| name.eq_ignore_ascii_case(network))
     };
     let found = attachments.into_iter().find(is_wanted);
     let found = found.with_context(|| format!("the server is not attached to network {network}"))?;
@@ -131,6 +134,11 @@ mod tests {
                 (Ipv4Addr::new(192, 168, 0, 2), "86:00:00:12:34:56")
             );
         }
+    }
+
+    #[test]
+    fn a_name_is_found_in_any_spelling_that_the_scaler_takes() {
+        assert_eq!(find_attachment(TWO_NETWORKS, " Other\n").unwrap().network_id, 1234);
     }
 
     #[test]
