@@ -17,6 +17,7 @@ mod rate;
 mod recipe;
 mod render;
 mod scaler_urls;
+mod standalone;
 #[cfg(test)]
 mod tests;
 mod ticket;
@@ -34,7 +35,8 @@ use slipway_join::{BootFile, Secret};
 
 pub use image_fit::{Checked, ImageFit};
 pub use node_secret::{NODE_SECRET_LABEL, node_secret};
-pub use render::{Rendered, Renderer, Standalone};
+pub use render::{Rendered, Renderer};
+pub use standalone::Standalone;
 
 use self::cache::Cache;
 use self::control_plane::ControlPlane;
