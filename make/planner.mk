@@ -11,8 +11,8 @@ bench-planner: ## What the planner pays for bursts, and how quick it is
 	$(CARGO) run --release -p slipway-sim --bin planner
 
 bench-growth: ## The indexes and the planner up to 5,000 nodes, and over a day of churn
-	$(CARGO) bench -p slipway --bench growth -- growth
-	$(CARGO) bench -p slipway --bench growth -- churn
+	$(CARGO) run --release -p slipway-growth -- growth
+	$(CARGO) run --release -p slipway-growth -- churn
 
 bench-landing: lab-programs ## What bursts cost in the lab with the real scheduler; LANDING="--bursts 4 --pods 300"
 	LAB_PATIENCE_SECONDS=900 $(or $(CARGO_TARGET_DIR),target)/debug/slipway-landing $(LANDING)

@@ -7,7 +7,7 @@ use std::time::Duration;
 use anyhow::{Context as _, Result, anyhow, bail, ensure};
 use k8s_openapi::api::batch::v1::Job;
 use k8s_openapi::api::core::v1::Pod;
-use kube::api::{DeleteParams, ListParams, PostParams};
+use kube::api::{ApiResource, DeleteParams, DynamicObject, ListParams, PostParams};
 use kube::{Api, Client, ResourceExt};
 use serde_json::{Value, json};
 use tokio::time::{Instant, sleep};
@@ -187,7 +187,9 @@ impl Probe {
             "securityContext": {"runAsNonRoot": true, "runAsUser": 65534, "seccompProfile": {"type": "RuntimeDefault"}},
         });
         let annotations = json!({"cluster-autoscaler.kubernetes.io/safe-to-evict": "false"});
-        let job: Job = serde_json::from_value(json!({
+        let job = serde_json::from_value(json!({
+            "apiVersion": "batch/v1",
+            "kind": "Job",
             "metadata": {"name": name, "labels": {KEY: self.name}},
             "spec": {
                 "activeDeadlineSeconds": (self.join_timeout + 4 * self.test_timeout).as_secs(),
@@ -292,8 +294,9 @@ impl Probe {
         Ok(())
     }
 
-    fn jobs(&self) -> Api<Job> {
-        Api::namespaced(self.client.clone(), &self.namespace)
+    /// Untyped, as writing a typed Job would bring in code for every field of a pod.
+    fn jobs(&self) -> Api<DynamicObject> {
+        Api::namespaced_with(self.client.clone(), &self.namespace, &ApiResource::erase::<Job>(&()))
     }
 }
 

@@ -1,16 +1,77 @@
 //! From plain values to typed ones, forgiving whatever has only one possible meaning.
 
-use serde::de::value::{MapDeserializer, SeqDeserializer};
-use serde::de::{Deserializer, Error as _, IntoDeserializer, Visitor};
-use serde_json::{Error, Map, Number, Value};
+use std::iter::Enumerate;
+use std::vec;
 
-pub(super) struct Lenient(pub Value);
+use serde::de::value::StrDeserializer;
+use serde::de::{DeserializeSeed, Deserializer, Error as _, MapAccess, SeqAccess, Visitor};
+use serde_json::{Error, Map, Number, Value, map};
 
-impl IntoDeserializer<'_, Error> for Lenient {
-    type Deserializer = Self;
+use super::trail::{Step, Trail};
 
-    fn into_deserializer(self) -> Self {
-        self
+pub(super) struct Lenient<'t>(pub Value, pub &'t mut Trail);
+
+struct Items<'t>(Enumerate<vec::IntoIter<Value>>, &'t mut Trail);
+
+struct Entries<'t> {
+    left: map::IntoIter,
+    /// That of the key last handed out.
+    value: Value,
+    trail: &'t mut Trail,
+}
+
+impl<'de> SeqAccess<'de> for Items<'_> {
+    type Error = Error;
+
+    fn next_element_seed<S: DeserializeSeed<'de>>(&mut self, seed: S) -> Result<Option<S::Value>, Error> {
+        let Some((index, item)) = self.0.next() else { return Ok(None) };
+        self.1.steps.push(Step::Index(index));
+        seed.deserialize(Lenient(item, self.1)).inspect(|_| drop(self.1.steps.pop())).map(Some)
+    }
+}
+
+impl<'de> MapAccess<'de> for Entries<'_> {
+    type Error = Error;
+
+    fn next_key_seed<S: DeserializeSeed<'de>>(&mut self, seed: S) -> Result<Option<S::Value>, Error> {
+        self.advance().map(|key| seed.deserialize(StrDeserializer::new(&key))).transpose()
+    }
+
+    fn next_value_seed<S: DeserializeSeed<'de>>(&mut self, seed: S) -> Result<S::Value, Error> {
+        seed.deserialize(Lenient(self.value.take(), self.trail)).inspect(|_| drop(self.trail.steps.pop()))
+    }
+}
+
+impl Entries<'_> {
+    fn advance(&mut self) -> Option<String> {
+        let (key, value) = self.left.next()?;
+        self.value = value;
+        self.trail.steps.push(Step::Key(key.clone()));
+        Some(key)
+    }
+}
+
+/// What needs no visitor stands here, where it is compiled once and not for each type.
+impl<'t> Lenient<'t> {
+    fn items(self) -> Result<Items<'t>, Error> {
+        let list = match self.0 {
+            Value::Array(list) => list,
+            unset if is_unset(&unset) => Vec::new(),
+            other => return Err(mismatch("a list", &other)),
+        };
+        Ok(Items(list.into_iter().enumerate(), self.1))
+    }
+
+    /// `fields` are those of a struct.
+    fn entries(self, fields: Option<&[&str]>) -> Result<Entries<'t>, Error> {
+        let map = match (self.0, fields) {
+            (Value::Object(map), Some(fields)) => as_fields(map, fields)?,
+            (Value::Object(map), None) => map,
+            // Templates write an empty map as an empty list.
+            (unset, _) if is_unset(&unset) || unset.as_array().is_some_and(Vec::is_empty) => Map::new(),
+            (other, _) => return Err(mismatch("a map", &other)),
+        };
+        Ok(Entries { left: map.into_iter(), value: Value::Null, trail: self.1 })
     }
 }
 
@@ -56,16 +117,13 @@ macro_rules! numbers {
     };
 }
 
-impl<'de> Deserializer<'de> for Lenient {
+impl<'de> Deserializer<'de> for Lenient<'_> {
     type Error = Error;
 
     fn deserialize_any<V: Visitor<'de>>(self, visitor: V) -> Result<V::Value, Error> {
         match self.0 {
-            Value::Array(list) => SeqDeserializer::new(list.into_iter().map(Self)).deserialize_any(visitor),
-            Value::Object(map) => {
-                MapDeserializer::new(map.into_iter().map(|(key, value)| (key, Self(value))))
-                    .deserialize_any(visitor)
-            }
+            Value::Array(_) => self.deserialize_seq(visitor),
+            Value::Object(_) => self.deserialize_map(visitor),
             scalar => scalar.deserialize_any(visitor),
         }
     }
@@ -105,29 +163,18 @@ impl<'de> Deserializer<'de> for Lenient {
     fn deserialize_newtype_struct<V: Visitor<'de>>(self, name: &str, visitor: V) -> Result<V::Value, Error> {
         match self.0 {
             Value::Number(number) if name == "Quantity" => {
-                visitor.visit_newtype_struct(Self(number.to_string().into()))
+                visitor.visit_newtype_struct(Self(number.to_string().into(), self.1))
             }
             _ => visitor.visit_newtype_struct(self),
         }
     }
 
     fn deserialize_seq<V: Visitor<'de>>(self, visitor: V) -> Result<V::Value, Error> {
-        match self.0 {
-            Value::Array(_) => self.deserialize_any(visitor),
-            unset if is_unset(&unset) => Self(Value::Array(Vec::new())).deserialize_any(visitor),
-            other => Err(mismatch("a list", &other)),
-        }
+        visitor.visit_seq(self.items()?)
     }
 
     fn deserialize_map<V: Visitor<'de>>(self, visitor: V) -> Result<V::Value, Error> {
-        match self.0 {
-            Value::Object(_) => self.deserialize_any(visitor),
-            // Templates write an empty map as an empty list.
-            unset if is_unset(&unset) || unset.as_array().is_some_and(Vec::is_empty) => {
-                Self(Map::new().into()).deserialize_any(visitor)
-            }
-            other => Err(mismatch("a map", &other)),
-        }
+        visitor.visit_map(self.entries(None)?)
     }
 
     fn deserialize_struct<V: Visitor<'de>>(
@@ -136,10 +183,7 @@ impl<'de> Deserializer<'de> for Lenient {
         fields: &[&str],
         visitor: V,
     ) -> Result<V::Value, Error> {
-        match self.0 {
-            Value::Object(map) => Self(as_fields(map, fields)?.into()).deserialize_any(visitor),
-            _ => self.deserialize_map(visitor),
-        }
+        visitor.visit_map(self.entries(Some(fields))?)
     }
 
     fn deserialize_enum<V: Visitor<'de>>(
@@ -156,6 +200,7 @@ impl<'de> Deserializer<'de> for Lenient {
     }
 
     fn deserialize_ignored_any<V: Visitor<'de>>(self, visitor: V) -> Result<V::Value, Error> {
+        self.1.note_unknown();
         visitor.visit_unit()
     }
 

@@ -6,6 +6,7 @@ mod lenient;
 mod syntax;
 #[cfg(test)]
 mod tests;
+mod trail;
 
 use std::fs::File;
 use std::io::Read;
@@ -69,13 +70,11 @@ pub fn document(text: &str) -> Result<Value> {
 /// Field names match in any letter case, null and empty values count as unset, and numbers and booleans
 /// may come with or without quotes. An error starts with the path of the value.
 pub fn decode<T: DeserializeOwned>(value: Value) -> Result<Decoded<T>> {
-    let mut unknown_keys = Vec::new();
-    // serde_ignored writes `?` for each Option on the way.
-    let mut note =
-        |path: serde_ignored::Path| unknown_keys.push(path.to_string().replace(".?", "").replace("?.", ""));
-    let watched = serde_ignored::Deserializer::new(lenient::Lenient(value), &mut note);
-    let value = serde_path_to_error::deserialize(watched).map_err(|error| anyhow!("{error}"))?;
-    Ok(Decoded { value, unknown_keys })
+    let mut trail = trail::Trail::default();
+    match T::deserialize(lenient::Lenient(value, &mut trail)) {
+        Ok(value) => Ok(Decoded { value, unknown_keys: trail.unknown_keys }),
+        Err(error) => bail!(trail.locate(&error.to_string())),
+    }
 }
 
 /// Standard or URL-safe base64, wrapped or not, padded or not.

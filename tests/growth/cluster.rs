@@ -8,11 +8,11 @@ use k8s_openapi::api::core::v1::{Node, Pod};
 use serde_json::{Value, json};
 use slipway::cluster::{Kind, Shared};
 use slipway_planner::{
-    CloudView, Listing, Machine, MachineSpec, MachineStatus, Memory, Phase, Plan, Pool, Server, Snapshot,
-    Time,
+    CloudView, Listing, Machine, MachineSpec, MachineStatus, Memory, Money, NodeTemplate, Offering,
+    OfferingId, Phase, Plan, Pool, Price, Resources, Server, Snapshot, Time,
 };
-use slipway_sim::{HOURLY, offering, pool_of};
 
+const CLOUD: &str = "bench";
 pub const PODS_PER_NODE: usize = 30;
 /// Each group of ten nodes runs thirty Deployments, with a pod of each on every node.
 const NODES_PER_GROUP: usize = 10;
@@ -29,11 +29,17 @@ pub struct Cluster {
 
 impl Cluster {
     pub fn new() -> Self {
-        let types = [("medium", 4, 13_600), ("large", 8, 25_600)];
-        let offerings = types.map(|(name, cores, hourly)| offering(HOURLY, name, cores, hourly));
+        let offerings = vec![offering(4, 13_600), offering(8, 25_600)];
+        let pool = Pool {
+            name: "workers".into(),
+            cloud: CLOUD.into(),
+            max_nodes: 100_000,
+            offerings,
+            ..Pool::default()
+        };
         Self {
             indexes: Shared::default(),
-            pool: Arc::new(Pool { max_nodes: 100_000, ..pool_of("workers", offerings.into()) }),
+            pool: Arc::new(pool),
             machines: VecDeque::new(),
             memory: Memory::default(),
             version: 0,
@@ -86,7 +92,7 @@ impl Cluster {
         let snapshot = Snapshot {
             pools: vec![self.pool.clone()],
             machines: machines().cloned().collect(),
-            clouds: [(HOURLY.into(), CloudView { listing, ..CloudView::default() })].into(),
+            clouds: [(CLOUD.into(), CloudView { listing, ..CloudView::default() })].into(),
             ..self.indexes.lock().snapshot()
         };
         slipway_planner::plan(&snapshot, &self.memory, self.now)
@@ -142,6 +148,24 @@ impl Cluster {
         object["metadata"]["resourceVersion"] = self.version.to_string().into();
         let line = json!({"type": event, "object": object}).to_string();
         self.indexes.take_event::<K>(&line).expect("the event is malformed");
+    }
+}
+
+/// `hourly` is in millionths of a euro.
+fn offering(cores: i64, hourly: i64) -> Offering {
+    let (cpu_millis, memory_bytes) = (cores * 1000 - 100, (cores * 2048 - 512) << 20);
+    let allocatable = Resources { cpu_millis, memory_bytes, pods: 110, ..Resources::default() };
+    let (hourly, monthly) = (Money(hourly), Money(hourly * 624));
+    Offering {
+        id: OfferingId {
+            cloud: CLOUD.into(),
+            server_type: format!("c{cores}").into(),
+            ..OfferingId::default()
+        },
+        price: Some(Price { currency: "EUR".into(), hourly, monthly, billed_by_the_hour: true }),
+        images: vec!["image".into()],
+        node: NodeTemplate { allocatable, ..NodeTemplate::default() },
+        in_stock: true,
     }
 }
 
