@@ -74,7 +74,7 @@ fn log(about: &ObjectReference, warning: bool, reason: &str, message: &str) {
     let name = about.name.as_deref().unwrap_or_default();
     let message = message.replace('\n', " | ");
     match (kind, warning) {
-        ("Pod", _) => tracing::debug!(kind, name, reason, "{message}"),
+        ("Pod" | "ConfigMap", _) => tracing::debug!(kind, name, reason, "{message}"),
         (_, true) => tracing::warn!(kind, name, reason, "{message}"),
         (_, false) => tracing::info!(kind, name, reason, "{message}"),
     }

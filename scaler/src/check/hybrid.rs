@@ -1,30 +1,25 @@
 //! What a cluster needs before its nodes can stand in more than one network.
 
+use std::net::IpAddr;
+
+use ipnet::IpNet;
 use k8s_openapi::api::apps::v1::Deployment;
 use k8s_openapi::api::core::v1::Node;
 use kube::api::ListParams;
 use kube::{Api, Client, ResourceExt};
 use slipway_join::Distribution;
+use slipway_planner as planner;
 
 use super::Findings;
-use crate::api::AgentSpec;
+use crate::api::{AgentSpec, POOL_LABEL};
 use crate::world::View;
 
 const SUBJECT: &str = "hybrid";
 
 pub(super) async fn check(client: &Client, view: &View, findings: &mut Findings) -> kube::Result<()> {
-    let on_aws = view.pools.values().any(|pool| pool.object.spec.hetzner.is_none());
-    let on_hetzner = view.pools.values().any(|pool| pool.object.spec.hetzner.is_some());
-    let nodes = Api::<Node>::all(client.clone());
-    let control_planes =
-        nodes.list(&ListParams::default().labels("node-role.kubernetes.io/control-plane")).await?.items;
-    let is_on_aws = |node: &Node| {
-        node.spec.as_ref().and_then(|spec| spec.provider_id.as_ref()).is_some_and(|id| id.starts_with("aws:"))
-    };
-    if !on_aws || (!on_hetzner && control_planes.iter().any(is_on_aws)) {
-        return Ok(());
-    }
-
+    let Some(cause) = second_site(view) else { return Ok(()) };
+    let labelled = ListParams::default().labels("node-role.kubernetes.io/control-plane");
+    let control_planes = Api::<Node>::all(client.clone()).list(&labelled).await?.items;
     let arguments: String = control_planes
         .iter()
         .filter_map(|node| node.annotations().get("k3s.io/node-args").cloned())
@@ -34,7 +29,7 @@ pub(super) async fn check(client: &Client, view: &View, findings: &mut Findings)
             Some(fix) => findings.warn(
                 SUBJECT,
                 "OverlayUnknown",
-                format!("pods on AWS must reach the others: {fix}; see docs/hybrid.md"),
+                format!("{cause}, so pods must reach each other between sites: {fix}; see docs/hybrid.md"),
             ),
             None => findings.ok(SUBJECT, "Overlay", "k3s carries pod traffic between the sites"),
         }
@@ -52,11 +47,45 @@ pub(super) async fn check(client: &Client, view: &View, findings: &mut Findings)
     let deployments =
         Api::<Deployment>::namespaced(client.clone(), "kube-system").list(&ListParams::default()).await?;
     if deployments.iter().any(manages_hetzner_routes) {
-        let message = "Hetzner's cloud controller manages routes, and will mark nodes on AWS network-unavailable; \
+        let message = "Hetzner's cloud controller manages routes, and will mark nodes elsewhere network-unavailable; \
                        give it HCLOUD_NETWORK_ROUTES_ENABLED=false and use an overlay";
         findings.error(SUBJECT, "HetznerRoutes", message);
     }
     Ok(())
+}
+
+/// What shows that the cluster spans sites, if anything does.
+fn second_site(view: &View) -> Option<String> {
+    let (on_hetzner, on_aws): (Vec<_>, Vec<_>) =
+        view.pools.values().partition(|pool| pool.object.spec.hetzner.is_some());
+    let mut nodes = view.snapshot.nodes.iter();
+    if let Some(pool) = on_aws.first() {
+        let all_in_aws = on_hetzner.is_empty() && nodes.any(|node| node.control_plane && is_of(node, "aws:"));
+        return (!all_in_aws).then(|| format!("the pool {} is in AWS", pool.planned.name));
+    }
+    // The network of a pool with a fault is not known.
+    if on_hetzner.is_empty() || on_hetzner.iter().any(|pool| pool.planned.fault.is_some()) {
+        return None;
+    }
+    let ranges = on_hetzner.iter().flat_map(|pool| &pool.findings.catalogue.network_ranges);
+    let ranges: Vec<IpNet> = ranges.filter_map(|range| range.parse().ok()).collect();
+    let outsider = nodes.find(|node| !seems_at_hetzner(node, &ranges))?;
+    Some(format!("the node {} is not in a pool's Hetzner network", outsider.name))
+}
+
+/// Without Hetzner's cloud controller, only its address tells.
+fn seems_at_hetzner(node: &planner::Node, ranges: &[IpNet]) -> bool {
+    let in_network =
+        |address: &str| address.parse::<IpAddr>().is_ok_and(|ip| ranges.iter().any(|net| net.contains(&ip)));
+    is_of(node, "hcloud:")
+        || is_of(node, "hrobot:")
+        || node.labels.contains_key(POOL_LABEL)
+        || node.internal_ips.is_empty()
+        || node.internal_ips.iter().any(|address| in_network(address))
+}
+
+fn is_of(node: &planner::Node, scheme: &str) -> bool {
+    node.provider_id.as_ref().is_some_and(|id| id.starts_with(scheme))
 }
 
 fn missing_overlay(distribution: Distribution, server_arguments: &str) -> Option<&'static str> {

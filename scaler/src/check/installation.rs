@@ -3,13 +3,15 @@
 use anyhow::{Context, Result};
 use k8s_openapi::api::admissionregistration::v1::ValidatingAdmissionPolicyBinding;
 use k8s_openapi::api::coordination::v1::Lease;
+use k8s_openapi::api::core::v1::{Node, Pod};
 use k8s_openapi::api::rbac::v1::ClusterRoleBinding;
 use k8s_openapi::apiextensions_apiserver::pkg::apis::apiextensions::v1::CustomResourceDefinition;
+use kube::api::ListParams;
 use kube::{Api, Client, CustomResourceExt, ResourceExt};
 use serde_json::{Value, json};
 
 use super::{Access, Findings};
-use crate::api::{Machine, NodePool};
+use crate::api::{Machine, NodePool, POOL_LABEL};
 use crate::identity::Identity;
 use crate::status::Status;
 
@@ -26,6 +28,7 @@ pub async fn check_installation(
         ("crds", crds(client, findings).await),
         ("rbac", roles(client, identity, findings).await),
         ("policy", policy(client, identity, findings).await),
+        ("scaler", placement(client, identity, findings).await),
         ("scaler", leader(client, identity, status, findings).await),
     ];
     for (subject, error) in
@@ -121,6 +124,23 @@ async fn policy(client: &Client, identity: &Identity, findings: &mut Findings) -
             "PolicyMissing",
             "nothing limits the Secrets that the scaler writes; on Kubernetes 1.30 or later, apply the chart's admission policy",
         ),
+    }
+    Ok(())
+}
+
+/// The chart's pods can be there only if they started before the node was adopted.
+async fn placement(client: &Client, identity: &Identity, findings: &mut Findings) -> Result<()> {
+    let of_chart = ListParams::default().labels("app.kubernetes.io/name=slipway");
+    let pods = Api::<Pod>::namespaced(client.clone(), &identity.namespace).list(&of_chart).await?;
+    for node in pods.iter().filter_map(|pod| pod.spec.as_ref()?.node_name.as_deref()) {
+        let found = Api::<Node>::all(client.clone()).get_opt(node).await?;
+        if let Some(pool) = found.as_ref().and_then(|node| node.labels().get(POOL_LABEL)) {
+            let message = format!(
+                "a replica runs on {node}, a node of the pool {pool}, where the chart's default affinity lets \
+                 none start again; keep a node outside every pool for it, or set the chart's affinity"
+            );
+            findings.warn("scaler", "OnPoolNode", message);
+        }
     }
     Ok(())
 }

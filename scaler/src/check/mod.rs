@@ -6,6 +6,7 @@ mod hybrid;
 mod installation;
 mod pools;
 mod probe;
+mod worker_profile;
 
 use serde::Serialize;
 

@@ -9,7 +9,7 @@ use kube::ResourceExt;
 use serde_json::Value;
 use slipway_planner::CloudErrorKind;
 
-use super::{Findings, addresses, hybrid};
+use super::{Findings, addresses, hybrid, worker_profile};
 use crate::api::{NodePool, UserDataSpec};
 use crate::input;
 use crate::pools::ResolvedPool;
@@ -103,6 +103,7 @@ pub async fn check_pools(context: Context, status: Option<&Status>, findings: &m
         examined(&subject, pool, findings);
         if pool.findings.agent.is_some() {
             addresses::check(&subject, &pool.object, &context.join, findings).await;
+            worker_profile::check(&subject, pool, &context.client, findings).await;
         }
         if !context.unapplied_pools.iter().any(|other| other.name_any() == *pool.planned.name) {
             as_the_scaler_sees_it(&subject, pool, status, findings);

@@ -8,7 +8,7 @@ use anyhow::Context as _;
 use prometheus_client::registry::Registry;
 use tokio::net::TcpListener;
 use tokio::signal::unix::{SignalKind, signal};
-use tokio::sync::watch;
+use tokio::sync::{broadcast, watch};
 
 use super::ScalerArgs;
 use super::logging::LogArgs;
@@ -18,6 +18,9 @@ use crate::lease::{Election, LeaseArgs};
 use crate::metrics::{self, Metrics};
 use crate::upstream::{Environment, Mirror, UpstreamArgs, keep_status};
 use crate::world::Context;
+
+/// Of a larger burst, the status ConfigMap gets only the last Events. Pools and Machines get them all.
+const STATUS_EVENT_BACKLOG: usize = 128;
 
 #[derive(Debug, clap::Args)]
 #[command(after_help = "Examples:
@@ -64,7 +67,12 @@ impl RunArgs {
             false => require_manifest(&context.client, &context.identity).await?,
         }
         let overview = watch::Sender::new(None);
-        let outputs = Outputs { metrics: Metrics::register(&mut registry, overview.subscribe()), overview };
+        let status_events = broadcast::Sender::new(STATUS_EVENT_BACKLOG);
+        let outputs = Outputs {
+            metrics: Metrics::register(&mut registry, overview.subscribe()),
+            overview,
+            status_events,
+        };
         let listener = listen(&self.address).await?;
         let serving = tokio::spawn(metrics::serve(listener, registry, outputs.metrics.clone()));
         let ended = tokio::select! {
@@ -96,7 +104,7 @@ async fn work(
             tokio::select! {
                 never = Controller::new(context.clone(), Some(mandate), outputs.clone()).run() => never,
                 never = mirror.keep() => never,
-                never = keep_status(upstream, &context, outputs.overview.subscribe()) => never,
+                never = keep_status(upstream, &context, &outputs) => never,
             }
         };
         tokio::select! {

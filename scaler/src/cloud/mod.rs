@@ -22,6 +22,7 @@ pub use self::aws::discover_groups;
 pub use self::clouds::{CloudArgs, Clouds, is_consistent, key_of};
 use crate::api::{CLUSTER_LABEL, MACHINE_LABEL, Machine, NodePool, POOL_LABEL, Problem, SCALER_LABEL, Taint};
 use crate::identity::Identity;
+use crate::upstream::GroupOptions;
 
 const INSTANCE_TYPE_LABEL: &str = "node.kubernetes.io/instance-type";
 const REGION_LABEL: &str = "topology.kubernetes.io/region";
@@ -98,6 +99,12 @@ pub struct Catalogue {
     /// An Auto Scaling group's own limits.
     pub min_nodes: Option<u32>,
     pub max_nodes: Option<u32>,
+    /// The scale-down rules in an Auto Scaling group's tags.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub group_options: Option<GroupOptions>,
+    /// The ranges of a Hetzner pool's private network that hold cloud servers.
+    #[serde(skip_serializing_if = "Vec::is_empty")]
+    pub network_ranges: Vec<String>,
     /// The most user data that a server may have, in bytes.
     pub max_user_data: usize,
 }

@@ -17,7 +17,7 @@ use super::effects::Turn;
 use super::hands::Hands;
 use super::notices::Announcer;
 use super::records::{Records, Stored};
-use crate::api::Machine;
+use crate::api::{Machine, POOL_LABEL};
 use crate::cluster::Shared;
 use crate::lease::Mandate;
 use crate::machines::{self, KnownMachine};
@@ -131,18 +131,23 @@ impl Executor {
         match action {
             Action::Buy(purchase) => {
                 let Some(pool) = view.pools.get(&purchase.pool) else { return };
-                self.create(machines::bought(&purchase, pool, identity), records.stored(&purchase.pool));
+                self.create(
+                    machines::bought(&purchase, pool, identity),
+                    None,
+                    records.stored(&purchase.pool),
+                );
             }
             Action::Adopt(adoption) => {
                 let Some(pool) = view.pools.get(&adoption.pool) else { return };
-                self.create(machines::adopted(&adoption, pool, identity), records.stored(&adoption.pool));
+                let object = machines::adopted(&adoption, pool, identity);
+                self.create(object, Some(adoption.node), records.stored(&adoption.pool));
             }
             Action::Advance { machine, step } => self.advance(machine, step, view, records),
             Action::ReleasePool { pool } => self.release_pool(pool),
         }
     }
 
-    fn create(&mut self, object: Machine, record: Stored) {
+    fn create(&mut self, object: Machine, adopted_node: Option<Name>, record: Stored) {
         let planned = planner::Machine { busy: true, ..KnownMachine::new(object.clone()).planned };
         let name = planned.name.clone();
         self.busy.insert(name.clone());
@@ -150,6 +155,10 @@ impl Executor {
         let (hands, announcer) = (self.hands.clone(), self.announcer.clone());
         self.spawn(async move {
             record.await;
+            // First, as only an adoption that has left no Machine is planned again after a crash.
+            if let Some(node) = adopted_node {
+                label_adopted(&hands, &node, &object.spec.pool).await;
+            }
             match create(&hands, &object).await {
                 Ok(created) => {
                     hands.cluster.wrote(created);
@@ -199,6 +208,13 @@ impl Executor {
             }
             hands.send(Message::PoolIdle(name));
         });
+    }
+}
+
+async fn label_adopted(hands: &Hands, node: &str, pool: &str) {
+    let attempt = || hands.label_node(node, [(POOL_LABEL.to_owned(), pool.to_owned())].into());
+    if let Err(error) = attempt.retry(until_answered()).when(|error| !is_refusal(error)).await {
+        tracing::warn!(node, "cannot give the Node the label {POOL_LABEL}: {error}");
     }
 }
 

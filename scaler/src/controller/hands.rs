@@ -15,7 +15,7 @@ use slipway_planner::{LEAVING_TAINT, MachineStatus, PodKey, PoolRecord};
 use tokio::sync::{Semaphore, mpsc};
 
 use super::executor::Message;
-use crate::api::{FINALIZER, Machine, NodePool};
+use crate::api::{FINALIZER, Machine, NodePool, POOL_LABEL};
 use crate::cluster::{Kind, Shared};
 use crate::lease::Mandate;
 use crate::machines::status_patch;
@@ -72,10 +72,13 @@ impl Hands {
         self.write(self.api::<NodePool>().patch_status(pool, &PatchParams::default(), &patch)).await.map(drop)
     }
 
-    /// Adds the labels that the Node lacks. One that is there stays: whoever set it knew better.
+    /// Adds the labels that the Node lacks. One that is there stays, as whoever set it knew better,
+    /// unless it names another pool.
     pub async fn label_node(&self, name: &str, mut labels: BTreeMap<String, String>) -> kube::Result<()> {
         if let Some(node) = self.cluster.lock().nodes.get(name) {
-            labels.retain(|key, _| !node.labels.contains_key(key.as_str()));
+            labels.retain(|key, value| {
+                node.labels.get(key.as_str()).is_none_or(|present| key == POOL_LABEL && **present != **value)
+            });
         }
         if labels.is_empty() {
             return Ok(());

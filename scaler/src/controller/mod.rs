@@ -14,7 +14,7 @@ use std::sync::Arc;
 use std::time::{Duration, Instant};
 
 use slipway_planner::{Memory, Plan, Time};
-use tokio::sync::watch;
+use tokio::sync::{broadcast, watch};
 use tokio::task::JoinSet;
 use tokio::time::sleep;
 
@@ -23,6 +23,7 @@ pub use overview::{Overview, PoolOverview};
 use crate::lease::Mandate;
 use crate::metrics::Metrics;
 use crate::time;
+use crate::upstream::{StatusEvent, status_events};
 use crate::world::{Context, View, World};
 use executor::Executor;
 use notices::Announcer;
@@ -39,6 +40,8 @@ pub struct Outputs {
     pub metrics: Arc<Metrics>,
     /// `None` until the first pass, and while this replica does not lead.
     pub overview: watch::Sender<Option<Arc<Overview>>>,
+    /// Nobody listens unless the status ConfigMap is written.
+    pub status_events: broadcast::Sender<StatusEvent>,
 }
 
 /// Everything that it has started stops when it is dropped.
@@ -129,6 +132,8 @@ impl Controller {
     }
 
     fn carry_out(&mut self, plan: Plan, view: &View) -> Option<Time> {
+        status_events(&plan, &view.snapshot.machines)
+            .for_each(|event| _ = self.outputs.status_events.send(event));
         self.memory = plan.memory;
         plan.notices.iter().for_each(|notice| self.announcer.announce(notice));
         match &mut self.executor {

@@ -107,6 +107,10 @@ impl<'a> Pod<'a> {
             let user_data = upstream::group_of(&pool.spec).and_then(|group| groups.user_data.get(group));
             if let Some(group) = &mut pool.spec.auto_scaling_group {
                 group.region = environment.get(REGION).map(str::to_owned);
+                import.note(format!(
+                    "if {} has autoscaling-options tags, remove those fields from spec.disruption, or they win",
+                    group.name
+                ));
             }
             match (user_data.map(ExposeSecret::expose_secret), agent_image) {
                 (Some(user_data), Some(image)) => {

@@ -66,7 +66,8 @@ impl ResolvedPool {
         findings: Result<Arc<Findings>, Reason>,
         controller_runs: bool,
     ) -> Self {
-        let valid = validate(&object).map_err(|problem| reason_of(&problem));
+        let valid =
+            with_group_options(&object, findings.as_deref().ok()).map_err(|problem| reason_of(&problem));
         let (spec, findings, fault) = match (valid, findings) {
             (Ok(spec), Ok(findings)) => (spec, findings, None),
             (Ok(spec), Err(fault)) => (spec, Arc::default(), Some(fault)),
@@ -124,6 +125,21 @@ impl ResolvedPool {
         let offer: Option<&Offer> = self.findings.catalogue.offers.iter().find(|offer| offer.id == *offering);
         predict::own_labels(&self.object, offer, self.external_cloud_controller)
     }
+}
+
+/// A group's tags may hold some of its pool's rules, so nothing is removed until they have been read.
+fn with_group_options(pool: &NodePool, findings: Option<&Findings>) -> Result<ValidSpec, Problem> {
+    let spec = validate(pool)?;
+    if pool.spec.auto_scaling_group.is_none() || pool.is_from_flags() {
+        return Ok(spec);
+    }
+    let Some(findings) = findings else {
+        return Ok(ValidSpec { disruption: ValidSpec::standstill().disruption, ..spec });
+    };
+    let mut pool = pool.clone();
+    pool.spec.disruption =
+        findings.catalogue.group_options.clone().unwrap_or_default().under(pool.spec.disruption);
+    validate(&pool)
 }
 
 pub fn reason_of(problem: &Problem) -> Reason {

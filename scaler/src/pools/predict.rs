@@ -80,14 +80,15 @@ fn topology_labels(offer: &Offer, external_controller: bool) -> BTreeMap<String,
     labels
 }
 
-/// Nodes of a bootstrap made for cluster-autoscaler or for an Auto Scaling group are left as they come.
+/// Nodes of a bootstrap made for cluster-autoscaler or for an Auto Scaling group get only their pool's name,
+/// which keeps the scaler's own pods off them.
 pub(super) fn own_labels(
     pool: &NodePool,
     offer: Option<&Offer>,
     external_controller: bool,
 ) -> BTreeMap<String, String> {
     if pool.is_from_flags() || pool.spec.auto_scaling_group.is_some() {
-        return BTreeMap::new();
+        return [(POOL_LABEL.to_owned(), pool.name_any())].into();
     }
     let topology = offer.filter(|_| !external_controller).map(|offer| topology_labels(offer, false));
     let mut labels = topology.unwrap_or_default();

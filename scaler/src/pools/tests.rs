@@ -69,6 +69,21 @@ fn a_group_is_rolled_only_if_its_pool_says_so() {
 }
 
 #[test]
+fn a_group_s_tags_fill_in_its_pool_s_rules_and_nothing_goes_until_they_are_read() {
+    let prefix = "k8s.io/cluster-autoscaler/node-template/autoscaling-options/";
+    let tags = [("scaledownunneededtime", "1h"), ("scaledownutilizationthreshold", "0.3")];
+    let tags = tags.map(|(key, value)| (format!("{prefix}{key}"), value.to_owned())).into();
+    let group_options = Some(crate::upstream::GroupOptions::read("burst", &tags).unwrap());
+    let findings = Findings { catalogue: Catalogue { group_options, ..Default::default() }, agent: None };
+    let spec = json!({"autoScalingGroup": {"name": "burst"}, "disruption": {"idleAfter": "5m"}});
+    let pool = NodePool::new("burst", serde_json::from_value(spec).unwrap());
+
+    let rules = with_group_options(&pool, Some(&findings)).unwrap().disruption;
+    assert_eq!((rules.shrink, rules.idle_after.as_secs(), rules.max_utilization_percent), (true, 300, 30));
+    assert!(!with_group_options(&pool, None).unwrap().disruption.shrink);
+}
+
+#[test]
 fn newer_images_for_another_cluster_do_not_hide_those_that_fit() {
     let image = |age: usize| Image {
         id: age.to_string().into(),

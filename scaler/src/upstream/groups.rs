@@ -6,8 +6,8 @@ use anyhow::{Context, Result, anyhow, bail, ensure};
 use secrecy::SecretString;
 use sha2::{Digest, Sha256};
 
-use super::flags::{Provider, UpstreamArgs, share};
-use super::go_bool;
+use super::GroupOptions;
+use super::flags::{Provider, UpstreamArgs};
 use super::variables::{Environment, NodeConfig, Variables};
 use crate::api::{
     AutoScalingGroupSpec, HetznerImage, HetznerSpec, Limits, NodePool, NodePoolSpec, Taint, UserDataSpec,
@@ -17,7 +17,6 @@ use crate::machines::MAX_POOL_NAME_LENGTH;
 
 const NODE_GROUP_LABEL: &str = "hcloud/node-group";
 const TAINT_DOMAIN: &str = "-taint.cluster-autoscaler.kubernetes.io/";
-const OPTIONS_TAG: &str = "k8s.io/cluster-autoscaler/node-template/autoscaling-options/";
 
 /// Tags that an Auto Scaling group must all have, with any value if none is given.
 pub type TagFilter = Vec<(String, Option<String>)>;
@@ -137,22 +136,7 @@ impl UpstreamArgs {
         let mut spec = self.common();
         spec.auto_scaling_group =
             Some(AutoScalingGroupSpec { name: name.to_owned(), ..AutoScalingGroupSpec::default() });
-        for (key, value) in tags {
-            let (rules, value) = (&mut spec.disruption, value.trim());
-            let duration = || parse_duration(value).map(|_| Some(value.to_owned()));
-            let applied = match key.strip_prefix(OPTIONS_TAG).map(str::to_lowercase).as_deref() {
-                Some("scaledownutilizationthreshold") => {
-                    share(value).map(|share| rules.max_utilization_percent = Some(share))
-                }
-                Some("scaledownunneededtime") => duration().map(|time| rules.idle_after = time),
-                Some("scaledownunreadytime") => duration().map(|time| rules.repair_after = time),
-                Some("ignoredaemonsetsutilization") => {
-                    go_bool(value).map(|on| rules.count_daemon_utilization = Some(!on))
-                }
-                _ => Ok(()),
-            };
-            applied.map_err(|error| anyhow!("the tag {key} of {name}: {error}"))?;
-        }
+        spec.disruption = GroupOptions::read(name, tags).map_err(anyhow::Error::msg)?.over(spec.disruption);
         Ok(NodePool::new(&pool_name(name), spec))
     }
 

@@ -1,9 +1,11 @@
 //! Standing in for cluster-autoscaler: its flags, its variables and its status ConfigMap.
 
 mod arguments;
+mod events;
 mod flags;
 mod groups;
 mod mirror;
+mod options;
 mod priorities;
 mod status;
 #[cfg(test)]
@@ -12,9 +14,11 @@ mod unused;
 mod variables;
 
 pub use arguments::normalise;
+pub use events::{StatusEvent, status_events};
 pub use flags::UpstreamArgs;
 pub use groups::{Groups, spelled};
 pub use mirror::Mirror;
+pub use options::GroupOptions;
 pub use priorities::weigh;
 pub use status::keep_status;
 pub use variables::{Environment, VARIABLES};

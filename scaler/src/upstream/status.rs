@@ -5,32 +5,70 @@ use std::sync::Arc;
 use std::time::Duration;
 
 use jiff::Timestamp;
-use k8s_openapi::api::core::v1::ConfigMap;
-use kube::Api;
+use k8s_openapi::api::core::v1::{ConfigMap, ObjectReference};
 use kube::api::{Patch, PatchParams};
+use kube::{Api, Resource};
 use serde_json::{Value, json};
 use slipway_planner::Phase;
-use tokio::sync::watch;
+use tokio::sync::broadcast::error::RecvError;
+use tokio::sync::{broadcast, watch};
 use tokio::time::{Instant, sleep, timeout_at};
 
-use super::UpstreamArgs;
+use super::events::makes_cluster_unhealthy;
+use super::{StatusEvent, UpstreamArgs};
 use crate::api::SCALER_LABEL;
-use crate::controller::{Overview, PoolOverview};
+use crate::controller::{Outputs, Overview, PoolOverview};
 use crate::status::{HEARTBEAT, KEY, PoolStatus, Status};
 use crate::world::Context;
 
 const LAST_UPDATED: &str = "cluster-autoscaler.kubernetes.io/last-updated";
 const SHORTEST_PAUSE: Duration = Duration::from_secs(1);
 
-/// Writes after each change and each heartbeat, for as long as it is polled.
-pub async fn keep_status(
-    args: &UpstreamArgs,
+/// Keeps the ConfigMap current and puts Events on it, for as long as it is polled.
+pub fn keep_status<'a>(
+    args: &'a UpstreamArgs,
+    context: &'a Context,
+    outputs: &Outputs,
+) -> impl Future<Output = Infallible> + use<'a> {
+    // Here and not when first polled, or the first pass could go unheard.
+    let heard = (args.write_status_configmap)
+        .then(|| (outputs.overview.subscribe(), outputs.status_events.subscribe()));
+    async move {
+        let Some((overviews, events)) = heard else { return std::future::pending().await };
+        let reference = watch::Sender::new(None);
+        tokio::select! {
+            never = write_changes(&args.status_config_map_name, context, overviews, &reference) => never,
+            never = publish(events, reference.subscribe(), context) => never,
+        }
+    }
+}
+
+/// Waits for the first write, as `kubectl describe` finds Events by the object's UID.
+async fn publish(
+    mut events: broadcast::Receiver<StatusEvent>,
+    mut reference: watch::Receiver<Option<ObjectReference>>,
+    context: &Context,
+) -> Infallible {
+    let _ = reference.wait_for(Option::is_some).await;
+    loop {
+        match (events.recv().await, reference.borrow().clone()) {
+            (Ok(StatusEvent { reason, warning }), Some(about)) => {
+                context.events.publish(about, warning, &reason.code, &reason.message)
+            }
+            (Err(RecvError::Closed), _) => break,
+            _ => {}
+        }
+    }
+    std::future::pending().await
+}
+
+/// Writes after each change and each heartbeat.
+async fn write_changes(
+    name: &str,
     context: &Context,
     mut overviews: watch::Receiver<Option<Arc<Overview>>>,
+    reference: &watch::Sender<Option<ObjectReference>>,
 ) -> Infallible {
-    if !args.write_status_configmap {
-        return std::future::pending().await;
-    }
     let (mut written, mut due) = (None, Instant::now());
     loop {
         let overview = overviews.borrow_and_update().clone();
@@ -38,10 +76,9 @@ pub async fn keep_status(
             let status = Status::of(&overview, context);
             let state = Some((document(&overview, &status, None), status));
             if let Some((_, status)) = state.as_ref().filter(|_| state != written || due <= Instant::now()) {
-                let name = &args.status_config_map_name;
-                if let Err(error) = write(name, context, &overview, &status.stamped(&overview, context)).await
-                {
-                    tracing::warn!("cannot write the ConfigMap {name}: {error}");
+                match write(name, context, &overview, &status.stamped(&overview, context)).await {
+                    Ok(map) => _ = reference.send_replace(Some(map.object_ref(&()))),
+                    Err(error) => tracing::warn!("cannot write the ConfigMap {name}: {error}"),
                 }
                 (written, due) = (state, Instant::now() + HEARTBEAT);
             }
@@ -51,7 +88,12 @@ pub async fn keep_status(
     }
 }
 
-async fn write(name: &str, context: &Context, overview: &Overview, status: &Status) -> anyhow::Result<()> {
+async fn write(
+    name: &str,
+    context: &Context,
+    overview: &Overview,
+    status: &Status,
+) -> anyhow::Result<ConfigMap> {
     let config_map = json!({
         "apiVersion": "v1",
         "kind": "ConfigMap",
@@ -66,8 +108,7 @@ async fn write(name: &str, context: &Context, overview: &Overview, status: &Stat
         },
     });
     let maps = Api::<ConfigMap>::namespaced(context.client.clone(), &context.identity.namespace);
-    maps.patch(name, &PatchParams::apply("slipway").force(), &Patch::Apply(config_map)).await?;
-    Ok(())
+    Ok(maps.patch(name, &PatchParams::apply("slipway").force(), &Patch::Apply(config_map)).await?)
 }
 
 fn as_go_prints(time: Timestamp) -> String {
@@ -78,8 +119,7 @@ fn document(overview: &Overview, status: &Status, time: Option<Timestamp>) -> Va
     let pools = || overview.pools.iter().zip(&status.pools);
     let sum = |count: fn(&PoolOverview) -> u32| overview.pools.iter().map(count).sum::<u32>();
     let booting = sum(PoolOverview::booting);
-    let in_doubt =
-        status.pools.iter().flat_map(|pool| &pool.conditions).any(|remark| remark.kind == "DeletionsStopped");
+    let in_doubt = overview.pools.iter().flat_map(|pool| &pool.conditions).any(makes_cluster_unhealthy);
     json!({
         "time": time.map(as_go_prints),
         "autoscalerStatus": "Running",

@@ -12,6 +12,8 @@ use crate::cloud::names::suggest;
 pub struct Setup {
     pub locations: Vec<String>,
     pub network: Option<Id>,
+    /// Of all its subnets for servers.
+    pub network_ranges: Vec<String>,
     pub subnet: Option<Ipv4Net>,
     pub firewalls: Vec<Id>,
     pub ssh_keys: Vec<Id>,
@@ -40,7 +42,10 @@ impl Setup {
         let ids = |found: Vec<Resource>| found.iter().map(|resource| resource.id).collect();
         Ok(Self {
             locations: locations.into_iter().map(|location| location.name).collect(),
-            network,
+            network: network.as_ref().map(|network| network.id),
+            network_ranges: (network.iter().flat_map(server_subnets))
+                .filter_map(|subnet| subnet.ip_range.clone())
+                .collect(),
             subnet,
             firewalls: ids(look_up.each(&FIREWALL, &spec.firewalls, "firewalls").await?),
             ssh_keys: ids(look_up.each(&SSH_KEY, &spec.ssh_keys, "sshKeys").await?),
@@ -76,12 +81,12 @@ impl Lookup<'_> {
         name: &Scalar,
         subnet: Option<Ipv4Net>,
         locations: &[Resource],
-    ) -> Result<Id, CatalogueError> {
+    ) -> Result<Resource, CatalogueError> {
         let reaches = |network: &Resource| check_reach(network, subnet, locations).is_ok();
         let network =
             self.project.resource(&NETWORK, &name.0, &field("network"), self.lifetime, reaches).await?;
         check_reach(&network, subnet, locations)?;
-        Ok(network.id)
+        Ok(network)
     }
 }
 
@@ -109,10 +114,14 @@ fn parse_subnet(text: &str) -> Result<Ipv4Net, Problem> {
     })
 }
 
+fn server_subnets(network: &Resource) -> impl Iterator<Item = &Subnet> {
+    network.subnets.iter().filter(|subnet| subnet.r#type != "vswitch")
+}
+
 /// The network must have the subnet, in a zone that covers every location.
 fn check_reach(network: &Resource, wanted: Option<Ipv4Net>, locations: &[Resource]) -> Result<(), Problem> {
     let name = &network.name;
-    let for_servers = || network.subnets.iter().filter(|subnet| subnet.r#type != "vswitch");
+    let for_servers = || server_subnets(network);
     let range = |subnet: &Subnet| subnet.ip_range.as_ref()?.parse::<Ipv4Net>().ok();
     let usable: Vec<_> = for_servers().filter(|subnet| wanted.is_none() || range(subnet) == wanted).collect();
     if let Some(wanted) = wanted.filter(|_| usable.is_empty()) {

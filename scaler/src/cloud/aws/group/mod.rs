@@ -25,6 +25,7 @@ use crate::cloud::cache::lock;
 use crate::cloud::http::{RETRIES, is_worth_retrying};
 use crate::cloud::names::suggest;
 use crate::cloud::{Catalogue, CatalogueError, Cloud, Launch, Order, provider_id_of};
+use crate::upstream::GroupOptions;
 
 const FIELD: &str = "spec.autoScalingGroup";
 
@@ -76,7 +77,12 @@ impl Cloud for Groups {
     async fn offerings(&self, pool: &NodePool) -> Result<Catalogue, CatalogueError> {
         let (spec, client) = (spec_of(pool)?, &self.region.client);
         if let Some(group) = client.group(&spec.name).await? {
-            return template::catalogue(&self.region, &group, spec).await;
+            // A pool made from flags has them in its spec already.
+            let options =
+                (!pool.is_from_flags()).then(|| GroupOptions::read(&group.name, &group.tags.to_map()));
+            let invalid = |why| Problem::new("InvalidTag", format!("{FIELD}.name"), why);
+            let group_options = options.transpose().map_err(invalid)?;
+            return Ok(Catalogue { group_options, ..template::catalogue(&self.region, &group, spec).await? });
         }
         let all = client.groups().await?;
         let fix = suggest(&spec.name, all.iter().map(|group| group.name.as_str()));

@@ -74,10 +74,10 @@ pub async fn catalogue(
     Ok(Catalogue {
         offers: vec![offer],
         warnings,
-        shared_cap: None,
         min_nodes: Some(group.min_size),
         max_nodes: Some(group.max_size),
         max_user_data: MAX_USER_DATA,
+        ..Catalogue::default()
     })
 }
 
