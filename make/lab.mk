@@ -16,8 +16,8 @@ lab-programs: tools
 e2e: lab-programs ## Run the lab's tests; ONLY=word picks some by name
 	$(CARGO) test --workspace --test e2e -- $(ONLY)
 
-faults-lab: lab-programs ## Run the lab's fault test with ten seeds, or SEEDS=n
-	LAB_SEEDS=$(or $(SEEDS),10) $(CARGO) test --workspace --test e2e -- chaos:: --nocapture
+faults-lab: lab-programs ## Run the lab's fault test with ten seeds, or SEEDS=n, and its slow tests
+	LAB_SEEDS=$(or $(SEEDS),10) $(CARGO) test --workspace --test e2e -- chaos:: slowly_ --include-ignored --nocapture
 
 demo: lab-programs ## Watch Slipway scale a simulated cloud; KEEP=1 leaves it running
 	@$${CARGO_TARGET_DIR:-target}/debug/slipway-lab demo $(if $(filter-out 0,$(KEEP)),--keep)

@@ -18,13 +18,14 @@ trap 'forget_own_crates; rm -rf "$scratch"' EXIT
 check() {
 	root=$scratch/$1
 	shift
-	${CARGO:-cargo} install --locked --root "$root" --target-dir "$repository/target" "$@"
+	(cd "$repository" && ${CARGO:-cargo} install --root "$root" --target-dir target "$@")
 	"$root/bin/slipway" --version
 	"$root/bin/slipway" manifest >manifest.yaml
 	grep -q '^kind: CustomResourceDefinition' manifest.yaml
 	grep -q '^kind: ClusterRoleBinding' manifest.yaml
 }
 
-check path --path "$repository/scaler" "$@"
+# shellcheck disable=SC2046 # the page's arguments are words
+check path $(sed -n 's/^cargo install //p' "$repository/docs/getting-started.md") "$@"
 forget_own_crates
-check git --git "file://$repository" --rev "$(git -C "$repository" rev-parse HEAD)" slipway "$@"
+check git --locked --git "file://$repository" --rev "$(git -C "$repository" rev-parse HEAD)" slipway "$@"

@@ -6,7 +6,7 @@ use anyhow::{Result, ensure};
 use serde_json::json;
 use slipway_lab::aws::{self, Aws};
 use slipway_lab::node::NodePlan;
-use slipway_lab::{Lab, wait};
+use slipway_lab::{Distribution, Lab, wait};
 
 const GROUP: &str = "Burst_Workers";
 const TAGS: [(&str, &str); 2] = [
@@ -37,7 +37,7 @@ async fn add_own_machine(lab: &Lab, name: &str, address: &str) -> Result<()> {
 
 async fn await_size(aws: &Aws, size: usize) -> Result<()> {
     wait::until(&format!("the group has and wants {size} instances"), async || {
-        let found = (aws.instances().await?.len(), aws.desired_capacity(GROUP).await?);
+        let found = (aws.instances().await.len(), aws.desired_capacity(GROUP).await?);
         ensure!(found == (size, size), "it has and wants {found:?}");
         Ok(())
     })
@@ -62,7 +62,7 @@ async fn a_pod_that_selects_a_group_gets_an_instance_and_the_drained_one_is_the_
 
     lab.scale("second", 0).await?;
     await_size(&aws, 2).await?;
-    assert!(aws.instances().await?.iter().all(|instance| instance.hostname() != leaving.name()));
+    assert!(aws.instances().await.iter().all(|instance| instance.hostname() != leaving.name()));
 
     lab.scale("first", 0).await?;
     lab.scale("third", 0).await?;
@@ -100,6 +100,62 @@ async fn a_failed_scaling_activity_is_reported_and_undone_and_the_group_is_tried
     await_size(&aws, 1).await
 }
 
+#[tokio::test]
+#[ignore = "an order in doubt is waited for three minutes; `make faults-lab` runs it"]
+async fn slowly_the_order_of_a_machine_that_gave_up_is_taken_back() -> Result<()> {
+    Lab::run(Distribution::Rke2, async |lab| {
+        let aws = account_with_group(lab, 0).await?;
+        aws.configure(|settings| settings.group_launch_failure = Some("There is no capacity.")).await;
+        apply_pool(lab).await?;
+        let scaler = aws.scaler(lab)?.start().await?;
+        let victim = scaler.clone();
+        aws.traffic().inject(aws::on("SetDesiredCapacity").times(1).after(move |_| victim.kill()));
+        deploy(lab, "web").await?;
+        scaler.await_death().await?;
+
+        lab.scale("web", 0).await?;
+        lab.await_running("web", 0).await?;
+        let machine = lab.api.list("Machine").await?.remove(0);
+        lab.api.delete("Machine", machine.name()).await?;
+        lab.revive(&scaler).await?;
+        wait::holds("the Machine stays while its order does", Duration::from_mins(1), async || {
+            let is_there = lab.api.get("Machine", machine.name()).await.is_ok();
+            ensure!(is_there || aws.desired_capacity(GROUP).await? == 0);
+            Ok(())
+        })
+        .await?;
+        lab.await_machines(0).await?;
+        let calls = aws.calls("SetDesiredCapacity");
+        assert_eq!(calls.iter().map(|call| call.get("DesiredCapacity")).collect::<Vec<_>>(), ["1", "0"]);
+        await_size(&aws, 0).await
+    })
+    .await
+}
+
+in_the_lab!(a_group_joins_by_a_rendered_bootstrap_and_shrinks_by_its_tags: rke2 = Rke2);
+async fn a_group_joins_by_a_rendered_bootstrap_and_shrinks_by_its_tags(lab: &Lab) -> Result<()> {
+    let aws = Aws::start(lab).await?;
+    let pool = json!({
+        "hetzner": null, "autoScalingGroup": {"name": GROUP},
+        "node": {"labels": {"site": "aws"}}, "disruption": {"idleAfter": null},
+    });
+    lab.apply_pool("burst", pool).await?;
+    let bootstrap = lab.administrator()?.succeeds(&["render", "burst", "--standalone"]).await?;
+    let idle = ("k8s.io/cluster-autoscaler/node-template/autoscaling-options/scaledownunneededtime", "1s");
+    aws.add_group(GROUP, 0, &bootstrap, &[idle]).await?;
+    aws.scaler(lab)?.start().await?;
+
+    lab.deploy("web", 1, "1500m", json!({"nodeSelector": {"site": "aws", "slipway.dev/pool": "burst"}}))
+        .await?;
+    lab.await_running("web", 1).await?;
+    lab.await_machines(1).await?;
+    // Without the tag the node would stay for three minutes, which no wait lasts.
+    lab.scale("web", 0).await?;
+    await_size(&aws, 0).await?;
+    assert_eq!((aws.launched().await.len(), lab.join_tokens().await?.len()), (1, 1));
+    Ok(())
+}
+
 in_the_lab!(a_scaler_killed_as_it_resizes_a_group_neither_buys_nor_terminates_twice: rke2 = Rke2);
 async fn a_scaler_killed_as_it_resizes_a_group_neither_buys_nor_terminates_twice(lab: &Lab) -> Result<()> {
     let aws = account_with_group(lab, 1).await?;
@@ -108,6 +164,7 @@ async fn a_scaler_killed_as_it_resizes_a_group_neither_buys_nor_terminates_twice
     apply_pool(lab).await?;
     let scaler = aws.scaler(lab)?.start().await?;
     assert_eq!(lab.await_machines(1).await?[0].text("/spec/price/hourly"), "0.12");
+    assert_eq!(lab.await_running("kept", 1).await?[0].label("slipway.dev/pool"), Some("burst"));
     deploy(lab, "web").await?;
     lab.await_machines(2).await?;
 
@@ -127,7 +184,7 @@ async fn a_scaler_killed_as_it_resizes_a_group_neither_buys_nor_terminates_twice
 in_the_lab!(an_instance_whose_address_two_nodes_share_is_never_terminated: rke2 = Rke2);
 async fn an_instance_whose_address_two_nodes_share_is_never_terminated(lab: &Lab) -> Result<()> {
     let aws = account_with_group(lab, 1).await?;
-    let instance = aws.instances().await?.remove(0);
+    let instance = aws.instances().await.remove(0);
     lab.await_object("Node", &instance.hostname(), "is Ready", |node| node.is("Ready")).await?;
     add_own_machine(lab, "same-address", &instance.private_ip).await?;
     apply_pool(lab).await?;
@@ -136,7 +193,7 @@ async fn an_instance_whose_address_two_nodes_share_is_never_terminated(lab: &Lab
     lab.await_event("NodePool", "AmbiguousNode").await?;
     let beyond_idle = Duration::from_secs(5);
     wait::holds("the instance stays", beyond_idle, async || {
-        ensure!(aws.instances().await?.len() == 1);
+        ensure!(aws.instances().await.len() == 1);
         Ok(())
     })
     .await

@@ -6,7 +6,8 @@ use anyhow::{Result, ensure};
 use serde_json::json;
 use slipway_lab::aws::{self, AMD64_AMI, ARM64_AMI, Aws, WEB_IDENTITY_TOKEN, ZONES};
 use slipway_lab::faults::Fault;
-use slipway_lab::{Lab, Object, scratch, wait};
+use slipway_lab::guest::isolated;
+use slipway_lab::{Distribution, Lab, Object, scratch, wait};
 
 async fn await_verdict(lab: &Lab, pool: &str, ready: &str) -> Result<String> {
     let judged = |pool: &Object| pool.condition("Ready").is_some_and(|found| found["status"] == ready);
@@ -25,11 +26,14 @@ async fn an_ec2_pool_joins_through_the_agent_on_both_architectures(lab: &Lab) ->
         lab.deploy(architecture, 1, "1", json!({"nodeSelector": {"kubernetes.io/arch": architecture}}))
             .await?;
         let node = lab.await_running(architecture, 1).await?.remove(0);
-        let instances = aws.instances().await?;
+        let instances = aws.instances().await;
         let instance = instances.iter().find(|it| it.provider_id() == node.text("/spec/providerID")).unwrap();
         assert_eq!((instance.image.as_str(), instance.tags["team"].as_str()), (ami, "web"));
         assert_eq!(node.label("topology.kubernetes.io/zone"), Some(instance.zone.as_str()));
         assert!(node.items("/status/addresses").iter().any(|it| it["address"] == instance.private_ip));
+        assert_eq!(node.label("kubernetes.io/arch"), Some(architecture));
+        let host = lab.hosts.named(&instance.hostname())?;
+        assert!(host.metadata_calls().contains(&"/latest/meta-data/instance-id".to_owned()), "no agent ran");
         let price = &lab.api.get("Machine", &instance.tags["slipway.dev/machine"]).await?["spec"]["price"];
         assert_eq!(
             [&price["hourly"], &price["currency"], &price["billingPeriod"]],
@@ -46,7 +50,7 @@ async fn an_ec2_pool_joins_through_the_agent_on_both_architectures(lab: &Lab) ->
     lab.scale("amd64", 0).await?;
     lab.scale("arm64", 0).await?;
     lab.await_nothing_left().await?;
-    assert!(aws.instances().await?.is_empty());
+    assert!(aws.instances().await.is_empty());
     Ok(())
 }
 
@@ -70,7 +74,7 @@ async fn an_instance_whose_reply_is_lost_and_that_no_listing_shows_is_bought_onc
     aws.reveal_instances().await;
 
     assert_eq!(aws.calls("RunInstances").len(), 3);
-    let instances: Vec<_> = aws.instances().await?.iter().map(|it| it.provider_id()).collect();
+    let instances: Vec<_> = aws.instances().await.iter().map(|it| it.provider_id()).collect();
     assert_eq!(instances, [machine.text("/status/providerID")]);
     assert_eq!(aws.calls("TerminateInstances"), []);
     Ok(())
@@ -88,7 +92,7 @@ async fn capacity_errors_fall_back_across_zones_and_types_and_a_reclaimed_spot_i
 
     lab.deploy("web", 1, "1", json!({})).await?;
     let node = lab.await_running("web", 1).await?.remove(0);
-    let first = aws.instances().await?.remove(0);
+    let first = aws.instances().await.remove(0);
     assert_eq!((first.instance_type.as_str(), first.zone.as_str(), first.spot), ("m5.large", ZONES[1], true));
     assert_eq!(node.label("slipway.dev/capacity-type"), Some("spot"));
 
@@ -101,7 +105,39 @@ async fn capacity_errors_fall_back_across_zones_and_types_and_a_reclaimed_spot_i
     })
     .await?;
     lab.await_machines(1).await?;
-    assert_eq!(aws.instances().await?.len(), 1);
+    assert_eq!(aws.instances().await.len(), 1);
+    Ok(())
+}
+
+in_the_lab!(a_spot_node_that_the_termination_handler_drains_is_replaced_and_stays_cordoned);
+async fn a_spot_node_that_the_termination_handler_drains_is_replaced_and_stays_cordoned(
+    lab: &Lab,
+) -> Result<()> {
+    let aws = Aws::start(lab).await?;
+    lab.apply_pool("burst", aws.ec2_pool(json!({"capacityTypes": ["spot"]}))).await?;
+    aws.scaler(lab)?.start().await?;
+    lab.deploy("web", 1, "1", json!({})).await?;
+    let doomed = lab.await_running("web", 1).await?.remove(0);
+    lab.await_machines(1).await?;
+    let instance = aws.instances().await.remove(0);
+
+    // What aws-node-termination-handler does on the two-minute notice.
+    let taint = "aws-node-termination-handler/spot-itn";
+    lab.plane.kubectl(&["taint", "node", doomed.name(), &format!("{taint}=notice:NoSchedule")]).await?;
+    lab.plane.kubectl(&["drain", doomed.name()]).await?;
+    assert_ne!(lab.await_running("web", 1).await?[0].name(), doomed.name());
+    wait::holds("the drained node is left to AWS", Duration::from_secs(4), async || {
+        let node = lab.api.get("Node", doomed.name()).await?;
+        ensure!(node["spec"]["unschedulable"] == true, "{node:?}");
+        ensure!(node.items("/spec/taints").iter().any(|it| it["key"] == taint), "{node:?}");
+        Ok(())
+    })
+    .await?;
+
+    aws.terminate(&instance.id).await?;
+    lab.await_event("NodePool", "ServerReclaimed").await?;
+    lab.await_machines(1).await?;
+    assert_eq!((aws.launched().await.len(), lab.api.list("Node").await?.len()), (2, 1));
     Ok(())
 }
 
@@ -178,4 +214,30 @@ async fn credentials_come_from_a_profile_or_a_web_identity_and_only_once_a_pool_
     await_verdict(lab, "burst", "True").await?;
     assert!(await_verdict(lab, "hetzner", "False").await?.contains("HCLOUD_TOKEN"));
     Ok(())
+}
+
+/// Only in a network with no route out may the scaler look for a metadata service.
+#[tokio::test]
+async fn credentials_come_from_the_instance_s_role_unless_that_is_turned_off() -> Result<()> {
+    isolated(async || Lab::run(Distribution::K3s, by_instance_role).await).await
+}
+
+async fn by_instance_role(lab: &Lab) -> Result<()> {
+    let aws = Aws::start(lab).await?;
+    let metadata = aws.instance_role()?;
+    lab.apply_pool("burst", aws.ec2_pool(json!({}))).await?;
+    let launch = aws.anonymous_scaler(lab)?.env("AWS_EC2_METADATA_SERVICE_ENDPOINT", metadata.url());
+
+    let scaler = launch.clone().env("AWS_EC2_METADATA_DISABLED", "false").start().await?;
+    await_verdict(lab, "burst", "True").await?;
+    scaler.stop().await?;
+    assert!(!scaler.log().contains(&aws.credentials().session_token));
+
+    launch.start().await?;
+    lab.await_object("NodePool", "burst", "lacks credentials", |pool| {
+        pool.condition("Ready")
+            .is_some_and(|ready| ready["message"].to_string().contains("AWS_ACCESS_KEY_ID"))
+    })
+    .await
+    .map(drop)
 }

@@ -81,7 +81,7 @@ async fn with_either_cloud_down_or_its_credentials_wrong_the_other_scales_and_no
     }
 
     lab.await_machines(6).await?;
-    assert_eq!((lab.hetzner.servers().len(), aws.instances().await?.len()), (3, 3));
+    assert_eq!((lab.hetzner.servers().len(), aws.instances().await.len()), (3, 3));
     assert!(lab.hosts.all().iter().all(|host| host.exists()));
     assert!(!scaler.log().contains(&aws.credentials().session_token));
     Ok(())

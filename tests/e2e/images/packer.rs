@@ -6,7 +6,7 @@ use slipway_lab::guest::{Guest, Mirror, isolated, shell};
 use slipway_lab::hardware::{Hardware, Power};
 use slipway_lab::hetzner::Hetzner;
 use slipway_lab::process::Process;
-use slipway_lab::{Distribution, Lab, wait};
+use slipway_lab::{Distribution, Lab, tools, wait};
 use tokio::sync::mpsc::{UnboundedReceiver, unbounded_channel};
 
 use super::scripts::stand_in_agents;
@@ -105,6 +105,15 @@ async fn next_builder(
     }
 }
 
+/// The arguments that the getting-started page's `make images` gives to Packer.
+async fn documented_build(flags: &str) -> Result<String> {
+    let [_, step, ..] = crate::installing::getting_started()?;
+    let repository = tools::repository();
+    let commands = shell(&format!("cd {repository:?}; MAKEFLAGS=n PACKER_FLAGS='{flags}' {step}")).await?;
+    let build = commands.lines().find_map(|line| line.strip_prefix("packer build "));
+    Ok(format!("build {}", build.context("it builds nothing")?))
+}
+
 /// Runs one `packer build` for both architectures, and returns the servers as they were snapshotted.
 async fn build(hetzner: &Hetzner, mut power: UnboundedReceiver<Power>) -> Result<Vec<Builder>> {
     // The simulated servers' public addresses, in this test's own network.
@@ -114,13 +123,14 @@ async fn build(hetzner: &Hetzner, mut power: UnboundedReceiver<Power>) -> Result
     check_out(&workstation).await?;
     workstation.write("/extra.sh", "#!/bin/sh\nslipway-agent >/etc/extra\n")?;
     let variables = json!({
-        "distribution_version": RELEASE, "os_mirror": mirror.url(), "release_mirror": mirror.url(),
+        "os_mirror": mirror.url(), "release_mirror": mirror.url(),
         "extra_packages": ["htop", "tmux"], "extra_script": "/extra.sh", "extra_labels": {"team": "web"},
         "arm64_server_type": "cax21", "arm64_location": "hel1", "reboot_pause": "0s",
     });
     workstation.write("/test.pkrvars.json", variables.to_string())?;
     let cloud = format!("export HCLOUD_ENDPOINT={} HCLOUD_TOKEN={}", hetzner.endpoint(), hetzner.token());
-    let command = format!("{cloud}; {}", packer("build -color=false -var-file /test.pkrvars.json packer"));
+    let command =
+        format!("{cloud}; {}", packer(&documented_build("-color=false -var-file /test.pkrvars.json").await?));
 
     let mut builders = Vec::new();
     let serve = async {

@@ -1,6 +1,7 @@
 //! The chart, the examples, the systemd unit and the getting-started page.
 
 mod chart;
+mod commands;
 
 use std::path::Path;
 
@@ -12,6 +13,14 @@ use slipway_lab::{Lab, scratch, tools, wait};
 
 fn read(path: &str) -> Result<String> {
     std::fs::read_to_string(tools::repository().join(path)).context(path.to_owned())
+}
+
+/// The commands of each step of the getting-started page.
+pub fn getting_started() -> Result<[String; 6]> {
+    let page = read("docs/getting-started.md")?;
+    let (_, steps) = page.split_once("## 1. ").context("the page has no first step")?;
+    let blocks = steps.split("```sh\n").skip(1).filter_map(|rest| Some(rest.split_once("```")?.0.to_owned()));
+    blocks.collect::<Vec<_>>().try_into().map_err(|blocks| anyhow::anyhow!("the page has {blocks:?}"))
 }
 
 /// Runs commands as an administrator would, from the root of a clone.
@@ -26,6 +35,7 @@ async fn shell(lab: &Lab, script: &str) -> Result<String> {
         .env("HOME", scratch::directory("home")?)
         .env("KUBECONFIG", lab.plane.kubeconfig());
     bash.env("HCLOUD_TOKEN", lab.hetzner.token()).env("HCLOUD_ENDPOINT", lab.hetzner.endpoint());
+    bash.env("AWS_EC2_METADATA_DISABLED", "true").env("CHECKPOINT_DISABLE", "1");
     let output = bash.output().await?;
     let [stdout, stderr] =
         [output.stdout, output.stderr].map(|bytes| String::from_utf8_lossy(&bytes).into_owned());
@@ -36,29 +46,32 @@ async fn shell(lab: &Lab, script: &str) -> Result<String> {
 in_the_lab!(the_getting_started_page_leads_to_a_first_node);
 async fn the_getting_started_page_leads_to_a_first_node(lab: &Lab) -> Result<()> {
     lab.plane.discard_afterwards();
-    let page = read("docs/getting-started.md")?;
-    let (_, from_install) = page.split_once("## 3. Install").context("the page has no third step")?;
-    let blocks: Vec<_> =
-        from_install.split("```sh\n").skip(1).filter_map(|rest| Some(rest.split_once("```")?.0)).collect();
-    let [install, pool, workload, scale_down] = blocks[..] else {
-        anyhow::bail!("the page has {} blocks", blocks.len())
-    };
+    let [build, _, install, pool, workload, scale_down] = getting_started()?;
     // The lab has applied the plain manifest already.
     let variables = format!(
         "IMAGE=app.invalid/slipway NETWORK=cluster API_SERVER={}\nhelm() {{ command helm \"$@\" --take-ownership --force-conflicts; }}\n",
         lab.plane.join_url()
     );
-    let follow = async |block| shell(lab, &format!("{variables}{block}")).await;
+    let follow = async |block: &str| shell(lab, &format!("{variables}{block}")).await;
 
+    // The builds take too long for here: `make test-full` runs them, and Packer's test runs the second step.
+    let rehearsal =
+        r#"cargo() { :; }; make() { command make --dry-run "$@"; }; skopeo() { echo "pushed ${*: -2}"; }"#;
+    let built = follow(&format!("{rehearsal}\n{build}")).await?;
     lab.hosts.add_node(&NodePlan::new("static", "amd64").with_room("500m", "1Gi")).await?;
-    follow(install).await?;
+    follow(&install).await?;
+    let deployment = lab.api.get("Deployment", "kube-system/slipway").await?;
+    let image = deployment.text("/spec/template/spec/containers/0/image");
+    let packing = built.lines().find(|line| line.starts_with("make/oci-archive.sh"));
+    let archive = packing.and_then(|line| line.split(' ').nth(2)).context("no image is packed")?;
+    assert!(built.contains(&format!("pushed oci-archive:{archive} docker://{image}\n")), "{built}");
     // Its pods run nothing here, so a process stands in for them.
     lab.start_scaler().await?;
     lab.await_object("ConfigMap", "kube-system/cluster-autoscaler-status", "is there", |_| true).await?;
-    assert!(follow(pool).await?.contains("0 error(s)"));
-    follow(workload).await?;
+    assert!(follow(&pool).await?.contains("0 error(s)"));
+    follow(&workload).await?;
     assert_eq!(lab.await_machines(1).await?[0].text("/spec/pool"), "workers");
-    follow(scale_down).await?;
+    follow(&scale_down).await?;
     lab.await_nothing_left().await
 }
 
@@ -68,7 +81,8 @@ async fn the_systemd_unit_takes_a_cluster_from_no_nodes_to_one_and_back(lab: &La
     let flags = "--service-account=outside --leader-elect-resource-name=outside";
     let kubeconfig = shell(lab, &format!("slipway kubeconfig {flags}")).await?;
     std::fs::write(credentials.join("kubeconfig"), kubeconfig)?;
-    std::fs::write(credentials.join("hcloud-token"), format!("{}\n", lab.hetzner.token()))?;
+    let settings = scratch::directory("etc")?;
+    std::fs::write(settings.join("hcloud-token"), "revoked")?;
     let may = async |what| {
         shell(
             lab,
@@ -84,17 +98,19 @@ async fn the_systemd_unit_takes_a_cluster_from_no_nodes_to_one_and_back(lab: &La
 
     // The unit's own command line and variables, with what systemd would fill in.
     let unit = read("images/scaler/slipway.service")?.replace("%d", &credentials.display().to_string());
+    let unit = unit.replace("/etc/slipway", &settings.display().to_string());
     let setting = |name| unit.lines().find_map(|line| line.strip_prefix(name)).context(name);
     let (join, metrics) = (scratch::free_port()?, scratch::free_port()?);
     let own_flags = format!(
-        "--leader-elect-resource-name=outside --join-url=https://127.0.0.1:{join} --join-listen=127.0.0.1:{join} --address=127.0.0.1:{metrics}"
+        "--leader-elect-resource-name=outside --join-url=https://127.0.0.1:{join} --join-listen=127.0.0.1:{join} --address=127.0.0.1:{metrics} --cloud-sync-interval=1s"
     );
     let mut command = std::process::Command::new(tools::built("slipway")?);
     command.args(setting("ExecStart=")?.replace("$SLIPWAY_FLAGS", &own_flags).split(' ').skip(1));
     command
         .env_clear()
         .envs(setting("Environment=")?.split_once('='))
-        .env("HCLOUD_ENDPOINT", lab.hetzner.endpoint());
+        .env("HCLOUD_ENDPOINT", lab.hetzner.endpoint())
+        .env("AWS_EC2_METADATA_DISABLED", "true");
     let scaler = Process::spawn(command, &credentials.join("log"))?;
 
     let import =
@@ -111,6 +127,9 @@ async fn the_systemd_unit_takes_a_cluster_from_no_nodes_to_one_and_back(lab: &La
                 | sed 's/app: coredns/k8s-app: kube-dns/' | kubectl apply -f -",
     )
     .await?;
+
+    lab.await_event("NodePool", "token you have provided is invalid").await.with_context(|| scaler.log())?;
+    std::fs::write(settings.join("hcloud-token"), format!("{}\n", lab.hetzner.token()))?;
 
     assert!(lab.api.list("Node").await?.is_empty());
     lab.deploy("web", 1, "1", json!({})).await?;

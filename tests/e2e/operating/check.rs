@@ -1,3 +1,5 @@
+use std::time::Duration;
+
 use anyhow::{Result, ensure};
 use serde_json::{Value, json};
 use slipway_lab::host::Boot;
@@ -116,7 +118,49 @@ async fn without_control_plane_nodes_the_join_service_is_found_on_static_ones(la
     lab.api.apply(json!({"apiVersion": "v1", "kind": "Service", "metadata": metadata, "spec": spec})).await?;
     lab.apply_pool("workers", json!({})).await?;
 
-    let text = lab.administrator()?.succeeds(&["check", "--join-service=checked-join"]).await?;
+    let output = lab.administrator()?.output(&["check", "--join-service=checked-join"]).await?;
+    let text = String::from_utf8(output.stdout)?;
     assert!(text.contains("the scaler at https://10.0.1.2:30444, https://10.0.1.3:30444\n"), "{text}");
+    Ok(())
+}
+
+in_the_lab!(a_k0s_pool_needs_the_worker_config_of_its_profile_and_its_image_s_release: k0s = K0s);
+async fn a_k0s_pool_needs_the_worker_config_of_its_profile_and_its_image_s_release(lab: &Lab) -> Result<()> {
+    let minor: u32 = lab.plane.release().split('.').nth(1).unwrap_or_default().parse()?;
+    let older =
+        json!({"slipway.dev/distribution-version": format!("v1.{}.0_k0s.0", minor - 1), "age": "old"});
+    lab.hetzner.add_snapshot("x86", older, Duration::from_secs(60));
+    lab.apply_pool("current", json!({})).await?;
+    lab.apply_pool("old", json!({"hetzner": {"image": {"selector": "age=old"}}})).await?;
+    lab.apply_pool("profile", json!({"boot": {"agent": {"settings": {"profile": "big"}}}})).await?;
+    let lacking_after = async |name: String| {
+        let metadata = json!({"name": format!("worker-config-{name}"), "namespace": "kube-system"});
+        lab.api.apply(json!({"apiVersion": "v1", "kind": "ConfigMap", "metadata": metadata})).await?;
+        let (_, report) = report(&lab.administrator()?, &["check", "--join-url=https://127.0.0.1:1"]).await?;
+        anyhow::Ok(found(&report, "error").join(", "))
+    };
+    assert_eq!(
+        lacking_after(format!("default-1.{minor}")).await?,
+        "pool/old WorkerProfileMissing, pool/profile WorkerProfileMissing"
+    );
+    assert_eq!(lacking_after(format!("big-1.{minor}")).await?, "pool/old WorkerProfileMissing");
+    assert_eq!(lacking_after(format!("default-1.{}", minor - 1)).await?, "");
+    Ok(())
+}
+
+in_the_lab!(a_cluster_with_a_node_outside_its_hetzner_network_is_checked_as_hybrid);
+async fn a_cluster_with_a_node_outside_its_hetzner_network_is_checked_as_hybrid(lab: &Lab) -> Result<()> {
+    lab.apply_pool("workers", json!({})).await?;
+    for (name, scheme, address, is_hybrid) in [
+        ("in-the-network", "k3s", "10.0.2.7", false),
+        ("known-to-hetzner", "hcloud", "10.9.0.1", false),
+        ("on-premises", "k3s", "192.168.0.10", true),
+    ] {
+        let (provider_id, address) = (Some(format!("{scheme}://{name}")), Some(address.into()));
+        lab.hosts.add_node(&NodePlan { provider_id, address, ..NodePlan::new(name, "amd64") }).await?;
+        let (_, report) = report(&lab.administrator()?, &["check", "--join-url=https://127.0.0.1:1"]).await?;
+        let warned = found(&report, "warning").contains(&"hybrid OverlayUnknown".into());
+        assert_eq!((warned, report.to_string().contains(name)), (is_hybrid, is_hybrid), "{report:#}");
+    }
     Ok(())
 }

@@ -48,7 +48,21 @@ async fn status_shows_spend_rests_and_why_pods_wait_without_a_cloud_token(lab: &
         "{text}"
     );
 
+    let watching = user.spawn(&["status", "--watch"])?;
+    let await_shown = async |text: &str| {
+        wait::until(&format!("--watch shows {text:?}"), async || {
+            ensure!(
+                watching.log().contains(text) && watching.status().is_none(),
+                "it shows {}",
+                watching.log()
+            );
+            Ok(())
+        })
+        .await
+    };
+    await_shown("1 Ready").await?;
     lab.apply_pool("broken", json!({"hetzner": {"network": "none"}})).await?;
+    await_shown("broken").await?;
     wait::until("a pool that is not ready shows in the exit code", async || {
         let (code, status) = report(&user, &["status"]).await?;
         ensure!(code == 3 && status["pools"][0]["ready"] == false, "it is {code}: {status}");

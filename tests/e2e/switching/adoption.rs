@@ -8,7 +8,7 @@ use base64::prelude::*;
 use serde_json::{Value, json};
 use slipway_lab::host::Boot;
 use slipway_lab::process::Process;
-use slipway_lab::{Distribution, Lab, guest, scratch, wait};
+use slipway_lab::{Distribution, Lab, Object, guest, scratch, tools, wait};
 
 use super::{GROUP_LABEL, Setup, zipped_mime};
 
@@ -147,6 +147,42 @@ async fn adopted_servers_roll_onto_the_agent_new_node_first(lab: &Lab) -> Result
     .await?;
     assert!(fewest >= 2, "the cluster was down to {fewest} usable nodes");
     assert!(lab.await_running("web", 2).await?.iter().all(|node| node.label("team") == Some("web")));
+    Ok(())
+}
+
+in_the_lab!(the_chart_s_pods_stay_off_adopted_and_bought_nodes_of_a_flag_s_pool);
+async fn the_chart_s_pods_stay_off_adopted_and_bought_nodes_of_a_flag_s_pool(lab: &Lab) -> Result<()> {
+    inherit_busy_servers(lab).await?;
+    let manifest = std::fs::read_to_string(tools::repository().join("scaler/chart/manifests/slipway.yaml"))?;
+    let objects: Vec<Value> = serde_saphyr::from_multiple(&manifest)?;
+    lab.api.apply(objects.iter().find(|it| it["kind"] == "Deployment").context("no Deployment")?).await?;
+    let await_replicas = async |what: &str, test: fn(&Object) -> bool| {
+        wait::until(what, async || {
+            let mut pods = lab.api.select("Pod", "app.kubernetes.io/name=slipway").await?;
+            pods.retain(|pod| !pod.is_deleting());
+            ensure!(pods.len() == 2 && pods.iter().all(test), "they are {pods:?}");
+            Ok(())
+        })
+        .await
+    };
+    await_replicas("both run on nodes that are not adopted yet", |pod| pod.is("Ready")).await?;
+
+    setup().launch(lab)?.start().await?;
+    lab.scale("web", 3).await?;
+    lab.await_machines(3).await?;
+    let report = lab.administrator()?.succeeds(&["check"]).await?;
+    assert!(report.contains("a node of the pool pool, where"), "{report}");
+
+    lab.plane
+        .kubectl(&["delete", "pods", "-n", "kube-system", "-l", "app.kubernetes.io/name=slipway"])
+        .await?;
+    await_replicas("no node takes them", |pod| {
+        pod.condition("PodScheduled")
+            .is_some_and(|it| it["message"].to_string().contains("3 node(s) didn't match"))
+    })
+    .await?;
+    lab.await_event("Pod", "NotTriggerScaleUp").await?;
+    assert_eq!(lab.purchases(), 1);
     Ok(())
 }
 

@@ -1,6 +1,7 @@
 //! Switching from cluster-autoscaler: by the image, then to NodePools, then to the agent, and back.
 
 mod adoption;
+mod events;
 mod shapes;
 
 use std::io::Write;

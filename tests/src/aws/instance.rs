@@ -76,31 +76,29 @@ impl Instance {
             user_data: BASE64_STANDARD.decode(user_data)?,
             interfaces: vec![Interface { name: "ens5".into(), mac, address, private: false }],
             topology: topology.into_iter().map(|(key, value)| (key.to_owned(), value.to_owned())).collect(),
-            metadata: self.metadata_service(),
+            metadata: metadata_service([
+                ("instance-id", self.id.clone()),
+                ("instance-type", self.instance_type.clone()),
+                ("local-ipv4", self.private_ip.clone()),
+                ("placement/availability-zone", self.zone.clone()),
+            ]),
         })
     }
+}
 
-    /// Version 2 only: every read needs a token, and asking for one needs a lifetime.
-    fn metadata_service(&self) -> Metadata {
-        let token = hex::encode(rand::random::<[u8; 16]>());
-        let pages = HashMap::from([
-            ("instance-id", self.id.clone()),
-            ("instance-type", self.instance_type.clone()),
-            ("local-ipv4", self.private_ip.clone()),
-            ("placement/availability-zone", self.zone.clone()),
-        ]);
-        Arc::new(move |call| {
-            let lifetime =
-                call.header("x-aws-ec2-metadata-token-ttl-seconds").and_then(|text| text.parse().ok());
-            let page = call.path.strip_prefix("/latest/meta-data/").and_then(|key| pages.get(key));
-            let (status, body) = match (call.method.as_str(), call.path.as_str(), lifetime, page) {
-                ("PUT", "/latest/api/token", Some(1..=21_600), _) => (200, token.clone()),
-                ("PUT", ..) => (400, String::new()),
-                _ if call.header("x-aws-ec2-metadata-token") != Some(&token) => (401, String::new()),
-                ("GET", _, _, Some(page)) => (200, page.clone()),
-                _ => (404, String::new()),
-            };
-            reply(status, "text/plain", body)
-        })
-    }
+/// Version 2 only: every read needs a token, and asking for one needs a lifetime.
+pub(super) fn metadata_service<const N: usize>(pages: [(&'static str, String); N]) -> Metadata {
+    let (token, pages) = (hex::encode(rand::random::<[u8; 16]>()), HashMap::from(pages));
+    Arc::new(move |call| {
+        let lifetime = call.header("x-aws-ec2-metadata-token-ttl-seconds").and_then(|text| text.parse().ok());
+        let page = call.path.strip_prefix("/latest/meta-data/").and_then(|key| pages.get(key));
+        let (status, body) = match (call.method.as_str(), call.path.as_str(), lifetime, page) {
+            ("PUT", "/latest/api/token", Some(1..=21_600), _) => (200, token.clone()),
+            ("PUT", ..) => (400, String::new()),
+            _ if call.header("x-aws-ec2-metadata-token") != Some(&token) => (401, String::new()),
+            ("GET", _, _, Some(page)) => (200, page.clone()),
+            _ => (404, String::new()),
+        };
+        reply(status, "text/plain", body)
+    })
 }

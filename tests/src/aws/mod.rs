@@ -29,6 +29,7 @@ pub const ZONES: [&str; 2] = ["eu-central-1a", "eu-central-1b"];
 /// The account's newest AMIs.
 pub const AMD64_AMI: &str = AMIS[1].id;
 pub const ARM64_AMI: &str = AMIS[4].id;
+pub const GROUP_TAG: &str = "aws:autoscaling:groupName";
 /// What STS takes in exchange for the account's credentials.
 pub const WEB_IDENTITY_TOKEN: &str = "token-of-the-service-account";
 
@@ -108,6 +109,20 @@ impl Aws {
         &self.service.credentials
     }
 
+    /// Serves the account's credentials on loopback, as IMDSv2 does to an instance with a role.
+    pub fn instance_role(&self) -> Result<Listener> {
+        let Credentials { key_id, secret_key, session_token } = self.credentials();
+        let document = json!({
+            "Code": "Success", "AccessKeyId": key_id, "SecretAccessKey": secret_key, "Token": session_token,
+            "Expiration": format!("{:.0}", jiff::Timestamp::now() + std::time::Duration::from_secs(3600)),
+        });
+        let metadata = instance::metadata_service([
+            ("iam/security-credentials/", "slipway".to_owned()),
+            ("iam/security-credentials/slipway", document.to_string()),
+        ]);
+        Listener::start(0, None, move |call| std::future::ready(Ok(metadata(&call))))
+    }
+
     /// For [`Lab::apply_pool`]: makes it a pool of m6i.large in both zones, with `changes` merged into `ec2`.
     pub fn ec2_pool(&self, changes: Value) -> Value {
         let ec2 = json!({
@@ -138,8 +153,28 @@ impl Aws {
     }
 
     /// Those that have not been terminated.
-    pub async fn instances(&self) -> Result<Vec<Instance>> {
-        Instance::all(&self.service.account.lock().await.moto).await
+    pub async fn instances(&self) -> Vec<Instance> {
+        self.service.account.lock().await.running.clone()
+    }
+
+    /// Every instance so far.
+    pub async fn launched(&self) -> Vec<Instance> {
+        self.service.account.lock().await.launched.clone()
+    }
+
+    /// Launches an m6i.large that joins nothing.
+    pub async fn add_instance(&self, tags: &[(&str, &str)]) -> Result<()> {
+        let names = tag_parameters("TagSpecification.1.Tag", tags);
+        let mut order = vec![
+            ("ImageId", AMD64_AMI),
+            ("InstanceType", "m6i.large"),
+            ("SubnetId", &self.subnets[0]),
+            ("MinCount", "1"),
+            ("MaxCount", "1"),
+            ("TagSpecification.1.ResourceType", "instance"),
+        ];
+        order.extend(names.iter().map(|(name, value)| (name.as_str(), *value)));
+        self.change("ec2", "RunInstances", &order).await
     }
 
     /// As when AWS reclaims a spot instance.
@@ -147,7 +182,7 @@ impl Aws {
         self.change("ec2", "TerminateInstances", &[("InstanceId.1", id)]).await
     }
 
-    /// Adds a group of up to five m6i.large in the first zone.
+    /// Adds a group of up to twenty m6i.large in the first zone.
     pub async fn add_group(
         &self,
         name: &str,
@@ -162,23 +197,17 @@ impl Aws {
             ("LaunchTemplateData.UserData", &BASE64_STANDARD.encode(user_data)),
         ];
         self.change("ec2", "CreateLaunchTemplate", &template).await?;
-        let (size, keys) =
-            (size.to_string(), (1..).map(|n| ["Key", "Value"].map(|part| format!("Tags.member.{n}.{part}"))));
-        let keys: Vec<_> = keys.take(tags.len()).collect();
+        let (size, tags) = (size.to_string(), tag_parameters("Tags.member", tags));
         let mut group = vec![
             ("AutoScalingGroupName", name),
             ("LaunchTemplate.LaunchTemplateName", name),
             ("LaunchTemplate.Version", "$Latest"),
             ("VPCZoneIdentifier", &self.subnets[0]),
             ("MinSize", "0"),
-            ("MaxSize", "5"),
+            ("MaxSize", "20"),
             ("DesiredCapacity", &size),
         ];
-        group.extend(
-            keys.iter()
-                .zip(tags)
-                .flat_map(|([key, value], tag)| [(key.as_str(), tag.0), (value.as_str(), tag.1)]),
-        );
+        group.extend(tags.iter().map(|(name, value)| (name.as_str(), *value)));
         self.change("autoscaling", "CreateAutoScalingGroup", &group).await
     }
 
@@ -199,6 +228,12 @@ impl Aws {
         account.moto.call(service, action, parameters).await?;
         account.switch_power().await
     }
+}
+
+fn tag_parameters<'a>(prefix: &str, tags: &[(&'a str, &'a str)]) -> Vec<(String, &'a str)> {
+    let pair =
+        |(n, &(key, value))| [(format!("{prefix}.{n}.Key"), key), (format!("{prefix}.{n}.Value"), value)];
+    (1..).zip(tags).flat_map(pair).collect()
 }
 
 /// A fault rule for the calls of one action.

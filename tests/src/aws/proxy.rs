@@ -8,7 +8,7 @@ use base64::prelude::*;
 use super::instance::Instance;
 use super::moto::{AMIS, Moto};
 use super::xml::Xml;
-use super::{Settings, prices};
+use super::{GROUP_TAG, Settings, prices};
 use crate::hardware::{Power, PowerLine};
 use crate::http::Call;
 
@@ -49,9 +49,11 @@ pub struct Account {
     pub victims: usize,
     /// Instances that EC2 denies for now.
     pub hidden: BTreeSet<String>,
+    /// As of the last change, by ID.
+    pub running: Vec<Instance>,
+    /// Also those that have been terminated.
+    pub launched: Vec<Instance>,
     power: PowerLine,
-    /// By provider ID.
-    powered: BTreeSet<String>,
     by_client_token: HashMap<String, (Form, Xml)>,
     /// The desired capacity of groups that cannot reach it. moto is not told, as it would launch at once.
     unreached: HashMap<String, usize>,
@@ -67,7 +69,8 @@ impl Account {
             settings: Settings::default(),
             victims: 0,
             hidden: BTreeSet::new(),
-            powered: BTreeSet::new(),
+            running: Vec::new(),
+            launched: Vec::new(),
             by_client_token: HashMap::new(),
             unreached: HashMap::new(),
             activities: HashMap::new(),
@@ -77,6 +80,7 @@ impl Account {
     pub async fn answer(&mut self, service: &str, call: &Call) -> Result<Answer> {
         let form = Form::of(call);
         let action = form.get("Action");
+        self.retry_groups().await?;
         let answer = match action {
             _ if service == "pricing" => {
                 return Ok((200, Xml(prices::get_products(&call.json()).to_string())));
@@ -88,6 +92,7 @@ impl Account {
             "TerminateInstances" if self.hidden.contains(form.get("InstanceId.1")) => {
                 refusal(service, 400, "InvalidInstanceID.NotFound", "The instance ID does not exist")
             }
+            "TerminateInstanceInAutoScalingGroup" => self.terminate_in_group(&form, call).await?,
             _ => self.moto.forward(service, call.body.to_vec()).await?,
         };
         if !action.starts_with("Describe") {
@@ -115,18 +120,34 @@ impl Account {
 
     /// Boots the instances that have appeared, and stops those that have gone.
     pub async fn switch_power(&mut self) -> Result<()> {
-        let instances = Instance::all(&self.moto).await?;
-        for instance in instances.iter().filter(|instance| !self.powered.contains(&instance.provider_id())) {
+        let mut running = Instance::all(&self.moto).await?;
+        running.sort_by(|a, b| a.id.cmp(&b.id));
+        let is_among = |all: &[Instance], one: &Instance| all.iter().any(|other| other.id == one.id);
+        for instance in running.iter().filter(|instance| !is_among(&self.running, instance)) {
             self.hidden.extend(self.settings.hide_new_instances.then(|| instance.id.clone()));
+            self.launched.push(instance.clone());
             // Nobody listens once the lab has ended.
             let _ = self.power.send(Power::On(instance.hardware(&self.moto).await?.into()));
         }
-        let running: BTreeSet<_> = instances.iter().map(Instance::provider_id).collect();
-        for gone in self.powered.difference(&running) {
-            let _ = self.power.send(Power::Destroyed(gone.clone()));
+        for gone in self.running.iter().filter(|instance| !is_among(&running, instance)) {
+            let _ = self.power.send(Power::Destroyed(gone.provider_id()));
         }
-        self.powered = running;
+        self.running = running;
         Ok(())
+    }
+
+    /// A group keeps trying, so it reaches its capacity once launches work again.
+    async fn retry_groups(&mut self) -> Result<()> {
+        if self.settings.group_launch_failure.is_some() || self.unreached.is_empty() {
+            return Ok(());
+        }
+        for (name, desired) in std::mem::take(&mut self.unreached) {
+            self.record_launch(&name, None);
+            let capacity =
+                [("AutoScalingGroupName", name.as_str()), ("DesiredCapacity", &desired.to_string())];
+            self.moto.call("autoscaling", "SetDesiredCapacity", &capacity).await?;
+        }
+        self.switch_power().await
     }
 
     async fn run_instances(&mut self, form: &Form, call: &Call) -> Result<Answer> {
@@ -205,6 +226,18 @@ impl Account {
             }
         }
         self.moto.forward("autoscaling", call.body.to_vec()).await
+    }
+
+    async fn terminate_in_group(&mut self, form: &Form, call: &Call) -> Result<Answer> {
+        let answer = self.moto.forward("autoscaling", call.body.to_vec()).await?;
+        let instance = self.running.iter().find(|instance| instance.id == form.get("InstanceId"));
+        let group = instance.and_then(|instance| instance.tags.get(GROUP_TAG));
+        if let Some(desired) = group.and_then(|group| self.unreached.get_mut(group))
+            && (answer.0, form.get("ShouldDecrementDesiredCapacity")) == (200, "true")
+        {
+            *desired -= 1;
+        }
+        Ok(answer)
     }
 
     fn record_launch(&mut self, group: &str, failure: Option<&str>) {

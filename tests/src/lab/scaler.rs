@@ -95,6 +95,11 @@ impl Launch {
         Ok(tokio::process::Command::from(self.command(arguments)).kill_on_drop(true).output().await?)
     }
 
+    /// Starts a command that keeps running, such as `["status", "--watch"]`.
+    pub fn spawn(&self, arguments: &[&str]) -> Result<Process> {
+        Process::spawn(self.command(arguments), &scratch::directory("command")?.join("log"))
+    }
+
     /// What a command prints, if it exits with 0.
     pub async fn succeeds(&self, arguments: &[&str]) -> Result<String> {
         let Output { status, stdout, stderr } = self.output(arguments).await?;
