@@ -327,7 +327,7 @@ spec:
                     nullable: true
                     type: integer
                   minSavingPercent:
-                    description: What a replacement must save. Default 10.
+                    description: What a replacement must save. Default 5.
                     format: uint32
                     minimum: 0.0
                     nullable: true

@@ -45,7 +45,7 @@ pub struct DisruptionSpec {
     pub hold_paid_hour: Option<bool>,
     /// Replace nodes by a cheaper one. Default true.
     pub replace: Option<bool>,
-    /// What a replacement must save. Default 10.
+    /// What a replacement must save. Default 5.
     pub min_saving_percent: Option<u32>,
     /// Nodes are replaced by cheaper ones only once the pool has gone this long without growing. Default 2h.
     pub steady_after: Option<String>,

@@ -68,7 +68,7 @@ impl Default for Disruption {
             delays_span_pools: false,
             hold_paid_hour: true,
             replace: true,
-            min_saving_percent: 10,
+            min_saving_percent: 5,
             steady_after: Duration::from_hours(2),
             roll: true,
             max_node_age: None,

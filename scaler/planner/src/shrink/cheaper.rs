@@ -16,6 +16,8 @@ const CHEAPER: &str = "Cheaper";
 
 /// The most nodes that are replaced together.
 const LARGEST_GROUP: usize = 8;
+/// No larger group is tried once the search from one node has taken this many steps.
+const STEPS_PER_ANCHOR: usize = 2_000_000;
 /// A replacement must earn back the paid time that it throws away within this many hours.
 const PAYBACK_HOURS: f64 = 4.0;
 
@@ -83,11 +85,11 @@ impl<'a> Shrink<'_, 'a> {
         let wasteful: Vec<_> =
             [anchor].into_iter().chain(others.iter().map(|it| it.node)).take(LARGEST_GROUP).collect();
         let matched = complements(rated.first().ok_or_else(no_saving)?, &others, LARGEST_GROUP);
-        let sizes = 1..=wasteful.len();
-        let groups =
-            sizes.clone().map(|size| &wasteful[..size]).chain(sizes.skip(1).map(|size| &matched[..size]));
-        let offers = groups.filter_map(|group| {
-            let (_, surplus) = self.imagine(|shrink| shrink.bargain(group)).ok()?;
+        let groups = (2..=wasteful.len()).flat_map(|size| [&wasteful[..size], &matched[..size]]);
+        let step_limit = self.steps + STEPS_PER_ANCHOR;
+        let offers = [&wasteful[..1]].into_iter().chain(groups).filter_map(|group| {
+            let has_steps = self.steps < step_limit;
+            let (_, surplus) = has_steps.then(|| self.imagine(|shrink| shrink.bargain(group)))?.ok()?;
             Some((group, surplus))
         });
         let (group, _) = offers.max_by(|a, b| a.1.total_cmp(&b.1)).ok_or_else(no_saving)?;
@@ -109,7 +111,7 @@ impl<'a> Shrink<'_, 'a> {
         if !pools.into_iter().any(|other| other.offerings.iter().any(|offering| allowed(other, offering))) {
             return Err(no_saving());
         }
-        let orders = self.cheapest_successors(group, allowed).map_err(|refusal| refusal.reason)?;
+        let orders = self.cheapest_successors(group, allowed, old.hourly * kept).ok_or_else(no_saving)?;
         let new: Cost = orders.iter().filter_map(|order| Cost::listed(order.offering)).sum();
         // The first node leaves at the end of its hour, and the others with it.
         let thrown_away: f64 = group[1..].iter().map(|node| prepaid(node, self.pass.now)).sum();

@@ -17,6 +17,7 @@ mod regrets;
 mod removal;
 mod repair;
 mod rollout;
+mod successors;
 mod tariff;
 mod waste;
 

@@ -8,27 +8,11 @@ use std::time::Duration;
 
 use super::Shrink;
 use super::candidate::{Candidate, needs_room, tenants};
-use crate::buy::{Order, Refusal};
 use crate::trial::{NodeId, NodeState, TrialNode, TrialPod};
-use crate::{Node, Offering, Placement, Pod, Pool, Reason, Resources, Snapshot};
+use crate::{Node, Placement, Pod, Pool, Reason, Resources, Snapshot};
 
 /// A pod that the scheduler has left alone for longer is gated, or another scheduler's.
 const SCHEDULING_TIME: Duration = Duration::from_secs(30);
-
-/// Why no successor can be bought for a node.
-pub(super) struct NoSuccessor {
-    pub reason: Reason,
-    /// Deleting the node first would make room for one.
-    pub at_cap: bool,
-}
-
-impl From<Refusal> for NoSuccessor {
-    fn from(refusal: Refusal) -> Self {
-        let at_cap = refusal.is_cap();
-        let code = if at_cap { "AtCap" } else { "NoReplacement" };
-        Self { reason: Reason::new(code, format!("no replacement can be bought: {refusal}")), at_cap }
-    }
-}
 
 impl<'a> Shrink<'_, 'a> {
     /// Sets room aside for the pods that are between nodes: those of nodes that are leaving or gone, and fresh ones.
@@ -87,7 +71,7 @@ impl<'a> Shrink<'_, 'a> {
         answer
     }
 
-    fn rehouse(&mut self, pods: &[TrialPod<'a>], successors: &[NodeId]) -> Result<(), Reason> {
+    pub(super) fn rehouse(&mut self, pods: &[TrialPod<'a>], successors: &[NodeId]) -> Result<(), Reason> {
         let alike = pods.windows(2).all(|pair| pair[0].shape_id == pair[1].shape_id);
         if !alike {
             self.imagine(|shrink| shrink.spread_all(pods.iter().copied(), successors))?;
@@ -97,7 +81,7 @@ impl<'a> Shrink<'_, 'a> {
     }
 
     /// The waves of a drain, each smallest first, and then the pods that may be held up.
-    fn worst_order(&mut self, pods: &[TrialPod<'a>]) -> Vec<TrialPod<'a>> {
+    pub(super) fn worst_order(&mut self, pods: &[TrialPod<'a>]) -> Vec<TrialPod<'a>> {
         let mut order: Vec<_> = pods.iter().rev().copied().collect();
         order.sort_by_cached_key(|pod| match pod.pod {
             Some(real) if !pod.shape.eviction.returns_late && !self.pod_budgets.covers(real) => {
@@ -125,6 +109,14 @@ impl<'a> Shrink<'_, 'a> {
         waiting.into_iter().try_for_each(|pod| self.spread(pod, successors).map_err(|_| no_room(pod)))
     }
 
+    /// As `spread_all`, but goes on to the end, and returns the pods that found no node.
+    pub(super) fn stranded(&mut self, pods: &[TrialPod<'a>], successors: &[NodeId]) -> Vec<TrialPod<'a>> {
+        let mut left = pods.to_vec();
+        left.retain(|&pod| self.spread(pod, successors).is_err());
+        left.retain(|&pod| pod.shape.affinity.is_empty() || self.spread(pod, successors).is_err());
+        left
+    }
+
     /// Places a pod as the scheduler does by default: on the node that is left emptiest.
     fn spread(&mut self, pod: TrialPod<'a>, successors: &[NodeId]) -> Result<(), NoSeat> {
         let mut best: Result<(f64, NodeId), NoSeat> = Err(NoSeat::Room);
@@ -144,84 +136,6 @@ impl<'a> Shrink<'_, 'a> {
         }
         self.trial.place(pod, best?.1);
         Ok(())
-    }
-
-    /// Replaces nodes in the trial cluster by the cheapest that take what the rest of it has no room for.
-    /// Orders nothing if there is room for all.
-    pub(super) fn cheapest_successors(
-        &mut self,
-        nodes: &[&Candidate<'a>],
-        allowed: impl Fn(&Pool, &Offering) -> bool + Copy,
-    ) -> Result<Vec<Order<'a>>, NoSuccessor> {
-        let (all, homeless) = self.imagine(|shrink| {
-            let all = shrink.vacate(nodes);
-            let homeless: Vec<_> = shrink
-                .worst_order(&all)
-                .into_iter()
-                .filter(|&pod| shrink.spread(pod, &[]).is_err())
-                .collect();
-            (all, homeless)
-        });
-        match self.successors_for(&homeless, nodes, allowed) {
-            Err(_) if homeless.len() < all.len() => self.successors_for(&all, nodes, allowed),
-            outcome => outcome,
-        }
-    }
-
-    fn successors_for(
-        &mut self,
-        pods: &[TrialPod<'a>],
-        nodes: &[&Candidate<'a>],
-        allowed: impl Fn(&Pool, &Offering) -> bool,
-    ) -> Result<Vec<Order<'a>>, NoSuccessor> {
-        let offerings: usize = self.pass.snapshot.pools.iter().map(|pool| pool.offerings.len()).sum();
-        self.steps += pods.len() * offerings;
-        self.attempt(|shrink| {
-            let displaced = shrink.vacate(nodes);
-            let orders = shrink.market.quote(shrink.trial, pods, allowed)?;
-            let successors: Vec<_> = orders.iter().map(|order| order.node).collect();
-            for &id in &successors {
-                let packed = shrink.trial.node(id).pods.clone();
-                for pod in packed.into_iter().filter(|pod| !pod.is_resident()) {
-                    shrink.trial.unplace(pod, id);
-                }
-            }
-            shrink
-                .rehouse(&displaced, &successors)
-                .map_err(|reason| NoSuccessor { reason, at_cap: false })?;
-            Ok(orders)
-        })
-    }
-
-    /// Replaces a node in the trial cluster by at least one of its pool: of the same kind if that will do,
-    /// so that the pool keeps its shape.
-    pub(super) fn renewal(&mut self, node: &Candidate<'a>) -> Result<Vec<Order<'a>>, NoSuccessor> {
-        let in_pool = |pool: &Pool, _: &Offering| pool.name == node.pool.name;
-        let same = |pool: &Pool, offering: &Offering| {
-            in_pool(pool, offering) && offering.id == node.machine.spec.offering
-        };
-        self.one_successor(node, same).or_else(|_| self.one_successor(node, in_pool)).or_else(|_| {
-            let pods = self.imagine(|shrink| shrink.vacate(&[node]));
-            if pods.is_empty() {
-                self.one_successor(node, in_pool)
-            } else {
-                self.successors_for(&pods, &[node], in_pool)
-            }
-        })
-    }
-
-    fn one_successor(
-        &mut self,
-        node: &Candidate<'a>,
-        allowed: impl Fn(&Pool, &Offering) -> bool,
-    ) -> Result<Vec<Order<'a>>, NoSuccessor> {
-        self.attempt(|shrink| {
-            let order = shrink.market.quote_one(shrink.trial, &[], allowed)?;
-            shrink
-                .evacuate(&[node], &[order.node])
-                .map_err(|reason| NoSuccessor { reason, at_cap: false })?;
-            Ok(vec![order])
-        })
     }
 }
 

@@ -9,7 +9,7 @@ const SEEDS: u64 = 20;
 const PODS: usize = 1000;
 /// Of each Deployment's pods.
 const STAYING_PERCENT: usize = 30;
-const HOURS: [u64; 3] = [1, 6, 24];
+const HOURS: [u64; 3] = [1, 4, 12];
 const TARGET_PERCENT: f64 = 5.0;
 
 fn main() -> ExitCode {
