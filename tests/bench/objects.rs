@@ -1,5 +1,7 @@
 //! The nodes and pods that the scenarios use.
 
+use std::sync::LazyLock;
+
 use jiff::{SignedDuration, Timestamp};
 use serde_json::{Map, Value, json};
 
@@ -20,8 +22,10 @@ pub fn timestamp(age: SignedDuration) -> String {
 }
 
 fn metadata(name: &str, uid: usize) -> Value {
+    // Fixed, as a heartbeat must not look like a Node that was made anew.
+    static CREATED: LazyLock<String> = LazyLock::new(|| timestamp(SignedDuration::from_hours(2)));
     let uid = format!("00000000-0000-4000-8000-{uid:012x}");
-    json!({"name": name, "uid": uid, "creationTimestamp": timestamp(SignedDuration::from_hours(2))})
+    json!({"name": name, "uid": uid, "creationTimestamp": *CREATED})
 }
 
 /// A Ready cx43 in fsn1.

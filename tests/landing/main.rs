@@ -3,12 +3,13 @@
 use std::time::Duration;
 
 use anyhow::{Context, Result, ensure};
-use clap::Parser;
+use clap::{Parser, ValueEnum};
 use futures::future::try_join_all;
 use rand::rngs::StdRng;
 use rand::{RngExt, SeedableRng};
-use serde_json::json;
+use serde_json::{Value, json};
 use slipway_burst::{Burst, ServerType};
+use slipway_lab::host::Boot;
 use slipway_lab::{Distribution, Lab, quantity, wait};
 
 const TARGET_PERCENT: f64 = 10.0;
@@ -24,11 +25,22 @@ struct Arguments {
     first_seed: u64,
     #[arg(long, default_value_t = 1000)]
     pods: usize,
+    #[arg(long, value_enum, default_value_t = Source::Pods)]
+    source: Source,
+}
+
+/// How a burst's pods come to be. The scaler runs meanwhile.
+#[derive(Clone, Copy, ValueEnum)]
+enum Source {
+    /// Made one after another in the burst's order, as fast as the API server takes them.
+    Pods,
+    /// A Deployment for each shape. The controller manager works on five at a time, so shapes come in runs.
+    Deployments,
 }
 
 #[tokio::main]
 async fn main() -> Result<()> {
-    let Arguments { bursts, first_seed, pods } = Arguments::parse();
+    let Arguments { bursts, first_seed, pods, source } = Arguments::parse();
     println!(
         "Bursts of {pods} pods in the lab, with no consolidation\nseed  servers     cost    bound  excess"
     );
@@ -36,7 +48,7 @@ async fn main() -> Result<()> {
     for seed in first_seed..first_seed + bursts {
         Lab::run(Distribution::K3s, async |lab| {
             let mut burst = Burst::new(seed, pods);
-            let (servers, cost) = land(lab, &mut burst, seed).await?;
+            let (servers, cost) = land(lab, &mut burst, seed, source).await?;
             let bound = burst.bound();
             let excess = 100.0 * (cost / bound - 1.0);
             println!("{seed:>4} {servers:>8} {cost:>8.2} {bound:>8.2} {excess:>6.1}%");
@@ -52,37 +64,30 @@ async fn main() -> Result<()> {
 }
 
 /// Returns how many servers were bought until every pod had a node, and what they cost a month.
-async fn land(lab: &Lab, burst: &mut Burst, seed: u64) -> Result<(usize, f64)> {
+async fn land(lab: &Lab, burst: &mut Burst, seed: u64, source: Source) -> Result<(usize, f64)> {
     lab.hetzner.configure(|settings| settings.server_limit = 10_000);
     TYPES.iter().zip(&burst.types).try_for_each(|(name, kind)| make_over(lab, name, kind))?;
     let pool = |shrink: bool| {
         let hetzner = json!({"serverTypes": TYPES, "network": null, "publicIPv4": false});
         json!({"limits": {"maxNodes": 1000}, "disruption": {"shrink": shrink, "replace": false}, "hetzner": hetzner})
     };
+    lab.hosts.on_boot(|_, quirks| quirks.boot = Boot::AsNode(Vec::new()));
     lab.apply_pool("workers", pool(true)).await?;
     lab.start_scaler().await?;
     measure_types(lab, burst).await?;
     lab.apply_pool("workers", pool(false)).await?;
 
     let mut rng = StdRng::seed_from_u64(seed);
-    lab.hosts
-        .on_boot(move |_, quirks| quirks.delay = Duration::from_millis(rng.random_range(15_000..25_000)));
-    let deployments =
-        burst.shapes.iter().enumerate().map(|(shape, &(cpu, memory))| {
-            let replicas = burst.pods.iter().filter(|&&pod| pod == shape).count();
-            let requests = json!({"cpu": format!("{cpu}m"), "memory": format!("{memory}Mi")});
-            let container =
-                json!({"name": "app", "image": "app.invalid/app", "resources": {"requests": requests}});
-            async move {
-                lab.deploy(&format!("app-{shape}"), replicas, "0", json!({"containers": [container]})).await
-            }
-        });
-    try_join_all(deployments).await?;
+    lab.hosts.on_boot(move |_, quirks| {
+        quirks.boot = Boot::AsNode(Vec::new());
+        quirks.delay = Duration::from_millis(rng.random_range(20_000..30_000));
+    });
+    make_pods(lab, burst, source).await?;
     wait::until("every pod has a node", async || {
-        tokio::time::sleep(Duration::from_secs(3)).await;
-        let deployments = lab.api.list("Deployment").await?;
-        let ready: u64 = deployments.iter().filter_map(|it| it["status"]["readyReplicas"].as_u64()).sum();
-        ensure!(ready == burst.pods.len() as u64, "{ready} are Ready");
+        tokio::time::sleep(Duration::from_secs(5)).await;
+        let pods = lab.api.list("Pod").await?;
+        let bound = pods.iter().filter(|pod| pod["spec"]["nodeName"].is_string()).count();
+        ensure!(bound == burst.pods.len(), "{bound} have");
         Ok(())
     })
     .await?;
@@ -92,6 +97,32 @@ async fn land(lab: &Lab, burst: &mut Burst, seed: u64) -> Result<(usize, f64)> {
         |name: &str| Some(TYPES.iter().zip(&burst.types).find(|(known, _)| **known == name)?.1.monthly);
     let cost: Option<f64> = servers.iter().map(|server| price(&server.server_type)).sum();
     Ok((servers.len(), cost.context("a server is of an unknown type")?))
+}
+
+async fn make_pods(lab: &Lab, burst: &Burst, source: Source) -> Result<()> {
+    let spec = |shape: usize| -> Value {
+        let (cpu, memory) = burst.shapes[shape];
+        let requests = json!({"cpu": format!("{cpu}m"), "memory": format!("{memory}Mi")});
+        json!({"containers": [{"name": "app", "image": "app.invalid/app", "resources": {"requests": requests}}]})
+    };
+    match source {
+        Source::Pods => {
+            for (index, &shape) in burst.pods.iter().enumerate() {
+                let metadata = json!({"name": format!("pod-{index}")});
+                let pod =
+                    json!({"apiVersion": "v1", "kind": "Pod", "metadata": metadata, "spec": spec(shape)});
+                lab.api.apply(pod).await?;
+            }
+        }
+        Source::Deployments => {
+            let deploy = async |shape| {
+                let replicas = burst.pods.iter().filter(|&&pod| pod == shape).count();
+                lab.deploy(&format!("app-{shape}"), replicas, "0", spec(shape)).await
+            };
+            try_join_all((0..burst.shapes.len()).map(deploy)).await?;
+        }
+    }
+    Ok(())
 }
 
 fn make_over(lab: &Lab, name: &str, kind: &ServerType) -> Result<()> {
