@@ -24,6 +24,11 @@ impl Memory {
         Self { records, ..Self::default() }
     }
 
+    /// Whether the pods of this Machine's node would fit elsewhere, so that it goes if that lasts.
+    pub fn is_unneeded(&self, machine: &str) -> bool {
+        self.findings.is_removable(machine)
+    }
+
     /// The offerings that are being left alone.
     pub fn resting(&self) -> &[Rest] {
         &self.life.rests

@@ -46,6 +46,22 @@ pub struct Taint {
 }
 
 impl Taint {
+    /// Whether its key tells cluster-autoscaler that it goes once the node has started.
+    pub fn is_for_startup(&self) -> bool {
+        self.has_upstream_prefix("startup") || self.has_upstream_prefix("ignore")
+    }
+
+    /// Whether its key tells cluster-autoscaler that it comes and goes, and a new node will not have it.
+    pub fn is_for_status(&self) -> bool {
+        self.has_upstream_prefix("status")
+    }
+
+    fn has_upstream_prefix(&self, kind: &str) -> bool {
+        self.key
+            .strip_prefix(kind)
+            .is_some_and(|rest| rest.starts_with("-taint.cluster-autoscaler.kubernetes.io/"))
+    }
+
     /// `None` if the effect is not one of Kubernetes's.
     pub fn for_planner(&self) -> Option<planner::Taint> {
         let effect = match self.effect.as_str() {

@@ -4,6 +4,7 @@ use anyhow::Context;
 use kube::Resource;
 use serde::Deserialize;
 use serde_json::value::RawValue;
+use tokio::sync::Notify;
 
 use super::Shared;
 use super::kinds::Kind;
@@ -43,13 +44,17 @@ impl Shared {
                 let metadata = metadata()?;
                 let version = metadata.version()?;
                 if K::table(&mut self.lock()).observe_deletion(&metadata.key(), version) {
-                    self.changed.notify_one();
+                    self.bell_for::<K>(None).notify_one();
                 }
                 Ok(version)
             }
             "ERROR" => Err(kube::Error::Api(serde_json::from_str(event.object.get())?).into()),
             _ => metadata()?.version(),
         }
+    }
+
+    fn bell_for<K: Kind>(&self, record: Option<&K::Record>) -> &Notify {
+        if K::is_routine(record) { &self.stirred } else { &self.changed }
     }
 
     pub(super) fn take_object<K: Kind>(&self, raw: &RawValue) -> anyhow::Result<Version> {
@@ -59,8 +64,9 @@ impl Shared {
                 let (key, version) = identify(&object).context("an object has no name or version")?;
                 let mut tables = self.lock();
                 let record = object.compact(&key, &mut tables);
+                let bell = self.bell_for::<K>(record.as_ref());
                 if K::table(&mut tables).observe(&key, version, record) {
-                    self.changed.notify_one();
+                    bell.notify_one();
                 }
                 Ok(version)
             }

@@ -26,6 +26,11 @@ pub trait Kind: Resource<DynamicType = ()> + DeserializeOwned + Send + 'static {
 
     fn compact(self, key: &str, tables: &mut Tables) -> Option<Self::Record>;
 
+    /// Whether a change to this, or with `None` a deletion, can wait for others to be planned with.
+    fn is_routine(_record: Option<&Self::Record>) -> bool {
+        false
+    }
+
     /// What must still be known of an object that does not decode.
     fn salvage(_json: &str) -> Option<Self> {
         None
@@ -131,6 +136,10 @@ impl Kind for Pod {
             *since = *first;
         }
         Some(pod)
+    }
+
+    fn is_routine(pod: Option<&planner::Pod>) -> bool {
+        !pod.is_some_and(|pod| matches!(pod.placement, Placement::Unschedulable { .. }))
     }
 
     /// Leaving a pod out would make its node look empty. One without an owner keeps its node.

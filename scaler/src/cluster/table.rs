@@ -34,6 +34,10 @@ impl<T: PartialEq> Table<T> {
         self.watched_to.is_some()
     }
 
+    pub(super) fn rows(&self) -> usize {
+        self.rows.len()
+    }
+
     pub fn get(&self, key: &str) -> Option<&Arc<T>> {
         self.rows.get(key)?.record.as_ref()
     }

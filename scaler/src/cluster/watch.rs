@@ -3,6 +3,7 @@
 //! kube's own watcher keeps to itself the two things that the tables need: the version of a list, and
 //! whether the watch is connected.
 
+use std::ops::RangeInclusive;
 use std::sync::Arc;
 use std::time::Duration;
 
@@ -20,8 +21,10 @@ use super::intake::Metadata;
 use super::kinds::Kind;
 use super::table::Version;
 
-/// Small pages keep the peak of a relist low.
-const PAGE_SIZE: u32 = 250;
+/// A page is some twenty times the size of its records, and the allocator keeps what the largest took.
+/// So pages grow only with what has been listed already.
+const PAGE_SIZES: RangeInclusive<u32> = 50..=250;
+const LISTED_PER_PAGE_ITEM: u32 = 40;
 const PAGE_TIMEOUT: Duration = Duration::from_mins(1);
 /// The API server ends a watch after 290 seconds, so a longer silence is a dead connection.
 const LONGEST_SILENCE: Duration = Duration::from_secs(310);
@@ -72,14 +75,17 @@ impl<K: Kind> Watch<K> {
 
     async fn list(&self) -> anyhow::Result<Version> {
         K::table(&mut self.shared.lock()).begin_list();
-        let mut params = ListParams::default().limit(PAGE_SIZE);
-        params.field_selector = K::FIELDS.map(str::to_owned);
+        let mut params = ListParams { field_selector: K::FIELDS.map(str::to_owned), ..ListParams::default() };
+        let mut listed = 0;
         loop {
+            params.limit =
+                Some((listed / LISTED_PER_PAGE_ITEM).clamp(*PAGE_SIZES.start(), *PAGE_SIZES.end()));
             let body =
                 timeout(PAGE_TIMEOUT, self.client.request_text(request::<K>().list(&params)?)).await??;
             let page: Page<'_> = serde_json::from_str(&body)?;
             for item in page.items.unwrap_or_default() {
                 self.shared.take_object::<K>(item)?;
+                listed += 1;
             }
             if page.metadata.next_page.is_empty() {
                 let version = page.metadata.version()?;

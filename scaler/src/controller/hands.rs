@@ -11,7 +11,9 @@ use kube::api::{DeleteParams, Patch, PatchParams, PostParams};
 use kube::core::Status;
 use kube::{Api, ResourceExt};
 use serde_json::{Value, json};
-use slipway_planner::{LEAVING_TAINT, MachineStatus, PodKey, PoolRecord};
+use slipway_planner::{
+    LEAVING_TAINT, MachineStatus, PodKey, PoolRecord, REMOVAL_TAINTS, TO_BE_DELETED_TAINT,
+};
 use tokio::sync::{Semaphore, mpsc};
 
 use super::executor::Message;
@@ -87,15 +89,22 @@ impl Hands {
     }
 
     pub async fn mark_leaving(&self, name: &str, leaving: bool) -> kube::Result<()> {
+        let is_for_removal = |taint: &Taint| REMOVAL_TAINTS.contains(&taint.key.as_str());
         self.edit(name, |node: Node| {
             let mut taints = node.spec?.taints.unwrap_or_default();
-            if taints.iter().any(|taint| taint.key == LEAVING_TAINT) == leaving {
+            let is_done = match leaving {
+                true => taints.iter().any(|taint| taint.key == LEAVING_TAINT),
+                false => !taints.iter().any(is_for_removal),
+            };
+            if is_done {
                 return None;
             }
-            taints.retain(|taint| taint.key != LEAVING_TAINT);
-            let taint =
-                Taint { key: LEAVING_TAINT.to_owned(), effect: "NoSchedule".to_owned(), ..Taint::default() };
-            taints.extend(leaving.then_some(taint));
+            taints.retain(|taint| !is_for_removal(taint));
+            let since = jiff::Timestamp::now().as_second().to_string();
+            let marks = [(LEAVING_TAINT, None), (TO_BE_DELETED_TAINT, Some(since))].map(|(key, value)| {
+                Taint { key: key.to_owned(), value, effect: "NoSchedule".to_owned(), ..Taint::default() }
+            });
+            taints.extend(marks.into_iter().filter(|_| leaving));
             Some(json!({ "spec": { "taints": taints } }))
         })
         .await

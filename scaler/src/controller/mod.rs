@@ -92,21 +92,21 @@ impl Controller {
 
     pub async fn run(mut self) -> Infallible {
         loop {
-            let settled = self.world.settle().await;
-            self.outputs.metrics.health.watches(settled.is_ok());
-            if let Err(failure) = settled {
+            self.outputs.metrics.health.pass_is_due();
+            if let Err(failure) = self.world.settle().await {
                 tracing::warn!("nothing is bought or removed for now: {failure}");
                 self.outputs.metrics.count_error("apiCallError");
                 continue;
             }
             let began = Instant::now();
-            let wake_at = self.pass().await.unwrap_or_else(|error| {
+            let wake_at = self.pass().await.inspect(|_| self.outputs.metrics.health.nothing_is_due());
+            let wake_at = wake_at.unwrap_or_else(|error| {
                 tracing::warn!("{error:#}");
                 Some(time::now() + RETRY_AFTER)
             });
             // However busy the cluster, planning takes at most half a core.
             sleep(began.elapsed().clamp(SHORTEST_PAUSE, RETRY_AFTER)).await;
-            let changed = self.world.cluster().changed.notified();
+            let changed = self.world.cluster().next_change();
             match wake_at {
                 Some(wake_at) => _ = tokio::time::timeout(wake_at.since(time::now()), changed).await,
                 None => changed.await,
@@ -150,6 +150,6 @@ impl Controller {
 impl Drop for Controller {
     fn drop(&mut self) {
         self.outputs.overview.send_replace(None);
-        self.outputs.metrics.health.watches(true);
+        self.outputs.metrics.health.nothing_is_due();
     }
 }

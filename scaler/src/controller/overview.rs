@@ -1,12 +1,14 @@
 //! What the last pass saw, in the few figures that statuses and metrics show.
 
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, HashSet};
 use std::sync::Arc;
 
 use slipway_planner::{Condition, Money, Name, Phase, Placement, Plan, Rest, Time};
 
 use crate::pools::ResolvedPool;
 use crate::world::View;
+
+const JOINED: [Phase; 2] = [Phase::Ready, Phase::Draining];
 
 #[derive(Debug)]
 pub struct Overview {
@@ -17,6 +19,8 @@ pub struct Overview {
     pub unready_nodes: u32,
     pub unschedulable_pods: u32,
     pub strays: usize,
+    /// Some node would go, but for the delay after growth or a failed drain.
+    pub in_cooldown: bool,
     pub resting: Vec<Rest>,
 }
 
@@ -27,6 +31,9 @@ pub struct PoolOverview {
     /// By currency. A Machine whose price is unknown is counted in `unpriced` instead.
     pub monthly_cost: BTreeMap<Name, Money>,
     pub unpriced: u32,
+    /// Of the joined Machines.
+    pub unready: u32,
+    pub unneeded: u32,
     pub conditions: Vec<Condition>,
 }
 
@@ -37,12 +44,19 @@ impl Overview {
             machines: BTreeMap::new(),
             monthly_cost: BTreeMap::new(),
             unpriced: 0,
+            unready: 0,
+            unneeded: 0,
             conditions: Vec::new(),
         };
         let mut pools: BTreeMap<_, _> = view.pools.iter().map(|(name, pool)| (name, empty(pool))).collect();
+        let (nodes, pods) = (&view.snapshot.nodes, &view.snapshot.pods);
+        let unready: HashSet<_> = nodes.iter().filter(|node| !node.ready).map(|node| &node.name).collect();
         for machine in &view.snapshot.machines {
             let Some(pool) = pools.get_mut(&machine.spec.pool) else { continue };
             *pool.machines.entry(machine.status.phase).or_default() += 1;
+            let is_unready = machine.status.node.as_ref().is_some_and(|node| unready.contains(node));
+            pool.unready += u32::from(is_unready && JOINED.contains(&machine.status.phase));
+            pool.unneeded += u32::from(plan.memory.is_unneeded(&machine.name));
             match &machine.spec.price {
                 Some(price) => *pool.monthly_cost.entry(price.currency.clone()).or_default() += price.monthly,
                 None => pool.unpriced += 1,
@@ -54,9 +68,10 @@ impl Overview {
                 .into_iter()
                 .for_each(|pool| pool.conditions.push(condition.clone()));
         }
-        let (nodes, pods) = (&view.snapshot.nodes, &view.snapshot.pods);
+        let is_delay = |code: &str| matches!(code, "GrewRecently" | "DrainFailedRecently");
         Self {
             at,
+            in_cooldown: plan.notices.iter().any(|notice| is_delay(&notice.reason.code)),
             strays: plan.strays.len(),
             resting: plan.memory.resting().to_vec(),
             pools: pools.into_values().collect(),
@@ -80,6 +95,6 @@ impl PoolOverview {
     }
 
     pub fn joined(&self) -> u32 {
-        self.count(&[Phase::Ready, Phase::Draining])
+        self.count(&JOINED)
     }
 }

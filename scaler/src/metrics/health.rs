@@ -1,6 +1,6 @@
 //! Serves `/metrics` and `/health-check`.
 
-use std::sync::{Arc, Mutex, PoisonError};
+use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
 use std::time::{Duration, Instant};
 
 use axum::Router;
@@ -15,20 +15,27 @@ use super::Metrics;
 const MAX_FAILING_TIME: Duration = Duration::from_mins(15);
 const OPEN_METRICS: &str = "application/openmetrics-text; version=1.0.0; charset=utf-8";
 
+/// A leader that cannot watch, whose passes fail, or that hangs in one, all have a pass overdue.
 #[derive(Default)]
 pub struct Health {
-    failing_since: Mutex<Option<Instant>>,
+    due_since: Mutex<Option<Instant>>,
 }
 
 impl Health {
-    pub fn watches(&self, work: bool) {
-        let mut failing_since = self.failing_since.lock().unwrap_or_else(PoisonError::into_inner);
-        *failing_since = (!work).then(|| failing_since.unwrap_or_else(Instant::now));
+    pub fn pass_is_due(&self) {
+        self.due_since().get_or_insert_with(Instant::now);
+    }
+
+    pub fn nothing_is_due(&self) {
+        *self.due_since() = None;
     }
 
     fn is_good(&self, now: Instant) -> bool {
-        let failing_since = self.failing_since.lock().unwrap_or_else(PoisonError::into_inner);
-        failing_since.is_none_or(|since| now.duration_since(since) < MAX_FAILING_TIME)
+        self.due_since().is_none_or(|since| now.duration_since(since) < MAX_FAILING_TIME)
+    }
+
+    fn due_since(&self) -> MutexGuard<'_, Option<Instant>> {
+        self.due_since.lock().unwrap_or_else(PoisonError::into_inner)
     }
 }
 
@@ -45,10 +52,7 @@ pub async fn serve(listener: TcpListener, registry: Registry, metrics: Arc<Metri
         if metrics.health.is_good(Instant::now()) {
             (StatusCode::OK, "OK")
         } else {
-            (
-                StatusCode::INTERNAL_SERVER_ERROR,
-                "the leader has been unable to watch the cluster for 15 minutes",
-            )
+            (StatusCode::INTERNAL_SERVER_ERROR, "the leader has been unable to finish a pass for 15 minutes")
         }
     };
     axum::serve(listener, Router::new().route("/metrics", get(scrape)).route("/health-check", get(check)))
@@ -62,10 +66,10 @@ mod tests {
     #[test]
     fn only_a_long_unbroken_failure_is_unhealthy() {
         let health = Health::default();
-        health.watches(false);
+        health.pass_is_due();
         assert!(health.is_good(Instant::now()));
         assert!(!health.is_good(Instant::now() + MAX_FAILING_TIME));
-        health.watches(true);
+        health.nothing_is_due();
         assert!(health.is_good(Instant::now() + MAX_FAILING_TIME));
     }
 }

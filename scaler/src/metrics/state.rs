@@ -87,6 +87,16 @@ fn upstream(overview: &Overview) -> Gauges {
             vec![sample("type", "unschedulable", overview.unschedulable_pods)],
         ),
         (
+            "cluster_autoscaler_unneeded_nodes_count",
+            "Nodes whose pods would fit elsewhere",
+            single(sum(|pool| pool.unneeded)),
+        ),
+        (
+            "cluster_autoscaler_scale_down_in_cooldown",
+            "1 while a node waits out the delay after growth or a failed drain",
+            single(overview.in_cooldown),
+        ),
+        (
             "cluster_autoscaler_node_group_min_count",
             "Each pool's minimum",
             by_group(|pool| pool.pool.planned.min_nodes),

@@ -4,6 +4,8 @@ use std::sync::Arc;
 
 use slipway_planner::{Node, Pod};
 
+use crate::api::{NodePoolSpec, Problem};
+
 const CONTROLLER_NAME: &str = "hcloud-cloud-controller-manager";
 /// The controller sets it on each Node that it initialises.
 pub const PROVIDED_BY_LABEL: &str = "instance.hetzner.cloud/provided-by";
@@ -13,4 +15,12 @@ pub const PROVIDED_BY_LABEL: &str = "instance.hetzner.cloud/provided-by";
 pub fn hetzner_controller_runs(nodes: &[Arc<Node>], pods: &[Arc<Pod>]) -> bool {
     nodes.iter().any(|node| node.labels.contains_key(PROVIDED_BY_LABEL))
         || pods.iter().any(|pod| pod.key.name.contains(CONTROLLER_NAME))
+}
+
+/// Why the controller may never initialise this pool's nodes.
+pub(super) fn objection(pool: &NodePoolSpec) -> Option<Problem> {
+    let message = "Hetzner's cloud controller initialises no node whose address is Tailscale's; \
+                   set spec.hetzner.cloudController to none";
+    let problem = || Problem::new("AddressNotReported", "spec.boot.agent.tailscale", message);
+    pool.agent()?.tailscale.is_some().then(problem)
 }

@@ -80,6 +80,7 @@ impl ResolvedPool {
             }
         });
         let mut warnings = findings.catalogue.warnings.clone();
+        warnings.extend(cloud_controller::objection(&object.spec).filter(|_| external_cloud_controller));
         let prediction = Prediction { pool: &object, spec: &spec, external_cloud_controller };
         let (mut offerings, mut best_images) = (Vec::new(), BTreeSet::new());
         for offer in &findings.catalogue.offers {

@@ -43,11 +43,18 @@ impl Prediction<'_> {
             .chain(offer.expected_labels.clone())
             .chain(self.pool.spec.node.labels.clone())
             .chain(own_labels(self.pool, Some(offer), self.external_cloud_controller));
-        let expected_taints = offer.expected_taints.iter().filter_map(Taint::for_planner);
+        let is_listed =
+            |taint: &Taint| self.spec.startup_taints.iter().any(|listed| *listed.key == taint.key);
+        let expected =
+            offer.expected_taints.iter().filter(|taint| !taint.is_for_status() && !is_listed(taint));
+        let (startup, lasting): (Vec<_>, Vec<_>) = expected.partition(|taint| taint.is_for_startup());
+        let join = |own: &[_], expected: Vec<&Taint>| {
+            own.iter().cloned().chain(expected.into_iter().filter_map(Taint::for_planner)).collect()
+        };
         NodeTemplate {
             labels: labels.map(|(key, value)| (key.into(), value.into())).collect(),
-            taints: self.spec.taints.iter().cloned().chain(expected_taints).collect(),
-            startup_taints: self.spec.startup_taints.clone(),
+            taints: join(&self.spec.taints, lasting),
+            startup_taints: join(&self.spec.startup_taints, startup),
             allocatable: self.allocatable(&offer.size),
             volume_limits: offer.volume_limits.clone(),
         }

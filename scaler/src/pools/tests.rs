@@ -2,6 +2,7 @@ use serde_json::{Value, json};
 use slipway_planner::Resources;
 
 use super::*;
+use crate::api::Taint;
 use crate::cloud::Image;
 
 const GIB: i64 = 1 << 30;
@@ -15,7 +16,12 @@ fn pool(mut spec: Value) -> NodePool {
 }
 
 fn resolve(pool: NodePool, controller_runs: bool) -> ResolvedPool {
+    resolve_expecting(pool, controller_runs, Vec::new())
+}
+
+fn resolve_expecting(pool: NodePool, controller_runs: bool, expected_taints: Vec<Taint>) -> ResolvedPool {
     let offer = Offer {
+        expected_taints,
         architecture: "arm64".into(),
         size: Resources {
             cpu_millis: 2000,
@@ -159,4 +165,25 @@ fn the_hash_of_a_spec_is_the_same_in_every_release() {
         "hetzner": {"serverTypes": ["a"], "locations": ["b"], "image": {"id": 1}, "network": 7, "publicIPv4": false},
     });
     assert_eq!(hash::of(&pool(spec).spec), "v1:3e38113e0d2f6ae7");
+}
+
+#[test]
+fn only_the_lasting_taints_of_a_group_s_template_keep_pods_away() {
+    let upstream = |kind| format!("{kind}-taint.cluster-autoscaler.kubernetes.io/a");
+    let keys = ["lasting".to_owned(), "listed".to_owned(), upstream("startup"), upstream("status")];
+    let taints = keys.clone().map(|key| Taint { key, value: None, effect: "NoSchedule".into() });
+    let pool = pool(json!({"node": {"startupTaints": [{"key": "listed", "effect": "NoSchedule"}]}}));
+    let node = resolve_expecting(pool, false, taints.into()).planned.offerings[0].node.clone();
+    let named = |taints: Vec<planner::Taint>| taints.iter().map(|it| it.key.to_string()).collect::<Vec<_>>();
+    assert_eq!((named(node.taints), named(node.startup_taints)), (keys[..1].into(), keys[1..3].into()));
+}
+
+#[test]
+fn tailscale_beside_hetzner_s_cloud_controller_is_warned_of() {
+    let tailscale = json!({"authKeySecretRef": {"name": "a", "key": "b"}});
+    let warned = |controller_runs| {
+        let resolved = resolve(pool(json!({"boot": {"agent": {"tailscale": tailscale}}})), controller_runs);
+        resolved.warnings.iter().any(|warning| warning.reason == "AddressNotReported")
+    };
+    assert_eq!([true, false].map(warned), [true, false]);
 }

@@ -16,7 +16,6 @@ use crate::api::{
 use crate::machines::MAX_POOL_NAME_LENGTH;
 
 const NODE_GROUP_LABEL: &str = "hcloud/node-group";
-const TAINT_DOMAIN: &str = "-taint.cluster-autoscaler.kubernetes.io/";
 
 /// Tags that an Auto Scaling group must all have, with any value if none is given.
 pub type TagFilter = Vec<(String, Option<String>)>;
@@ -120,11 +119,10 @@ impl UpstreamArgs {
         spec.node.labels = config.labels.clone();
         for (index, taint) in config.taints.iter().enumerate() {
             let taint = spelled(taint).with_context(|| format!("nodeConfigs.{group}.taints[{index}]"))?;
-            let is = |kind: &str| taint.key.starts_with(&format!("{kind}{TAINT_DOMAIN}"));
-            if is("startup") || is("ignore") || self.startup_taint.contains(&taint.key) {
+            if taint.is_for_startup() || self.startup_taint.contains(&taint.key) {
                 spec.node.startup_taints.retain(|listed| listed.key != taint.key);
                 spec.node.startup_taints.push(taint);
-            } else if !is("status") && !self.status_taint.contains(&taint.key) {
+            } else if !taint.is_for_status() && !self.status_taint.contains(&taint.key) {
                 spec.node.taints.push(taint);
             }
         }

@@ -1,6 +1,7 @@
 //! The scale-down rules in an Auto Scaling group's `autoscaling-options` tags.
 
 use std::collections::BTreeMap;
+use std::time::Duration;
 
 use serde::{Deserialize, Serialize};
 
@@ -41,13 +42,14 @@ impl GroupOptions {
         Ok(options)
     }
 
-    /// Flags are for every group, so a tag wins over them.
+    /// Flags are for every group, so a tag wins over them. It only sets timers, and turns nothing back on.
     pub fn over(self, flags: DisruptionSpec) -> DisruptionSpec {
+        let repairs = flags.repair_after.as_deref().map(parse_duration) != Some(Ok(Duration::ZERO));
         DisruptionSpec {
             max_utilization_percent: self.max_utilization_percent.or(flags.max_utilization_percent),
             count_daemon_utilization: self.count_daemon_utilization.or(flags.count_daemon_utilization),
             idle_after: self.idle_after.or(flags.idle_after),
-            repair_after: self.repair_after.or(flags.repair_after),
+            repair_after: self.repair_after.filter(|_| repairs).or(flags.repair_after),
             ..flags
         }
     }
@@ -60,6 +62,20 @@ impl GroupOptions {
             idle_after: pool.idle_after.or(self.idle_after),
             repair_after: pool.repair_after.or(self.repair_after),
             ..pool
+        }
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn a_tag_does_not_turn_on_a_repair_that_the_flags_turn_off() {
+        let tags = [(format!("{PREFIX}scaledownunreadytime"), "5m".to_owned())].into();
+        for (flag, wanted) in [("20m", "5m"), ("0s", "0s")] {
+            let flags = DisruptionSpec { repair_after: Some(flag.to_owned()), ..DisruptionSpec::default() };
+            assert_eq!(GroupOptions::read("a", &tags).unwrap().over(flags).repair_after.unwrap(), wanted);
         }
     }
 }

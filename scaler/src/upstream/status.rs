@@ -9,7 +9,6 @@ use k8s_openapi::api::core::v1::{ConfigMap, ObjectReference};
 use kube::api::{Patch, PatchParams};
 use kube::{Api, Resource};
 use serde_json::{Value, json};
-use slipway_planner::Phase;
 use tokio::sync::broadcast::error::RecvError;
 use tokio::sync::{broadcast, watch};
 use tokio::time::{Instant, sleep, timeout_at};
@@ -126,14 +125,14 @@ fn document(overview: &Overview, status: &Status, time: Option<Timestamp>) -> Va
         "clusterWide": {
             "health": health(!in_doubt, overview.ready_nodes, overview.unready_nodes, booting),
             "scaleUp": scale_up(booting, false),
-            "scaleDown": scale_down(sum(leaving)),
+            "scaleDown": scale_down(sum(|pool| pool.unneeded)),
         },
         "nodeGroups": pools().map(|(pool, status)| node_group(pool, status)).collect::<Value>(),
     })
 }
 
 fn node_group(pool: &PoolOverview, status: &PoolStatus) -> Value {
-    let mut health = health(status.ready, pool.joined(), 0, pool.booting());
+    let mut health = health(status.ready, pool.joined() - pool.unready, pool.unready, pool.booting());
     health["cloudProviderTarget"] = (pool.booting() + pool.joined()).into();
     health["minSize"] = status.min_nodes.into();
     health["maxSize"] = status.max_nodes.into();
@@ -141,12 +140,8 @@ fn node_group(pool: &PoolOverview, status: &PoolStatus) -> Value {
         "name": pool.pool.planned.group.as_ref().unwrap_or(&status.name),
         "health": health,
         "scaleUp": scale_up(pool.booting(), status.is_held_back()),
-        "scaleDown": scale_down(leaving(pool)),
+        "scaleDown": scale_down(pool.unneeded),
     })
-}
-
-fn leaving(pool: &PoolOverview) -> u32 {
-    pool.count(&[Phase::Draining, Phase::Deleting])
 }
 
 fn health(healthy: bool, ready: u32, unready: u32, booting: u32) -> Value {

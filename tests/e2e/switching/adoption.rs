@@ -6,6 +6,7 @@ use std::time::Duration;
 use anyhow::{Context, Result, ensure};
 use base64::prelude::*;
 use serde_json::{Value, json};
+use slipway_lab::faults::{Fault, Rule};
 use slipway_lab::host::Boot;
 use slipway_lab::process::Process;
 use slipway_lab::{Distribution, Lab, Object, guest, scratch, tools, wait};
@@ -271,4 +272,33 @@ async fn there_and_back(lab: &Lab, peer: &std::ffi::OsStr) -> Result<()> {
         .with_context(|| upstream.log())?;
     assert_eq!(lab.purchases(), 2);
     Ok(())
+}
+
+in_the_lab!(upstream_s_removal_taints_are_lifted_from_nodes_that_stay_and_set_on_those_that_go);
+async fn upstream_s_removal_taints_are_lifted_from_nodes_that_stay_and_set_on_those_that_go(
+    lab: &Lab,
+) -> Result<()> {
+    const TO_BE_DELETED: &str = "ToBeDeletedByClusterAutoscaler";
+    inherit_busy_servers(lab).await?;
+    let left_behind = json!([
+        {"key": TO_BE_DELETED, "value": "1700000000", "effect": "NoSchedule"},
+        {"key": "DeletionCandidateOfClusterAutoscaler", "value": "1700000000", "effect": "PreferNoSchedule"},
+    ]);
+    lab.api.patch("Node", "pool-1a", json!({"spec": {"taints": left_behind}})).await?;
+    setup().launch(lab)?.start().await?;
+    lab.await_object("Node", "pool-1a", "has no taint", |node| node.items("/spec/taints").is_empty()).await?;
+
+    lab.scale("web", 0).await?;
+    let counts_both = |map: &Object| map.text("/data/status").matches("candidates: 2").count() == 2;
+    lab.await_object("ConfigMap", "kube-system/cluster-autoscaler-status", "has two candidates", counts_both)
+        .await?;
+
+    lab.hetzner.traffic().inject(Rule::on("DELETE /servers/*").fault(Fault::Refuse(503, "unavailable")));
+    let machine = lab.await_machines(2).await?.remove(0);
+    lab.api.delete("Machine", machine.name()).await?;
+    let is_marked =
+        |node: &Object| node.items("/spec/taints").iter().any(|taint| taint["key"] == TO_BE_DELETED);
+    lab.await_object("Node", machine.text("/status/nodeName"), "leaves load balancers", is_marked)
+        .await
+        .map(drop)
 }

@@ -2,7 +2,7 @@
 
 use std::time::Duration;
 
-use super::step::{Lesson, Turn, is_tainted};
+use super::step::{Lesson, Turn, has_removal_taint};
 use super::track::{Chore, Sign, Track};
 use crate::{Effect, Reason, ServerState, Time};
 
@@ -39,7 +39,7 @@ impl Turn<'_> {
             }
             self.become_ready();
         }
-        if is_tainted(node) {
+        if has_removal_taint(node) {
             self.attempt(Chore::Untaint, [Effect::UntaintNode { node: node.name.clone() }]);
         } else if node.ready
             && self.facts.found.listed.is_some()

@@ -5,8 +5,8 @@ use std::time::Duration;
 use super::matching::Match;
 use super::track::{Chore, Order, Sign, Track};
 use crate::{
-    Effect, LEAVING_TAINT, Machine, MachineStatus, Name, Node, Notice, Phase, Pod, Pool, Reason, Server,
-    Snapshot, Subject, Time,
+    Effect, LEAVING_TAINT, Machine, MachineStatus, Name, Node, Notice, Phase, Pod, Pool, REMOVAL_TAINTS,
+    Reason, Server, Snapshot, Subject, Time,
 };
 
 /// What a step may know.
@@ -70,6 +70,10 @@ pub(super) fn whole(time: Time) -> Time {
 
 pub(super) fn is_tainted(node: &Node) -> bool {
     node.taints.iter().any(|taint| &*taint.key == LEAVING_TAINT)
+}
+
+pub(super) fn has_removal_taint(node: &Node) -> bool {
+    node.taints.iter().any(|taint| REMOVAL_TAINTS.contains(&&*taint.key))
 }
 
 impl<'a> Turn<'a> {

@@ -7,6 +7,11 @@ use crate::{Labels, Name, Resources, Time};
 
 /// Keeps new pods off a node that Slipway is draining. A cordon would look like someone else's.
 pub const LEAVING_TAINT: &str = "slipway.dev/leaving";
+/// cluster-autoscaler's, set beside it: Kubernetes takes a node that has it out of load balancers.
+pub const TO_BE_DELETED_TAINT: &str = "ToBeDeletedByClusterAutoscaler";
+/// What a node that is staying must not have. cluster-autoscaler may have left its own behind.
+pub const REMOVAL_TAINTS: [&str; 3] =
+    [LEAVING_TAINT, TO_BE_DELETED_TAINT, "DeletionCandidateOfClusterAutoscaler"];
 
 #[derive(Debug, Clone, Default, PartialEq)]
 pub struct Node {

@@ -33,6 +33,12 @@ pub(crate) struct Findings {
     pub(super) regrets: Regrets,
 }
 
+impl Findings {
+    pub fn is_removable(&self, machine: &str) -> bool {
+        self.removable.get(machine).is_some_and(|finding| finding.answer.is_ok())
+    }
+}
+
 pub(super) type Ledger = BTreeMap<Name, Finding>;
 type Shelf = fn(&mut Findings) -> &mut Ledger;
 
