@@ -135,7 +135,8 @@ fn with_group_options(pool: &NodePool, findings: Option<&Findings>) -> Result<Va
         return Ok(spec);
     }
     let Some(findings) = findings else {
-        return Ok(ValidSpec { disruption: ValidSpec::standstill().disruption, ..spec });
+        let disruption = planner::Disruption { budget: planner::Budget::Nodes(0), ..spec.disruption.clone() };
+        return Ok(ValidSpec { disruption, ..spec });
     };
     let mut pool = pool.clone();
     pool.spec.disruption =

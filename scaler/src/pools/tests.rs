@@ -86,7 +86,8 @@ fn a_group_s_tags_fill_in_its_pool_s_rules_and_nothing_goes_until_they_are_read(
 
     let rules = with_group_options(&pool, Some(&findings)).unwrap().disruption;
     assert_eq!((rules.shrink, rules.idle_after.as_secs(), rules.max_utilization_percent), (true, 300, 30));
-    assert!(!with_group_options(&pool, None).unwrap().disruption.shrink);
+    let unread = with_group_options(&pool, None).unwrap().disruption;
+    assert_eq!((unread.budget.of(10), unread.idle_after.as_secs()), (0, 300));
 }
 
 #[test]

@@ -6,7 +6,7 @@
 use std::time::Duration;
 
 use super::matching::Match;
-use crate::{Machine, Node, Pass, Time};
+use crate::{Machine, Node, Pass, ServerState, Time};
 
 /// A copy's Nodes read as Ready until Kubernetes misses their heartbeats, which takes under a minute.
 const STALE_FOR: Duration = Duration::from_mins(3);
@@ -34,7 +34,10 @@ pub(super) fn unbroken_since(pass: &mut Pass<'_>, matches: &[Match<'_>]) -> Time
 pub(super) fn may_be_inherited(machine: &Machine, found: &Match, unbroken_since: Time) -> bool {
     let last_heard = found.node.map(|node| node.ready_changed - STALE_FOR);
     let last_heard = last_heard.unwrap_or_default().max(machine.created);
-    found.listed.is_some() && !is_alive(found) && last_heard + MARGIN < unbroken_since
+    // A restore object by object dates everything anew, but for what a status says.
+    let is_restored = machine.status.ready_at.is_some_and(|ready_at| ready_at + MARGIN < machine.created);
+    let runs = found.listed.is_some_and(|server| server.state != ServerState::Ending);
+    runs && !is_alive(found) && (last_heard + MARGIN < unbroken_since || is_restored && found.node.is_none())
 }
 
 fn is_alive(found: &Match) -> bool {

@@ -1,6 +1,6 @@
 //! Replacing one or several nodes by cheaper ones.
 
-use std::collections::BTreeSet;
+use std::collections::{BTreeMap, BTreeSet};
 
 use super::Shrink;
 use super::candidate::Candidate;
@@ -28,9 +28,14 @@ impl<'a> Shrink<'_, 'a> {
         let mut partners = self.rate(&nodes);
         let is_wasteful =
             |it: &&Rated| it.waste * 100.0 > f64::from(it.node.pool.disruption.min_saving_percent);
-        let anchors = partners.iter().filter(is_wasteful).map(|it| it.node);
-        let mut spares: Vec<_> =
-            anchors.filter_map(|node| self.overpriced(&mut inquiry, node, &partners)).collect();
+        let mut anchors: Vec<_> = partners.iter().filter(is_wasteful).map(|it| it.node).zip(0..).collect();
+        // A pass has steps for only some, so those that have waited longest come first.
+        anchors.sort_by_key(|(node, _)| inquiry.searched(node));
+        let found = anchors
+            .into_iter()
+            .filter_map(|(node, rank)| Some((rank, self.overpriced(&mut inquiry, node, &partners)?)));
+        let mut spares: Vec<_> = found.collect::<BTreeMap<usize, _>>().into_values().collect();
+        self.renew_steps(&mut inquiry);
         self.queue_for_budget(&mut spares);
         let mut replaced = BTreeSet::new();
         for spare in &spares {
@@ -69,7 +74,6 @@ impl<'a> Shrink<'_, 'a> {
 
     fn may_replace(&mut self, spare: &Spare<'a>) -> Result<(), Reason> {
         self.is_due(spare)?;
-        self.last_successor_fitted(&spare.node)?;
         self.is_a_good_time(&spare.node, self.boot_time(&spare.node))?;
         self.may_buy_successor(spare.node.pool)
     }

@@ -89,6 +89,11 @@ pub(super) struct Inquiry {
 }
 
 impl Inquiry {
+    /// When the answer was last searched for, if ever.
+    pub fn searched(&self, node: &Candidate) -> Option<Time> {
+        Some(self.earlier.get(&node.machine.name)?.found)
+    }
+
     /// Since when the answer had been yes, as of the last pass.
     pub fn idle_since(&self, node: &Candidate) -> Option<Time> {
         self.earlier.get(&node.machine.name)?.answer.as_ref().ok().copied()
@@ -155,6 +160,11 @@ impl Shrink<'_, '_> {
 
     fn finding(&self, answer: Result<Time, Reason>) -> Finding {
         Finding { answer, found: self.pass.now, fingerprint: self.outlook.fingerprint }
+    }
+
+    /// So that a long search does not keep what it has found from being done.
+    pub(super) fn renew_steps(&self, inquiry: &mut Inquiry) {
+        inquiry.step_limit = self.steps + STEPS;
     }
 
     pub(super) fn has_steps(&mut self, inquiry: &Inquiry) -> bool {

@@ -106,9 +106,15 @@ impl<'a> Shrink<'_, 'a> {
             return false;
         }
         let unused = successors.iter().all(|&new| !members[new].status.used);
+        let is_staying =
+            |member: &&Member| !member.is_leaving() && spec.replaces.contains(&member.machine.name);
+        let (staying, all) = (members.iter().filter(is_staying).count(), spec.replaces.len());
         let fits = self.evacuate(&[old], &[]).is_ok();
-        if !fits && unused {
-            self.note_misfit(old);
+        match fits {
+            true if staying == 1 => self.note_finished_swap(old),
+            false if staying < all => self.note_half_done_swap(old, &spec.replaces),
+            false if unused => self.note_misfit(old),
+            _ => {}
         }
         fits
     }

@@ -24,6 +24,8 @@ pub(super) struct Regrets {
     moves: BTreeMap<u64, Move>,
     /// Machines whose replacement could not take their pods, and when they may get another.
     misfits: BTreeMap<Name, Time>,
+    /// By pool: swaps that were left half done, which leaves the pool dearer than it was.
+    swaps: BTreeMap<Name, Move>,
 }
 
 #[derive(Debug, Clone, Default, PartialEq)]
@@ -56,6 +58,7 @@ impl Shrink<'_, '_> {
     pub(super) fn review_moves(&mut self) {
         let (regrets, now) = (&mut self.pass.plan.memory.findings.regrets, self.pass.now);
         regrets.misfits.retain(|_, until| now < *until);
+        regrets.swaps.retain(|_, it| now < it.began + 2 * LONGEST_REST);
         regrets.moves.retain(|_, it| now < it.began + if it.stranded { 2 * LONGEST_REST } else { WATCH });
         if regrets.moves.values().all(|it| it.stranded) {
             return;
@@ -93,6 +96,28 @@ impl Shrink<'_, '_> {
     pub(super) fn note_misfit(&mut self, old: &Candidate) {
         let misfits = &mut self.pass.plan.memory.findings.regrets.misfits;
         misfits.entry(old.machine.name.clone()).or_insert(self.pass.now + FIRST_REST);
+    }
+
+    /// Some of a swap's old nodes have gone, and this one's pods no longer fit.
+    pub(super) fn note_half_done_swap(&mut self, old: &Candidate, group: &[Name]) {
+        let regrets = &mut self.pass.plan.memory.findings.regrets;
+        if !group.iter().any(|machine| regrets.misfits.contains_key(machine)) {
+            let swap = regrets.swaps.entry(old.pool.name.clone()).or_default();
+            *swap = Move { began: self.pass.now, stranded: true, failures: swap.failures + 1 };
+        }
+        self.note_misfit(old);
+    }
+
+    pub(super) fn note_finished_swap(&mut self, old: &Candidate) {
+        self.pass.plan.memory.findings.regrets.swaps.remove(&old.pool.name);
+    }
+
+    /// Whether the node's pool may swap nodes for cheaper ones.
+    pub(super) fn swaps_reliably(&mut self, node: &Candidate) -> Result<(), Reason> {
+        let swaps = &self.pass.plan.memory.findings.regrets.swaps;
+        self.wait_until(swaps.get(&node.pool.name).and_then(Move::rests_until), || {
+            Reason::new("SwappedInVain", "the pool's last swaps were left half done")
+        })
     }
 
     /// Whether another replacement may be bought for the node.

@@ -49,13 +49,12 @@ impl<'a> Shrink<'_, 'a> {
         allowed: impl Fn(&Pool, &Offering) -> bool + Copy,
         most_hourly: f64,
     ) -> Option<Vec<Order<'a>>> {
-        let wish = self.imagine(|shrink| {
+        let wishes = self.imagine(|shrink| {
             let displaced = shrink.vacate(nodes);
-            let wishes = shrink.first_wishes(&displaced, allowed);
-            let padded =
-                wishes.into_iter().filter_map(|wish| shrink.pad(wish, &displaced, allowed, most_hourly));
-            padded.min_by(|one, other| one.0.total_cmp(&other.0)).map(|(_, wish)| wish)
-        })?;
+            shrink.first_wishes(&displaced, allowed)
+        });
+        let padded = wishes.into_iter().filter_map(|wish| self.pad(wish, nodes, allowed, most_hourly));
+        let (_, wish) = padded.min_by(|one, other| one.0.total_cmp(&other.0))?;
         self.successors_for(&wish.pods, nodes, |pool, offering| {
             allowed(pool, offering) && wish.admits(offering)
         })
@@ -88,31 +87,51 @@ impl<'a> Shrink<'_, 'a> {
     fn pad(
         &mut self,
         mut wish: Wish<'a>,
-        displaced: &[TrialPod<'a>],
+        nodes: &[&Candidate<'a>],
         allowed: impl Fn(&Pool, &Offering) -> bool,
         most_hourly: f64,
     ) -> Option<(f64, Wish<'a>)> {
-        let worst_order = self.worst_order(displaced);
         for _ in 0..=MOST_PADDINGS {
-            let (hourly, left_over) = self.imagine(|shrink| {
-                let wished =
-                    |pool: &Pool, offering: &Offering| allowed(pool, offering) && wish.admits(offering);
-                let orders = shrink.open_successors(&wish.pods, wished).ok()?;
-                let cost: Cost = orders.iter().filter_map(|order| Cost::listed(order.offering)).sum();
-                let hourly = Some(cost.hourly).filter(|hourly| *hourly <= most_hourly)?;
-                let successors = nodes_of(&orders);
-                let left_over = shrink.imagine(|shrink| shrink.stranded(&worst_order, &successors));
-                Some((
-                    hourly,
-                    if left_over.is_empty() { shrink.stranded(displaced, &successors) } else { left_over },
-                ))
-            })?;
-            if left_over.is_empty() {
-                return Some((hourly, wish));
+            let fleet = self.imagine(|shrink| {
+                shrink.vacate(nodes);
+                shrink.open_successors(&wish.pods, |pool, offering| {
+                    allowed(pool, offering) && wish.admits(offering)
+                })
+            });
+            let fleet = fleet.ok()?;
+            let cost: Cost = fleet.iter().filter_map(|order| Cost::listed(order.offering)).sum();
+            if cost.hourly > most_hourly {
+                return None;
             }
-            wish.pods.extend(left_over);
+            // The budget decides whether the old nodes drain together, or one by one and partly onto each other.
+            let mut turns = [nodes.len(), 1].into_iter().take(nodes.len());
+            match turns.find_map(|at_once| self.imagine(|shrink| shrink.rehearse(nodes, at_once, &fleet))) {
+                Some(left_over) => wish.pods.extend(left_over),
+                None => return Some((cost.hourly, wish)),
+            }
         }
         None
+    }
+
+    /// Drains the nodes, `at_once` at a time, beside a new fleet like this one. Returns the first pods left over.
+    fn rehearse(
+        &mut self,
+        nodes: &[&Candidate<'a>],
+        at_once: usize,
+        fleet: &[Order<'a>],
+    ) -> Option<Vec<TrialPod<'a>>> {
+        let successors: Vec<_> =
+            fleet.iter().map(|order| self.trial.add_node(order.pool, order.offering)).collect();
+        let mut nodes = nodes.to_vec();
+        nodes.sort_by_key(|node| node.member);
+        nodes.chunks(at_once).find_map(|leaving| {
+            let largest_first = self.vacate(leaving);
+            let worst_order = self.worst_order(&largest_first);
+            let left_over = self.imagine(|shrink| shrink.stranded(&largest_first, &successors));
+            let left_over =
+                if left_over.is_empty() { self.stranded(&worst_order, &successors) } else { left_over };
+            Some(left_over).filter(|pods| !pods.is_empty())
+        })
     }
 
     /// Adds the cheapest nodes that could hold these pods, and leaves them empty.

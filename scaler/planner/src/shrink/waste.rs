@@ -80,6 +80,8 @@ impl<'a> Shrink<'_, 'a> {
         // A pool that has just been full is likely to be so again, and a swap is undone before it has paid.
         self.has_been_calm(node.pool, rules.steady_after).ok()?;
         self.moves_reliably(node).ok()?;
+        self.swaps_reliably(node).ok()?;
+        self.last_successor_fitted(node).ok()?;
         cost.filter(|cost| cost.hourly > 0.0)
     }
 

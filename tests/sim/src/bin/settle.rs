@@ -1,9 +1,10 @@
 //! How close a fleet comes to the cheapest possible one once a burst is over.
 
 use std::process::ExitCode;
+use std::time::Duration;
 
 use slipway_sim::burst::{Burst, pool_for};
-use slipway_sim::{Sim, Workload, hours, minutes};
+use slipway_sim::{Sim, Workload, hours, minutes, seconds};
 
 const SEEDS: u64 = 20;
 const PODS: usize = 1000;
@@ -13,7 +14,7 @@ const HOURS: [u64; 3] = [1, 4, 12];
 const TARGET_PERCENT: f64 = 5.0;
 
 fn main() -> ExitCode {
-    let runs: Vec<_> = (0..SEEDS).map(excess).collect();
+    let (runs, moves): (Vec<_>, Vec<_>) = (0..SEEDS).map(settle).unzip();
     println!("| Hours after the burst | Cost over the pattern bound, mean | Worst |");
     println!("| --- | --- | --- |");
     let mut settled = f64::MAX;
@@ -23,6 +24,9 @@ fn main() -> ExitCode {
         println!("| {hour} | {mean:.1}% | {worst:.1}% |");
         settled = mean;
     }
+    let moves = moves.concat();
+    let waited = moves.iter().filter(|wait| **wait >= seconds(5)).count();
+    println!("Of {} pods that were moved, {waited} had to wait for a node", moves.len());
     if settled > TARGET_PERCENT {
         eprintln!("the target of {TARGET_PERCENT}% is missed");
         return ExitCode::FAILURE;
@@ -30,8 +34,9 @@ fn main() -> ExitCode {
     ExitCode::SUCCESS
 }
 
-/// The fleet's price over the bound for the pods that stay, in percent, at each of `HOURS`.
-fn excess(seed: u64) -> [f64; 3] {
+/// The fleet's price over the bound for the pods that stay, in percent, at each of `HOURS`; and how long each
+/// evicted pod's successor waited.
+fn settle(seed: u64) -> ([f64; 3], Vec<Duration>) {
     let mut burst = Burst::new(seed, PODS);
     let mut sim = Sim::new(seed);
     sim.add_pool(pool_for(&burst));
@@ -44,9 +49,12 @@ fn excess(seed: u64) -> [f64; 3] {
         burst.pods.extend(vec![shape; staying]);
     }
     let (bound, start) = (burst.bound(), sim.now());
-    HOURS.map(|hour| {
+    sim.run_for(minutes(20));
+    sim.stats.waits.clear();
+    let excess = HOURS.map(|hour| {
         sim.run_for((start + hours(hour)).since(sim.now()));
         let prices = sim.servers().into_iter().flat_map(|server| &server.price);
         (prices.map(|price| price.monthly.0 as f64 / 1e6).sum::<f64>() / bound - 1.0) * 100.0
-    })
+    });
+    (excess, sim.stats.waits)
 }

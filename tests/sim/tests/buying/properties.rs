@@ -5,7 +5,9 @@ use std::collections::BTreeSet;
 use rand::rngs::StdRng;
 use rand::seq::IndexedRandom;
 use rand::{RngExt, SeedableRng};
-use slipway_planner::{Fate, HostPort, Machine, Money, Purchase, Shape, SharedCap, Toleration};
+use slipway_planner::{
+    Action, Fate, HostPort, Machine, Money, Phase, Plan, Purchase, Shape, SharedCap, Toleration,
+};
 use slipway_sim::scene::{HOSTNAME, Scene, purchases, shape};
 use slipway_sim::{HOURLY, PER_SECOND, POOL_LABEL, pool, resources, seconds};
 
@@ -169,13 +171,33 @@ fn a_pod_is_refused_only_when_no_pool_could_take_it() {
     });
 }
 
+/// Its purchases, and the Machines that it starts to remove.
+fn changes(plan: &Plan) -> Vec<&Action> {
+    let is_change = |action: &&Action| match action {
+        Action::Advance { step, .. } => {
+            step.status.as_ref().is_some_and(|status| status.phase > Phase::Ready)
+        }
+        _ => true,
+    };
+    plan.actions.iter().filter(is_change).collect()
+}
+
+/// With no wait before an unneeded node goes.
+fn shrinking_at_once(mut scene: Scene) -> Scene {
+    for rules in scene.snapshot.pools.iter_mut().map(|pool| &mut Arc::make_mut(pool).disruption) {
+        (rules.shrink, rules.hold_paid_hour, rules.idle_after) = (true, false, seconds(0));
+    }
+    scene
+}
+
 #[test]
-fn planning_again_after_applying_a_plan_buys_nothing() {
-    for_each_scene(|seed, mut scene| {
+fn planning_again_after_applying_a_plan_changes_nothing() {
+    for_each_scene(|seed, scene| {
+        let mut scene = shrinking_at_once(scene);
         scene.plan();
         for pause in [0, 1, 60] {
             scene.wait(seconds(pause));
-            assert_eq!(purchases(&scene.plan()), Vec::<&Purchase>::new(), "seed {seed}");
+            assert_eq!(changes(&scene.plan()), Vec::<&Action>::new(), "seed {seed}");
         }
     });
 }

@@ -230,6 +230,16 @@ fn a_copy_of_the_cluster_deletes_none_of_the_original_s_servers() {
 }
 
 #[test]
+fn a_machine_restored_with_its_status_but_no_node_keeps_its_server() {
+    let mut sim = running(HOURLY, 1);
+    sim.delete_node(&first_node(&sim));
+    let now = sim.now();
+    sim.cluster.machines.values_mut().for_each(|restored| restored.machine.created = now);
+    sim.run_for(hours(1));
+    assert_eq!(sim.calls(Call::DeleteServer), 0);
+}
+
+#[test]
 fn a_node_lost_while_no_scaler_watched_is_replaced_if_an_older_node_lives() {
     for lose in [Sim::delete_node, fall_silent] {
         let (mut sim, originals) = copy_of(1, lose);

@@ -80,9 +80,15 @@ impl Cloud for Groups {
             // A pool made from flags has them in its spec already.
             let options =
                 (!pool.is_from_flags()).then(|| GroupOptions::read(&group.name, &group.tags.to_map()));
-            let invalid = |why| Problem::new("InvalidTag", format!("{FIELD}.name"), why);
-            let group_options = options.transpose().map_err(invalid)?;
-            return Ok(Catalogue { group_options, ..template::catalogue(&self.region, &group, spec).await? });
+            let mut catalogue = template::catalogue(&self.region, &group, spec).await?;
+            match options.transpose() {
+                Ok(options) => catalogue.group_options = options,
+                Err(why) => {
+                    let message = format!("{why}; until it is mended, no such tag is heeded");
+                    catalogue.warnings.push(Problem::new("InvalidTag", format!("{FIELD}.name"), message));
+                }
+            }
+            return Ok(catalogue);
         }
         let all = client.groups().await?;
         let fix = suggest(&spec.name, all.iter().map(|group| group.name.as_str()));

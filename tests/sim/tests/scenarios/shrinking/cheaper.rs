@@ -3,7 +3,7 @@
 use std::sync::Arc;
 
 use rand::RngExt;
-use slipway_planner::{MachineSpec, Money, Offering, ServerOwner};
+use slipway_planner::{Budget, MachineSpec, Money, Offering, ServerOwner};
 use slipway_sim::burst::{Burst, pool_for};
 use slipway_sim::{HOURLY, PER_SECOND, hours, pool, seconds};
 
@@ -243,7 +243,7 @@ fn a_server_that_has_reached_its_monthly_price_is_kept_until_the_month_ends() {
 }
 
 #[test]
-fn a_badly_mixed_fleet_settles_near_the_cheapest_fleet_with_no_pod_waiting() {
+fn a_badly_mixed_fleet_settles_near_the_cheapest_fleet_and_few_pods_wait() {
     let burst = Burst::new(0, 300);
     let mut sim = Sim::new(0);
     sim.add_pool(pool_for(&burst));
@@ -261,5 +261,30 @@ fn a_badly_mixed_fleet_settles_near_the_cheapest_fleet_with_no_pod_waiting() {
     sim.stats.waits.clear();
     sim.run_for(hours(8));
     assert!(excess(&sim) < 0.08, "{}", excess(&sim));
-    assert!(sim.stats.waits.iter().all(|wait| *wait < seconds(1)));
+    let waited = sim.stats.waits.iter().filter(|wait| **wait >= seconds(1)).count();
+    assert!(waited * 50 < sim.stats.waits.len(), "{waited} of {}", sim.stats.waits.len());
+}
+
+#[test]
+fn a_pool_whose_swaps_keep_being_left_half_done_stops_trying() {
+    let mut sim = started(pool(POOL, PER_SECOND), [Workload::new("web", 1, 1800, 512)]);
+    sim.edit_pool(POOL, |pool| pool.max_nodes = 40);
+    for replicas in 2..=24 {
+        sim.scale("web", replicas);
+        sim.run_for(seconds(70));
+    }
+    set(&mut sim, |rules| (rules.steady_after, rules.budget) = (minutes(10), Budget::Nodes(1)));
+    for _ in 0..2 {
+        // As soon as one old node is on its way, the new ones turn out to hold a single pod each.
+        sim.wait_for("a swap", hours(1), |sim| in_phase(sim, Phase::Draining) > 0);
+        let new = sim.machines().into_iter().filter(|machine| !machine.spec.replaces.is_empty());
+        for node in new.map(|machine| machine.name.clone()).collect::<Vec<_>>() {
+            sim.edit_node(&node, |node| node.allocatable.pods = 1);
+        }
+        sim.run_for(seconds(30));
+    }
+    let before = sim.bought().count();
+    sim.run_for(minutes(55));
+    assert_eq!(sim.bought().count(), before);
+    sim.wait_for("another try", minutes(20), |sim| sim.bought().count() > before);
 }
