@@ -12,9 +12,11 @@ use serde_json::{Value, json};
 use slipway_lab::lab::merge;
 use slipway_lab::{Kubernetes, Object, wait};
 
-use super::pods::{self, BOUND_CLAIMS, DISK_ZONE, NAMESPACES, NODES, TAINTS, ZONE, pick};
+use super::newcomer::Newcomer;
+use super::pods::{
+    self, BOUND_CLAIMS, DISK_ZONE, DRIVER, GPU, HOSTNAME, NAMESPACES, NODES, TAINTS, ZONE, pick,
+};
 
-const DRIVER: &str = "disks.lab";
 const SELECTED_NODE: &str = "volume.kubernetes.io/selected-node";
 
 /// Well within the time after which the node controller would taint a silent node.
@@ -33,6 +35,8 @@ pub struct Cluster {
     claims: Vec<Value>,
     nodes: Vec<Value>,
     pods: Vec<Value>,
+    /// The kinds and names of what must go before the next round, pods aside.
+    passing: Vec<(&'static str, String)>,
     made: u64,
     last_heartbeat: Instant,
 }
@@ -56,6 +60,7 @@ impl Cluster {
             claims,
             nodes: Vec::new(),
             pods: Vec::new(),
+            passing: Vec::new(),
             made: 0,
             last_heartbeat: Instant::now(),
         })
@@ -73,22 +78,69 @@ impl Cluster {
         self.claims.iter().filter(|claim| names.contains(&&claim["metadata"]["name"])).cloned().collect()
     }
 
-    pub async fn renew(&mut self, rng: &mut StdRng, seed: u64) -> Result<()> {
+    pub async fn renew(&mut self, rng: &mut StdRng) -> Result<()> {
+        self.clear().await?;
+        self.nodes = (0..NODES.len()).map(|index| random_node(rng, index)).collect();
+        for node in &self.nodes {
+            self.api.apply(merge(node.clone(), json!({"status": null}))).await?;
+        }
+        self.await_scheduler().await?;
+        for _ in 0..rng.random_range(6..=10) {
+            self.run_pod(rng).await?;
+        }
+        Ok(())
+    }
+
+    async fn clear(&mut self) -> Result<()> {
+        for (kind, name) in self.passing.drain(..) {
+            self.api.delete(kind, &name).await?;
+        }
         for namespace in NAMESPACES {
             let at_once = DeleteParams::default().grace_period(0);
             self.pod_api(namespace).delete_collection(&at_once, &ListParams::default()).await?;
         }
         self.pods.clear();
-        self.nodes = (0..NODES.len()).map(|index| random_node(rng, index)).collect();
-        for node in &self.nodes {
-            self.api.apply(merge(node.clone(), json!({"status": null}))).await?;
+        // The scheduler holds the place of a pod that waited for volumes a little longer, but not their slots.
+        self.claims.truncate(BOUND_CLAIMS);
+        wait::until("the new claims are gone", async || {
+            ensure!(self.api.list("PersistentVolumeClaim").await?.len() == BOUND_CLAIMS);
+            Ok(())
+        })
+        .await
+    }
+
+    /// Adds the node, and lets the real controller give it its DaemonSets' pods. Returns what there was before,
+    /// with the pool and the DaemonSets.
+    pub async fn welcome(&mut self, newcomer: &Newcomer) -> Result<Vec<Value>> {
+        // The planner reserves a daemon's room even where another pod's anti-affinity keeps it out for now.
+        for pod in self.pods.extract_if(.., |pod| pod["spec"]["affinity"]["podAntiAffinity"].is_object()) {
+            remove(&self.api, &Object(pod)).await?;
         }
-        self.heartbeat().await?;
-        self.await_scheduler(seed).await?;
-        for _ in 0..rng.random_range(5..=9) {
-            self.run_pod(rng).await?;
+        let before = [self.objects(), vec![newcomer.pool()], newcomer.daemon_sets.clone()].concat();
+        self.api.apply(csi_node(&newcomer.name, Some(newcomer.volume_limit))).await?;
+        self.api.apply(merge(newcomer.node(), json!({"status": null}))).await?;
+        self.passing.extend(["CSINode", "Node"].map(|kind| (kind, newcomer.name.clone())));
+        self.nodes.push(newcomer.node());
+        self.await_scheduler().await?;
+        for set in newcomer.daemon_sets.iter().cloned().map(Object) {
+            self.api.apply(&set.0).await?;
+            self.passing.push(("DaemonSet", set.name().to_owned()));
         }
-        Ok(())
+        for name in newcomer.daemon_sets.iter().filter_map(|set| set["metadata"]["name"].as_str()) {
+            wait::until("a DaemonSet has the pods that it wants", async || {
+                let set = self.api.get("DaemonSet", name).await?;
+                let pods = self.api.select("Pod", &format!("daemon={name}")).await?;
+                let bound = pods.iter().filter(|pod| !pod.text("/spec/nodeName").is_empty()).count();
+                let status = &set["status"];
+                ensure!(
+                    status["observedGeneration"] == 1 && status["desiredNumberScheduled"] == bound,
+                    "{set:?}"
+                );
+                Ok(())
+            })
+            .await?;
+        }
+        Ok(before)
     }
 
     async fn heartbeat(&mut self) -> Result<()> {
@@ -103,7 +155,8 @@ impl Cluster {
     }
 
     /// The scheduler hears of nodes in order, so once it can place a pod by the last change, it knows them all.
-    async fn await_scheduler(&mut self, seed: u64) -> Result<()> {
+    async fn await_scheduler(&mut self) -> Result<()> {
+        self.heartbeat().await?;
         wait::until("no node has a taint of the node controller's", async || {
             for (real, planned) in self.api.list("Node").await?.iter().zip(&self.nodes) {
                 ensure!(json!(real.items("/spec/taints")) == planned["spec"]["taints"], "{real:?}");
@@ -111,64 +164,92 @@ impl Cluster {
             Ok(())
         })
         .await?;
-        let marker = json!({"seed": seed.to_string()});
-        self.api.patch("Node", NODES[3], json!({"metadata": {"labels": marker}})).await?;
-        let mut pod = self.create(pods::plain(json!({"nodeSelector": marker}))).await?;
+        let last = Object(self.nodes[self.nodes.len() - 1].clone());
+        let marker = json!({"mark": self.made.to_string()});
+        self.api.patch("Node", last.name(), json!({"metadata": {"labels": marker}})).await?;
+        let pod = self.create(pods::plain(json!({"nodeSelector": marker}))).await?;
         let is_bound = async || {
             ensure!(!self.api.get("Pod", &pod.path()).await?.text("/spec/nodeName").is_empty());
             Ok(())
         };
         wait::until("the scheduler knows the nodes", is_bound).await?;
-        pod.0["spec"]["nodeName"] = NODES[3].into();
+        remove(&self.api, &pod).await
+    }
+
+    async fn run_pod(&mut self, rng: &mut StdRng) -> Result<()> {
+        let pod = pods::running(rng);
+        if rng.random_bool(0.3) {
+            return self.run_with_status(pod, pods::resizing(rng)).await;
+        }
+        let pod = self.create(pod).await?;
+        if rng.random_bool(0.2) {
+            let slowly = DeleteParams::default().grace_period(3600);
+            self.pod_api(pod.text("/metadata/namespace")).delete(pod.name(), &slowly).await?;
+            return self.record(&pod).await;
+        }
         self.pods.push(pod.0);
         Ok(())
     }
 
-    async fn run_pod(&mut self, rng: &mut StdRng) -> Result<()> {
-        let mut pod = self.create(pods::running(rng)).await?;
-        if rng.random_bool(0.3) {
-            self.api.patch_status("Pod", &pod.path(), pods::resizing(rng)).await?;
-            pod = self.api.get("Pod", &pod.path()).await?;
-        } else if rng.random_bool(0.2) {
-            let slowly = DeleteParams::default().grace_period(3600);
-            self.pod_api(pod.text("/metadata/namespace")).delete(pod.name(), &slowly).await?;
-            pod = self.api.get("Pod", &pod.path()).await?;
+    pub async fn run_replicas_on_open_nodes(&mut self) -> Result<()> {
+        for node in self.nodes.clone().into_iter().map(Object) {
+            if node.items("/spec/taints").iter().all(|taint| taint["effect"] == "PreferNoSchedule") {
+                let replica = self.create(pods::replica_on(&node["metadata"]["name"])).await?;
+                self.pods.push(replica.0);
+            }
         }
+        Ok(())
+    }
+
+    pub async fn run_with_status(&mut self, pod: Value, status: Value) -> Result<()> {
+        let pod = self.create(pod).await?;
+        self.api.patch_status("Pod", &pod.path(), status).await?;
+        self.record(&pod).await
+    }
+
+    async fn record(&mut self, pod: &Object) -> Result<()> {
+        let pod = self.api.get("Pod", &pod.path()).await?;
         self.pods.push(merge(pod.0, json!({"metadata": {"managedFields": null}})));
         Ok(())
     }
 
-    /// Returns the pod as admission left it. It stays if it was bound.
+    /// Returns the pod as admission left it. One that others may count stays, unless the scheduler had a choice of
+    /// nodes: it breaks ties by chance, and a seed must always give the same cases.
     pub async fn try_pod(&mut self, mut pod: Value) -> Result<(Object, Verdict)> {
         if self.last_heartbeat.elapsed() > HEARTBEAT {
             self.heartbeat().await?;
         }
-        let new_claim = self.make_claim(&mut pod).await?;
+        let new_claim = self.make_claims(&mut pod).await?;
         let pod = self.create(pod).await?;
         let verdict =
             wait::until("the scheduler decides", async || self.verdict(&pod, new_claim.as_deref()).await)
                 .await?;
         match &verdict {
-            Verdict::Fits(node) if new_claim.is_none() => {
+            Verdict::Fits(node)
+                if pod.label("app").is_some() && pod["spec"]["nodeSelector"][HOSTNAME] == **node =>
+            {
                 self.pods.push(merge(pod.0.clone(), json!({"spec": {"nodeName": node}})));
             }
-            _ => self.api.delete("Pod", &pod.path()).await?,
+            _ => remove(&self.api, &pod).await?,
         }
         Ok((pod, verdict))
     }
 
-    /// Where a pod's volume names a storage class, makes a claim of that class for it.
-    async fn make_claim(&mut self, pod: &mut Value) -> Result<Option<String>> {
-        let Some(wanted) = pod.pointer_mut("/spec/volumes/0/persistentVolumeClaim/claimName") else {
-            return Ok(None);
-        };
-        let Some(class) = wanted.as_str().and_then(|name| name.strip_prefix("new ")) else { return Ok(None) };
-        let name = format!("new-{}", self.made);
-        let claim = claim(&name, json!({"storageClassName": class}));
-        self.api.apply(&claim).await?;
-        self.claims.push(claim);
-        *wanted = name.clone().into();
-        Ok(Some(name))
+    /// Where a pod's volume names a storage class, makes a claim of that class for it. Returns one of them.
+    async fn make_claims(&mut self, pod: &mut Value) -> Result<Option<String>> {
+        let mut made = None;
+        for volume in pod.pointer_mut("/spec/volumes").and_then(Value::as_array_mut).into_iter().flatten() {
+            let wanted = &mut volume["persistentVolumeClaim"]["claimName"];
+            let Some(class) = wanted.as_str().and_then(|name| name.strip_prefix("new ")) else { continue };
+            let name = format!("new-{}-{}", self.made, self.claims.len());
+            let claim = claim(&name, json!({"storageClassName": class}));
+            self.api.apply(&claim).await?;
+            self.claims.push(claim);
+            self.passing.push(("PersistentVolumeClaim", name.clone()));
+            *wanted = name.clone().into();
+            made = Some(name);
+        }
+        Ok(made)
     }
 
     /// With no provisioner here, a pod with a new claim is never bound; the claim shows the scheduler's choice.
@@ -204,11 +285,18 @@ impl Cluster {
     }
 }
 
+/// There is no kubelet to end a grace period.
+async fn remove(api: &Kubernetes, pod: &Object) -> Result<()> {
+    let pods = Api::<Pod>::namespaced(api.client.clone(), pod.text("/metadata/namespace"));
+    pods.delete(pod.name(), &DeleteParams::default().grace_period(0)).await?;
+    Ok(())
+}
+
 /// The first node is the only one that can be short of pods, and no new volume can be made for it. So a pod that
 /// the scheduler still holds a place for, while it waits for a volume, changes no verdict.
 fn random_node(rng: &mut StdRng, index: usize) -> Value {
     let labels = json!({
-        "kubernetes.io/hostname": NODES[index],
+        HOSTNAME: NODES[index],
         ZONE: rng.random_bool(0.9).then(|| pick(rng, &["a", "a", "b", "b", "c"])),
         DISK_ZONE: (index > 0).then(|| pick(rng, &["a", "b"])),
         "tier": pick(rng, &[Some("gold"), Some("tin"), None]),
@@ -226,7 +314,7 @@ fn random_node(rng: &mut StdRng, index: usize) -> Value {
         "memory": pick(rng, &["2Gi", "3Gi", "4Gi"]),
         "ephemeral-storage": pick(rng, &["0", "10G", "20G"]),
         "hugepages-2Mi": pick(rng, &["0", "4Mi", "8Mi"]),
-        "lab.example/gpu": pick(rng, &["0", "1", "2"]),
+        GPU: pick(rng, &["0", "1", "2"]),
         "pods": if index == 0 { pick(rng, &["1", "2", "3", "4", "110"]) } else { "110" },
     });
     json!({
@@ -266,24 +354,33 @@ fn volume(index: usize) -> Value {
     })
 }
 
+fn csi_node(node: &str, limit: Option<u32>) -> Value {
+    let driver =
+        json!({"name": DRIVER, "nodeID": node, "allocatable": limit.map(|count| json!({"count": count}))});
+    json!({"apiVersion": "storage.k8s.io/v1", "kind": "CSINode", "metadata": {"name": node}, "spec": {"drivers": [driver]}})
+}
+
 fn fixed_objects() -> Vec<Value> {
     let namespaces = NAMESPACES.map(|name| {
         json!({"apiVersion": "v1", "kind": "Namespace", "metadata": {"name": name, "labels": {"team": name}}})
     });
-    let classes = ["a", "b"].map(|zone| {
+    let classes = [
+        ("a", "new-disks.lab", &["a"][..]),
+        ("b", "new-disks.lab", &["b"]),
+        ("limited", DRIVER, &["a", "b"]),
+    ];
+    let classes = classes.map(|(name, provisioner, zones)| {
         json!({
-            "apiVersion": "storage.k8s.io/v1", "kind": "StorageClass", "metadata": {"name": zone},
-            "provisioner": "new-disks.lab", "volumeBindingMode": "WaitForFirstConsumer",
-            "allowedTopologies": [{"matchLabelExpressions": [{"key": DISK_ZONE, "values": [zone]}]}],
+            "apiVersion": "storage.k8s.io/v1", "kind": "StorageClass", "metadata": {"name": name},
+            "provisioner": provisioner, "volumeBindingMode": "WaitForFirstConsumer",
+            "allowedTopologies": [{"matchLabelExpressions": [{"key": DISK_ZONE, "values": zones}]}],
         })
     });
-    let csi_nodes = NODES.iter().zip([Some(1), Some(2), Some(3), None]).map(|(node, limit)| {
-        let driver = json!({"name": DRIVER, "nodeID": node, "allocatable": limit.map(|count| json!({"count": count}))});
-        json!({"apiVersion": "storage.k8s.io/v1", "kind": "CSINode", "metadata": {"name": node}, "spec": {"drivers": [driver]}})
-    });
+    let csi_nodes =
+        NODES.iter().zip([Some(1), Some(2), Some(3), None]).map(|(node, limit)| csi_node(node, limit));
     let sandbox = json!({
         "apiVersion": "node.k8s.io/v1", "kind": "RuntimeClass", "metadata": {"name": "sandbox"},
-        "handler": "sandbox", "overhead": {"podFixed": {"cpu": "500m", "memory": "512Mi"}},
+        "handler": "sandbox", "overhead": {"podFixed": {"cpu": "1250m", "memory": "512Mi"}},
     });
     namespaces
         .into_iter()

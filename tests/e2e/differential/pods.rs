@@ -2,7 +2,7 @@
 
 use rand::RngExt;
 use rand::rngs::StdRng;
-use rand::seq::IndexedRandom;
+use rand::seq::{IndexedRandom, SliceRandom};
 use serde_json::{Value, json};
 use slipway_lab::lab::merge;
 
@@ -17,57 +17,19 @@ pub const TAINTS: [(&str, &str, &str); 4] = [
 pub const BOUND_CLAIMS: usize = 7;
 pub const ZONE: &str = "topology.kubernetes.io/zone";
 pub const DISK_ZONE: &str = "disks.lab/zone";
-const HOSTNAME: &str = "kubernetes.io/hostname";
+pub const DRIVER: &str = "disks.lab";
+pub const GPU: &str = "lab.example/gpu";
+pub const HOSTNAME: &str = "kubernetes.io/hostname";
+pub const POOL: &str = "newcomers";
+pub const POOL_LABEL: &str = "slipway.dev/pool";
 const APPS: [&str; 2] = ["web", "db"];
 const REQUIRED: &str = "requiredDuringSchedulingIgnoredDuringExecution";
-
-pub struct Rule {
-    pub name: &'static str,
-    pub make: fn(&mut StdRng) -> Value,
-    /// What the scheduler says when this rule refuses a pod.
-    pub refusal: &'static str,
-}
-
-const fn rule(name: &'static str, make: fn(&mut StdRng) -> Value, refusal: &'static str) -> Rule {
-    Rule { name, make, refusal }
-}
-
-pub const RULES: [Rule; 20] = [
-    rule("pod count", |_| plain(json!({"nodeSelector": {HOSTNAME: NODES[0]}})), "Too many pods"),
-    rule("requests", |rng| somewhere(rng, containers), "Insufficient"),
-    rule("pod-level requests", |rng| somewhere(rng, pod_level), "Insufficient"),
-    rule(
-        "ephemeral storage",
-        |rng| asking(rng, "ephemeral-storage", &["10G", "10001M", "5G"]),
-        "ephemeral-storage",
-    ),
-    rule("huge pages", |rng| asking(rng, "hugepages-2Mi", &["4Mi", "6Mi", "8Mi"]), "hugepages"),
-    rule("extended resources", |rng| asking(rng, "lab.example/gpu", &["1", "2"]), "gpu"),
-    rule("node selector", |rng| plain(node_selector(rng)), "node affinity/selector"),
-    rule("node affinity", |rng| somewhere(rng, node_affinity), "node affinity/selector"),
-    rule("taints", |rng| somewhere(rng, tolerations), "untolerated taint"),
-    rule("host ports", |rng| somewhere(rng, host_port), "free ports"),
-    rule("pod affinity", |rng| labelled(rng, pod_affinity), "pod affinity rules"),
-    rule("pod anti-affinity", |rng| labelled(rng, anti_affinity), "match pod anti-affinity"),
-    rule("others' anti-affinity", shunned, "existing pods anti-affinity"),
-    rule("spread", |rng| labelled(rng, spread), "topology spread"),
-    rule("spread with policies", |rng| labelled(rng, spread_with_policies), "topology spread"),
-    rule(
-        "volume affinity",
-        |rng| somewhere(rng, |rng| mounting(&[rng.random_range(5..BOUND_CLAIMS)])),
-        "node affinity",
-    ),
-    rule("attach limit", |rng| somewhere(rng, several_volumes), "max volume count"),
-    rule("ReadWriteOncePod", |_| plain(mounting(&[0])), "ReadWriteOncePod"),
-    rule("class topology", |rng| somewhere(rng, new_claim), "persistent volumes to bind"),
-    rule("several at once", |rng| labelled(rng, several_rules), ""),
-];
 
 pub fn pick<T: Copy>(rng: &mut StdRng, choices: &[T]) -> T {
     *choices.choose(rng).expect("nothing to choose from")
 }
 
-fn container(name: &str, more: Value) -> Value {
+pub fn container(name: &str, more: Value) -> Value {
     merge(json!({"name": name, "image": "app.invalid/app"}), more)
 }
 
@@ -82,7 +44,7 @@ pub fn plain(spec: Value) -> Value {
 }
 
 /// Mostly tied to one node or zone, since among four nodes nearly any pod would fit somewhere.
-fn somewhere(rng: &mut StdRng, spec: impl FnOnce(&mut StdRng) -> Value) -> Value {
+pub fn somewhere(rng: &mut StdRng, spec: impl FnOnce(&mut StdRng) -> Value) -> Value {
     let selector = match rng.random_range(0..10) {
         0..7 => json!({HOSTNAME: pick(rng, &NODES[1..])}),
         7..9 => json!({ZONE: pick(rng, &["a", "b"])}),
@@ -91,13 +53,17 @@ fn somewhere(rng: &mut StdRng, spec: impl FnOnce(&mut StdRng) -> Value) -> Value
     plain(merge(json!({"nodeSelector": selector}), spec(rng)))
 }
 
-fn labelled(rng: &mut StdRng, spec: impl FnOnce(&mut StdRng) -> Value) -> Value {
+pub fn pinned(rng: &mut StdRng, spec: impl FnOnce(&mut StdRng) -> Value) -> Value {
+    plain(merge(json!({"nodeSelector": {HOSTNAME: pick(rng, &NODES[1..])}}), spec(rng)))
+}
+
+pub fn labelled(rng: &mut StdRng, spec: impl FnOnce(&mut StdRng) -> Value) -> Value {
     let labels = json!({"app": pick(rng, &APPS), "revision": pick(rng, &["1", "1", "2"])});
     let namespace = pick(rng, &["default", "default", "default", "other"]);
     merge(somewhere(rng, spec), json!({"metadata": {"namespace": namespace, "labels": labels}}))
 }
 
-fn shunned(rng: &mut StdRng) -> Value {
+pub fn shunned(rng: &mut StdRng) -> Value {
     merge(labelled(rng, |_| json!({})), json!({"metadata": {"labels": {"noisy": "yes"}}}))
 }
 
@@ -106,6 +72,9 @@ pub fn running(rng: &mut StdRng) -> Value {
     let mut app = host_port(rng)["containers"][0].take();
     app["resources"] =
         json!({"requests": {"cpu": pick(rng, &["250m", "500m"]), "memory": pick(rng, &["256Mi", "512Mi"])}});
+    if rng.random_bool(0.2) {
+        app["resources"]["limits"] = json!({GPU: "1", "ephemeral-storage": "5G", "hugepages-2Mi": "2Mi"});
+    }
     let mut spec = json!({"nodeName": pick(rng, &NODES), "containers": [app]});
     if rng.random_bool(0.3) {
         spec = merge(spec, anti_affinity(rng));
@@ -126,19 +95,60 @@ pub fn running(rng: &mut StdRng) -> Value {
 /// The status of a pod that has other resources than its spec now asks for.
 pub fn resizing(rng: &mut StdRng) -> Value {
     let amounts = json!({"cpu": pick(rng, &["0", "1"]), "memory": pick(rng, &["0", "1Gi"])});
+    resize_status(&amounts, &amounts, pick(rng, &["Infeasible", "Deferred"]))
+}
+
+/// A pod for the node that `beside` is pinned to, which grows or shrinks a lot, and its status.
+pub fn in_mid_resize(rng: &mut StdRng, beside: &Value) -> (Value, Value) {
+    let (small, large) = ("250m", pick(rng, &["1500m", "3"]));
+    let [wanted, allocated, in_effect] = pick(
+        rng,
+        &[[large, small, small], [large, small, small], [small, small, large], [small, large, small]],
+    );
+    let node = json!({"nodeName": beside["spec"]["nodeSelector"][HOSTNAME]});
+    let reason = pick(rng, &["Infeasible", "Infeasible", "Deferred"]);
+    let status = resize_status(&json!({"cpu": allocated}), &json!({"cpu": in_effect}), reason);
+    (plain(merge(cpu(rng, &[wanted]), node)), status)
+}
+
+fn resize_status(allocated: &Value, in_effect: &Value, reason: &str) -> Value {
     let status = json!({
         "name": "app", "image": "app.invalid/app", "imageID": "", "ready": true, "restartCount": 0,
-        "resources": {"requests": amounts}, "allocatedResources": amounts,
+        "resources": {"requests": in_effect}, "allocatedResources": allocated,
     });
-    let pending = json!({"type": "PodResizePending", "status": "True", "reason": pick(rng, &["Infeasible", "Deferred"])});
+    let pending = json!({"type": "PodResizePending", "status": "True", "reason": reason});
     json!({"containerStatuses": [status], "conditions": [pending]})
+}
+
+fn using_cpu(rng: &mut StdRng, name: &str, amounts: &[&str]) -> Value {
+    container(name, json!({"resources": {"requests": {"cpu": pick(rng, amounts)}}}))
+}
+
+pub fn cpu(rng: &mut StdRng, amounts: &[&str]) -> Value {
+    json!({"containers": [using_cpu(rng, "app", amounts)]})
+}
+
+pub fn init_containers(rng: &mut StdRng) -> Value {
+    let first = ["one", "two"].map(|name| using_cpu(rng, name, &["1", "2", "2500m"]));
+    merge(cpu(rng, &["250m", "500m"]), json!({"initContainers": first}))
+}
+
+pub fn sidecars(rng: &mut StdRng) -> Value {
+    let sidecar = merge(using_cpu(rng, "sidecar", &["1", "1250m"]), json!({"restartPolicy": "Always"}));
+    let mut first = [sidecar, using_cpu(rng, "init", &["500m", "1250m"])];
+    first.shuffle(rng);
+    merge(cpu(rng, &["750m", "1"]), json!({"initContainers": first}))
+}
+
+pub fn sandboxed(rng: &mut StdRng) -> Value {
+    merge(cpu(rng, &["500m", "1"]), json!({"runtimeClassName": "sandbox"}))
 }
 
 fn amounts(rng: &mut StdRng) -> Value {
     json!({"cpu": pick(rng, &["0", "250m", "0.5", "1"]), "memory": pick(rng, &["0", "256Mi", "0.5Gi", "1Gi"])})
 }
 
-fn containers(rng: &mut StdRng) -> Value {
+pub fn containers(rng: &mut StdRng) -> Value {
     let mut some = |prefix: &str, count: usize| -> Vec<Value> {
         let one = |index| {
             let is_sidecar = prefix == "init" && rng.random();
@@ -152,20 +162,21 @@ fn containers(rng: &mut StdRng) -> Value {
     merge(spec, json!({"runtimeClassName": rng.random_bool(0.3).then_some("sandbox")}))
 }
 
-fn pod_level(rng: &mut StdRng) -> Value {
-    let own = json!({"cpu": pick(rng, &[None, Some("1"), Some("1500m")]), "memory": pick(rng, &["512Mi", "1536Mi"])});
+pub fn pod_level(rng: &mut StdRng) -> Value {
+    let own =
+        json!({"cpu": pick(rng, &[None, Some("1"), Some("2500m")]), "memory": pick(rng, &["512Mi", "2Gi"])});
     let app = container("app", json!({"resources": {"requests": {"cpu": "250m", "memory": "256Mi"}}}));
     let overhead = rng.random_bool(0.3).then_some("sandbox");
     json!({"resources": {"requests": own}, "containers": [app], "runtimeClassName": overhead})
 }
 
-fn asking(rng: &mut StdRng, resource: &str, amounts: &[&str]) -> Value {
+pub fn asking(rng: &mut StdRng, resource: &str, amounts: &[&str]) -> Value {
     let amount = pick(rng, amounts);
     let resources = json!({"limits": {resource: amount}, "requests": {resource: amount, "memory": "0"}});
     somewhere(rng, |_| json!({"containers": [container("app", json!({"resources": resources}))]}))
 }
 
-fn node_selector(rng: &mut StdRng) -> Value {
+pub fn node_selector(rng: &mut StdRng) -> Value {
     json!({"nodeSelector": {"tier": pick(rng, &["gold", "tin"]), ZONE: pick(rng, &[Some("a"), Some("b"), None])}})
 }
 
@@ -190,12 +201,12 @@ fn node_term(rng: &mut StdRng) -> Value {
     }
 }
 
-fn node_affinity(rng: &mut StdRng) -> Value {
+pub fn node_affinity(rng: &mut StdRng) -> Value {
     let terms: Vec<_> = (0..rng.random_range(1..=2)).map(|_| node_term(rng)).collect();
     json!({"affinity": {"nodeAffinity": {REQUIRED: {"nodeSelectorTerms": terms}}}})
 }
 
-fn tolerations(rng: &mut StdRng) -> Value {
+pub fn tolerations(rng: &mut StdRng) -> Value {
     let toleration = |rng: &mut StdRng| {
         let (key, value, effect) = pick(rng, &TAINTS);
         let effect = pick(rng, &[Some(effect), Some("NoSchedule"), None]);
@@ -208,7 +219,7 @@ fn tolerations(rng: &mut StdRng) -> Value {
     json!({"tolerations": (0..rng.random_range(0..=3)).map(|_| toleration(rng)).collect::<Vec<_>>()})
 }
 
-fn host_port(rng: &mut StdRng) -> Value {
+pub fn host_port(rng: &mut StdRng) -> Value {
     let port = json!({
         "containerPort": 8080,
         "hostPort": pick(rng, &[80, 80, 80, 80, 443]),
@@ -248,15 +259,46 @@ fn pod_terms(rng: &mut StdRng) -> Value {
     json!({REQUIRED: (0..pick(rng, &[1, 1, 2])).map(|_| term(rng)).collect::<Vec<_>>()})
 }
 
-fn pod_affinity(rng: &mut StdRng) -> Value {
+pub fn pod_affinity(rng: &mut StdRng) -> Value {
     json!({"affinity": {"podAffinity": pod_terms(rng)}})
 }
 
-fn anti_affinity(rng: &mut StdRng) -> Value {
+pub fn anti_affinity(rng: &mut StdRng) -> Value {
     json!({"affinity": {"podAntiAffinity": pod_terms(rng)}})
 }
 
-fn spread(rng: &mut StdRng) -> Value {
+fn any_app() -> Value {
+    json!({"matchExpressions": [{"key": "app", "operator": "Exists"}]})
+}
+
+/// Seeks or shuns, on its host or in its zone, the pods of any app that `more` leaves.
+fn minding_apps(rng: &mut StdRng, more: Value) -> Value {
+    let term = json!({"topologyKey": pick(rng, &[HOSTNAME, ZONE]), "labelSelector": any_app()});
+    pinned(
+        rng,
+        |rng| json!({"affinity": {pick(rng, &["podAffinity", "podAntiAffinity"]): {REQUIRED: [merge(term, more)]}}}),
+    )
+}
+
+/// No selector is negative: the scheduler of Kubernetes 1.34.3 takes those to match every namespace.
+pub fn across_namespaces(rng: &mut StdRng) -> Value {
+    let [own, other] = pick(rng, &[["other", "default"], ["other", "default"], ["default", "other"]]);
+    let selector = match rng.random_range(0..4) {
+        0 => json!({}),
+        1 => json!({"matchExpressions": [{"key": "team", "operator": "In", "values": [other]}]}),
+        _ => json!({"matchLabels": {"team": other}}),
+    };
+    merge(minding_apps(rng, json!({"namespaceSelector": selector})), json!({"metadata": {"namespace": own}}))
+}
+
+pub fn affinity_by_revision(rng: &mut StdRng) -> Value {
+    let (keys, revision) =
+        pick(rng, &[("matchLabelKeys", "2"), ("matchLabelKeys", "3"), ("mismatchLabelKeys", "1")]);
+    let pod = minding_apps(rng, json!({keys: ["revision"]}));
+    merge(pod, json!({"metadata": {"labels": {"revision": revision}}}))
+}
+
+pub fn spread(rng: &mut StdRng) -> Value {
     let keys = pick(rng, &[&[HOSTNAME][..], &[ZONE], &[ZONE, HOSTNAME]]);
     let constraints = keys.iter().map(|key| {
         let selector = pod_selector(rng);
@@ -272,16 +314,56 @@ fn spread(rng: &mut StdRng) -> Value {
     json!({"topologySpreadConstraints": constraints.collect::<Vec<_>>()})
 }
 
-fn spread_with_policies(rng: &mut StdRng) -> Value {
-    let mut spec = spread(rng);
-    for constraint in spec["topologySpreadConstraints"].as_array_mut().into_iter().flatten() {
-        constraint["nodeAffinityPolicy"] = pick(rng, &["Ignore", "Ignore", "Honor"]).into();
-        constraint["nodeTaintsPolicy"] = pick(rng, &["Ignore", "Honor", "Honor"]).into();
-        constraint["minDomains"] = pick(rng, &[None, Some(3), Some(4)]).into();
-        constraint["labelSelector"] = json!({"matchExpressions": [{"key": "app", "operator": "Exists"}]});
-    }
-    let tolerated = ["team", pick(rng, &["spot", "node.kubernetes.io/unschedulable"])];
-    merge(spec, json!({"tolerations": tolerated.map(|key| json!({"key": key, "operator": "Exists"}))}))
+/// Spreads the pod, which has an app, among those of any app.
+fn spreading(pod: Value, key: &str, more: Value) -> Value {
+    let constraint = json!({"topologyKey": key, "maxSkew": 1, "whenUnsatisfiable": "DoNotSchedule", "labelSelector": any_app()});
+    let spec = json!({"topologySpreadConstraints": [merge(constraint, more)]});
+    merge(pod, json!({"metadata": {"labels": {"app": APPS[0]}}, "spec": spec}))
+}
+
+fn pinned_and_spreading(rng: &mut StdRng, more: Value) -> Value {
+    spreading(pinned(rng, |_| json!({})), pick(rng, &[HOSTNAME, ZONE]), more)
+}
+
+pub fn spread_with_min_domains(rng: &mut StdRng) -> Value {
+    let more = json!({"minDomains": pick(rng, &[1, 2, 2, 3]), "maxSkew": pick(rng, &[1, 1, 3])});
+    pinned_and_spreading(rng, more)
+}
+
+pub fn spread_by_revision(rng: &mut StdRng) -> Value {
+    let pod = pinned_and_spreading(rng, json!({"matchLabelKeys": ["revision"], "minDomains": 2}));
+    merge(pod, json!({"metadata": {"labels": {"revision": pick(rng, &["1", "2", "4"])}}}))
+}
+
+pub fn spread_with_affinity_policy(rng: &mut StdRng) -> Value {
+    let more = json!({"nodeAffinityPolicy": pick(rng, &["Ignore", "Ignore", "Ignore", "Honor"])});
+    pinned_and_spreading(rng, more)
+}
+
+pub fn spread_with_taints_policy(rng: &mut StdRng) -> Value {
+    let tolerated = pick(rng, &["nothing", "nothing", "nothing", "spot"]);
+    let pod = plain(json!({"tolerations": [{"key": tolerated, "operator": "Exists"}]}));
+    let more = json!({
+        "nodeTaintsPolicy": pick(rng, &["Honor", "Honor", "Honor", "Ignore"]),
+        "minDomains": pick(rng, &[1, 1, 1, 1, 3]),
+        "labelSelector": {"matchExpressions": [{"key": "replica", "operator": "Exists"}]},
+    });
+    merge(spreading(pod, HOSTNAME, more), json!({"metadata": {"labels": {"replica": "yes"}}}))
+}
+
+pub fn replica_on(node: &Value) -> Value {
+    merge(plain(json!({"nodeName": node})), json!({"metadata": {"labels": {"replica": "yes"}}}))
+}
+
+/// A pod that selects the pool has no domain at all until the new node comes.
+pub fn spread_from_no_nodes(rng: &mut StdRng) -> Value {
+    let pod = plain(json!({"nodeSelector": rng.random_bool(0.4).then(|| json!({POOL_LABEL: POOL}))}));
+    let more = json!({"minDomains": pick(rng, &[1, 1, 2, 4]), "maxSkew": pick(rng, &[1, 2, 3])});
+    spreading(pod, pick(rng, &[ZONE, ZONE, HOSTNAME]), more)
+}
+
+pub fn labels_and_taints(rng: &mut StdRng) -> Value {
+    merge(node_affinity(rng), tolerations(rng))
 }
 
 fn claims(names: impl Iterator<Item = String>) -> Value {
@@ -289,20 +371,24 @@ fn claims(names: impl Iterator<Item = String>) -> Value {
     json!({"volumes": names.enumerate().map(volume).collect::<Vec<_>>()})
 }
 
-fn mounting(disks: &[usize]) -> Value {
+pub fn mounting(disks: &[usize]) -> Value {
     claims(disks.iter().map(|disk| format!("disk-{disk}")))
 }
 
-fn several_volumes(rng: &mut StdRng) -> Value {
+pub fn several_volumes(rng: &mut StdRng) -> Value {
     let count = rng.random_range(2..=4);
     mounting(&[1, 2, 3, 4].sample(rng, count).copied().collect::<Vec<_>>())
 }
 
-fn new_claim(rng: &mut StdRng) -> Value {
+pub fn new_claim(rng: &mut StdRng) -> Value {
     claims([format!("new {}", pick(rng, &["a", "b"]))].into_iter())
 }
 
-fn several_rules(rng: &mut StdRng) -> Value {
+pub fn several_new_claims(rng: &mut StdRng) -> Value {
+    claims(std::iter::repeat_n("new limited".to_owned(), pick(rng, &[1, 2, 3, 3, 4])))
+}
+
+pub fn several_rules(rng: &mut StdRng) -> Value {
     let rules = [node_affinity, tolerations, host_port, pod_affinity, anti_affinity, spread];
     let chosen: Vec<_> = rules.sample(rng, 3).copied().collect();
     let mut spec = chosen.into_iter().fold(json!({}), |spec, rule| merge(spec, rule(rng)));
