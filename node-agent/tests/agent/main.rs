@@ -73,6 +73,44 @@ systemctl show k3s-agent.service --property=ActiveState,SubState,NRestarts
 }
 
 #[test]
+fn what_network_manager_failed_to_load_is_loaded_again() {
+    const PROFILE: &str = "etc/NetworkManager/system-connections/slipway-private.nmconnection";
+    let server = welcoming();
+    server.set_boot("privateNetwork", json!({ "network": "cluster", "defaultRoute": {} }));
+    server.set_boot("nameservers", json!(["10.0.0.53"]));
+    server.write("run/NetworkManager/NetworkManager.pid", "1");
+    server.plug("enp7s0", MAC);
+    let (reload, load) = ("nmcli general reload conf", &format!("nmcli connection load /{PROFILE}"));
+    server.write("failures", &format!("{reload}\n{load}\n"));
+    server.join();
+    let commands = server.read("commands");
+    assert_eq!(
+        commands.lines().filter(|line| line.starts_with("nmcli")).collect::<Vec<_>>(),
+        [reload, reload, load, load, "nmcli --wait 0 connection up id slipway-private"]
+    );
+    assert!(server.read(PROFILE).contains(MAC));
+    assert_eq!(server.read("etc/NetworkManager/conf.d/90-slipway-dns.conf"), "[main]\ndns=none\n");
+}
+
+#[test]
+fn a_file_or_an_answer_over_its_limit_is_refused() {
+    for file in ["etc/slipway/boot.json", STATE] {
+        let server = welcoming();
+        server.write(file, &" ".repeat(64 * 1024 + 1));
+        assert!(server.failure("run").contains(&format!("/{file} is over 65536 bytes")));
+    }
+
+    let mut server = Server::new(|_| granting(json!({ "padding": " ".repeat(1 << 20) }), true));
+    server.set_boot("timeoutSeconds", json!(0));
+    let refusal = server.failure("run");
+    assert!(refusal.contains("RequestingToken") && refusal.contains("length limit exceeded"), "{refusal}");
+
+    server.metadata = Mock::start(None, |_| (200, "1".repeat(64 * 1024 + 1)));
+    let refusal = server.failure("run");
+    assert!(refusal.contains("ReadingMetadata") && refusal.contains("length limit exceeded"), "{refusal}");
+}
+
+#[test]
 fn a_missing_interface_is_reported_while_the_agent_waits_for_it() {
     let (reports, reported) = mpsc::channel();
     let server = Server::new(move |call| {

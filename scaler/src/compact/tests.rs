@@ -1,6 +1,8 @@
 use std::sync::Arc;
 use std::time::Duration;
 
+use proptest::prelude::*;
+use proptest::test_runner::RngSeed;
 use serde::de::DeserializeOwned;
 use serde_json::{Value, json};
 use slipway_planner::{Owner, Placement, Resources, Time};
@@ -165,4 +167,54 @@ fn a_budget_whose_status_lags_allows_nothing() {
         pod_budget(&object(value), &mut Interner::default()).unwrap().disruptions_allowed
     });
     assert_eq!((current, lagging), (3, 0));
+}
+
+#[test]
+fn in_tree_ebs_volumes_and_classes_count_against_the_csi_driver() {
+    let names = &mut Interner::default();
+    let class = object(json!({"metadata": {"name": "gp2"}, "provisioner": "kubernetes.io/aws-ebs"}));
+    let disk = object(
+        json!({"metadata": {"name": "data"}, "spec": {"awsElasticBlockStore": {"volumeID": "vol-1"}}}),
+    );
+    let drivers = [storage_class(&class, names).unwrap().provisioner, volume(&disk, names).unwrap().driver];
+    assert_eq!(drivers, [Some("ebs.csi.aws.com".into()), Some("ebs.csi.aws.com".into())]);
+}
+
+/// Few enough that they meet, and some of them numbers, too large, or neither.
+const WORDS: &str = "|a|é|-1|2|10|99999999999999999999";
+
+/// What Kubernetes documents for each operator.
+fn holds(operator: &str, values: &[String], label: Option<&String>) -> bool {
+    let number = |text: &String| text.parse::<i64>().ok();
+    let order = || Some(number(label?)?.cmp(&number(values.first().filter(|_| values.len() == 1)?)?));
+    match operator {
+        "In" => values.iter().any(|value| Some(value) == label),
+        "NotIn" => values.iter().all(|value| Some(value) != label),
+        "Exists" => label.is_some(),
+        "DoesNotExist" => label.is_none(),
+        "Gt" => order() == Some(std::cmp::Ordering::Greater),
+        "Lt" => order() == Some(std::cmp::Ordering::Less),
+        _ => false,
+    }
+}
+
+proptest! {
+    #![proptest_config(ProptestConfig { cases: 2000, rng_seed: RngSeed::Fixed(1), ..ProptestConfig::default() })]
+
+    #[test]
+    fn any_selector_matches_what_its_operators_say(
+        labels in prop::collection::btree_map("[xy]", WORDS, 0..=2),
+        wanted in prop::collection::btree_map("[xy]", WORDS, 0..=1),
+        expressions in prop::collection::vec(
+            ("[xy]", "In|NotIn|Exists|DoesNotExist|Gt|Lt|in|", prop::collection::vec(WORDS, 0..=2)),
+            0..=2,
+        ),
+    ) {
+        let expected = wanted.iter().all(|(key, value)| labels.get(key) == Some(value))
+            && expressions.iter().all(|(key, operator, values)| holds(operator, values, labels.get(key)));
+        let expressions = expressions.iter().map(|(key, operator, values)| json!({"key": key, "operator": operator, "values": values}));
+        let written = object(json!({"matchLabels": wanted, "matchExpressions": expressions.collect::<Vec<_>>()}));
+        let names = &mut Interner::default();
+        prop_assert_eq!(selector(Some(&written), names).matches(&names.labels(Some(&labels))), expected);
+    }
 }

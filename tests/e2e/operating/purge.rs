@@ -2,6 +2,7 @@ use anyhow::Result;
 use serde_json::json;
 use slipway_lab::Lab;
 use slipway_lab::host::Boot;
+use slipway_lab::node::NodePlan;
 
 use super::report;
 
@@ -36,15 +37,22 @@ async fn purge_deletes_only_what_it_is_asked_for_even_with_the_cluster_gone(lab:
     create("other-cluster", json!({"hcloud/node-group": "workers", "slipway.dev/cluster": "other"}))?;
     create("other-pool", json!({"hcloud/node-group": "other"}))?;
     create("stray", ours.clone())?;
-    create("unrecorded", ours)?;
+    create("unrecorded", ours.clone())?;
+    // Nothing but its address ties this one to its Node.
+    let network = lab.hetzner.add_network("private", &["10.0.7.0/24"]);
+    lab.hetzner.create_server(json!({
+        "name": "renamed", "server_type": "cx23", "location": "fsn1", "image": "debian-13", "labels": ours, "networks": [network],
+    }))?;
+    let address = Some(lab.server("renamed")?.json.text("/private_net/0/ip").to_owned());
+    lab.hosts.add_node(&NodePlan { address, ..NodePlan::new("another-name", "amd64") }).await?;
     lab.await_object("Node", "unrecorded", "is Ready", |node| node.is("Ready")).await?;
 
     let (user, all) = (lab.administrator()?, names(lab));
     let (_, listed) = report(&user, &["purge", "--dry-run"]).await?;
     assert_eq!(
         listed["servers"].as_array().map(Vec::len),
-        Some(4),
-        "adopted, bought, stray and unrecorded: {listed:#}"
+        Some(5),
+        "adopted, bought, stray, unrecorded and renamed: {listed:#}"
     );
     assert_eq!(user.output(&["purge"]).await?.status.code(), Some(1), "nobody said yes");
     assert_eq!(names(lab), all);
