@@ -5,6 +5,7 @@ use std::sync::{Arc, Mutex};
 use std::time::{Duration, Instant, SystemTime};
 
 use anyhow::{Context, Result, ensure};
+use clap::Parser;
 use futures::future::try_join_all;
 use serde_json::json;
 use slipway_lab::host::programs::STARTS;
@@ -15,12 +16,28 @@ use slipway_lab::{Distribution, Lab, wait};
 const BOOTS: usize = 15;
 const CROWD: usize = 500;
 
+const START_TARGET: Duration = Duration::from_millis(100);
+const MEBIBYTES_TARGET: u64 = 10;
+const CROWD_TARGET: Duration = Duration::from_secs(5);
+
+#[derive(Parser)]
+struct Arguments {
+    /// Leave out the agent's own figures.
+    #[arg(long)]
+    crowd_only: bool,
+}
+
 #[tokio::main]
 async fn main() -> Result<()> {
-    for distribution in [Distribution::K3s, Distribution::K0s] {
-        single_boots(&Lab::start(distribution).await?).await?;
+    let mut all_met = true;
+    if !Arguments::parse().crowd_only {
+        for distribution in [Distribution::K3s, Distribution::K0s] {
+            all_met &= single_boots(&Lab::start(distribution).await?).await?;
+        }
     }
-    crowd(&Lab::start(Distribution::K3s).await?).await
+    all_met &= crowd(&Lab::start(Distribution::K3s).await?).await?;
+    ensure!(all_met, "a target was missed");
+    Ok(())
 }
 
 /// Straight to the API server: the lab's proxy would be measured too.
@@ -28,7 +45,8 @@ fn scaler(lab: &Lab) -> Result<Launch> {
     Ok(lab.scaler()?.flag("kubeconfig", lab.plane.kubeconfig().display()))
 }
 
-async fn single_boots(lab: &Lab) -> Result<()> {
+/// Tells whether the targets were met.
+async fn single_boots(lab: &Lab) -> Result<bool> {
     let agent_start = Arc::new(Mutex::new(SystemTime::now()));
     let clock = agent_start.clone();
     lab.hosts.on_boot(move |_, quirks| {
@@ -54,10 +72,13 @@ async fn single_boots(lab: &Lab) -> Result<()> {
     times.sort();
     let (distribution, median, slowest) = (lab.distribution(), times[BOOTS / 2], times[BOOTS - 1]);
     println!(
-        "{distribution}: agent start to unit started: median {median:.0?}, slowest of {BOOTS} {slowest:.0?} (target 100ms)"
+        "{distribution}: agent start to unit started: median {median:.0?}, slowest of {BOOTS} {slowest:.0?} (target {START_TARGET:?})"
     );
-    println!("{distribution}: agent's peak resident memory: {:.1} MiB (target 10)", peak as f64 / 1024.0);
-    Ok(())
+    println!(
+        "{distribution}: agent's peak resident memory: {:.1} MiB (target {MEBIBYTES_TARGET})",
+        peak as f64 / 1024.0
+    );
+    Ok(median <= START_TARGET && peak <= MEBIBYTES_TARGET * 1024)
 }
 
 /// Follows the agent of this server until it ends.
@@ -83,7 +104,7 @@ async fn peak_kibibytes(host: &Host) -> Result<u64> {
 }
 
 /// Each caller has a ticket and a TLS connection of its own, and all come from one address.
-async fn crowd(lab: &Lab) -> Result<()> {
+async fn crowd(lab: &Lab) -> Result<bool> {
     lab.hosts.on_boot(|_, quirks| quirks.boot = Boot::Never);
     // A Hetzner network holds only a hundred servers.
     let pool = json!({"limits": {"minNodes": CROWD, "maxNodes": CROWD}, "hetzner": {"network": null}});
@@ -107,9 +128,9 @@ async fn crowd(lab: &Lab) -> Result<()> {
     let elapsed = started.elapsed();
     let calls = cloud_calls() - calls_before;
     println!(
-        "{CROWD} callers at once: all answered in {elapsed:.1?} (target 5s), with {calls} cloud calls (target 0)"
+        "{CROWD} callers at once: all answered in {elapsed:.1?} (target {CROWD_TARGET:?}), with {calls} cloud calls (target 0)"
     );
-    Ok(())
+    Ok(elapsed <= CROWD_TARGET && calls == 0)
 }
 
 /// Asks until it is granted, as an agent does when an overloaded scaler hangs up.

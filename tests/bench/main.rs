@@ -2,6 +2,7 @@
 
 mod etcd;
 mod growth;
+mod handover;
 mod idle;
 mod objects;
 mod stage;
@@ -31,6 +32,7 @@ enum Scenario {
     Burst,
     SoldOut,
     Trickle,
+    Handover,
     #[value(name = "idle-100")]
     Idle100,
     #[value(name = "idle-1000")]
@@ -49,6 +51,7 @@ impl Scenario {
             Scenario::Burst => growth::burst(scaler).await,
             Scenario::SoldOut => growth::sold_out(scaler).await,
             Scenario::Trickle => growth::trickle(scaler).await,
+            Scenario::Handover => handover::measure(scaler).await,
             Scenario::Idle100 => idle::measure(scaler, 100, Detail::Plain).await,
             Scenario::Idle1000 => idle::measure(scaler, 1000, Detail::Plain).await,
             Scenario::Realistic100 => idle::measure(scaler, 100, Detail::Realistic).await,
