@@ -1,0 +1,1 @@
+../../../examples/k0sctl/k0sctl.yaml

@@ -1,0 +1,1 @@
+../../../scaler/tests/fixtures/0.1.0/nodepools.yaml
