@@ -1,13 +1,19 @@
 use std::process::ExitCode;
 
 use slipway::cli::Cli;
+use slipway_join::text::printable_lines;
 
 // Two threads keep joins and the Lease going while a long pass plans.
 #[tokio::main(worker_threads = 2)]
 async fn main() -> ExitCode {
     slipway::install_tls_provider();
     Cli::from_environment().execute().await.unwrap_or_else(|error| {
-        eprintln!("slipway: {error:#}");
+        eprintln!("slipway: {}", for_a_terminal(&format!("{error:#}")));
         ExitCode::FAILURE
     })
+}
+
+/// An error may quote what someone else wrote. One from kube ends in an excerpt of the kubeconfig, tokens and all.
+fn for_a_terminal(error: &str) -> String {
+    printable_lines(error.split_once("--> <input>").map_or(error, |(problem, _excerpt)| problem.trim_end()))
 }

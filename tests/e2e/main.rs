@@ -48,6 +48,7 @@ mod refused_orders;
 mod render;
 mod running;
 mod scaling;
+mod security_page;
 mod server_settings;
 mod simulated_hetzner;
 mod stand_ins;
