@@ -25,14 +25,16 @@ struct Arguments {
     first_seed: u64,
     #[arg(long, default_value_t = 1000)]
     pods: usize,
-    #[arg(long, value_enum, default_value_t = Source::Pods)]
+    #[arg(long, value_enum, default_value_t = Source::Waiting)]
     source: Source,
 }
 
-/// How a burst's pods come to be. The scaler runs meanwhile.
-#[derive(Clone, Copy, ValueEnum)]
+/// How a burst's pods come to be.
+#[derive(Clone, Copy, PartialEq, ValueEnum)]
 enum Source {
-    /// Made one after another in the burst's order, as fast as the API server takes them.
+    /// All pending, in the burst's order, when the scaler starts.
+    Waiting,
+    /// Made in that order while the scaler runs, as fast as the API server takes them.
     Pods,
     /// A Deployment for each shape. The controller manager works on five at a time, so shapes come in runs.
     Deployments,
@@ -73,7 +75,7 @@ async fn land(lab: &Lab, burst: &mut Burst, seed: u64, source: Source) -> Result
     };
     lab.hosts.on_boot(|_, quirks| quirks.boot = Boot::AsNode(Vec::new()));
     lab.apply_pool("workers", pool(true)).await?;
-    lab.start_scaler().await?;
+    let scaler = lab.start_scaler().await?;
     measure_types(lab, burst).await?;
     lab.apply_pool("workers", pool(false)).await?;
 
@@ -82,7 +84,16 @@ async fn land(lab: &Lab, burst: &mut Burst, seed: u64, source: Source) -> Result
         quirks.boot = Boot::AsNode(Vec::new());
         quirks.delay = Duration::from_millis(rng.random_range(20_000..30_000));
     });
+    if source == Source::Waiting {
+        scaler.stop().await?;
+    }
     make_pods(lab, burst, source).await?;
+    if source == Source::Waiting {
+        let last = format!("pod-{:06}", burst.pods.len() - 1);
+        lab.await_object("Pod", &last, "has been tried", |pod| pod.condition("PodScheduled").is_some())
+            .await?;
+        lab.start_scaler().await?;
+    }
     wait::until("every pod has a node", async || {
         tokio::time::sleep(Duration::from_secs(5)).await;
         let pods = lab.api.list("Pod").await?;
@@ -106,9 +117,9 @@ async fn make_pods(lab: &Lab, burst: &Burst, source: Source) -> Result<()> {
         json!({"containers": [{"name": "app", "image": "app.invalid/app", "resources": {"requests": requests}}]})
     };
     match source {
-        Source::Pods => {
+        Source::Waiting | Source::Pods => {
             for (index, &shape) in burst.pods.iter().enumerate() {
-                let metadata = json!({"name": format!("pod-{index}")});
+                let metadata = json!({"name": format!("pod-{index:06}")});
                 let pod =
                     json!({"apiVersion": "v1", "kind": "Pod", "metadata": metadata, "spec": spec(shape)});
                 lab.api.apply(pod).await?;

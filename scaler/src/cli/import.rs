@@ -7,6 +7,7 @@ use std::process::ExitCode;
 use anyhow::{Result, ensure};
 use clap::CommandFactory;
 use kube::{Client, ResourceExt};
+use slipway_join::text::printable_lines;
 
 use super::report::Output;
 use super::{Cli, Connection};
@@ -86,7 +87,9 @@ impl ImportArgs {
         }
         let faults =
             import.pools.iter().filter_map(|pool| Some((pool.name_any(), pools::validate(pool).err()?)));
-        let faults = faults.inspect(|(pool, problem)| eprintln!("error: {pool}: {problem}")).count();
+        let faults = faults
+            .inspect(|(pool, problem)| eprintln!("error: {}", printable_lines(&format!("{pool}: {problem}"))))
+            .count();
         self.output.show(&import, faults == 0)
     }
 }

@@ -11,6 +11,7 @@ use k8s_openapi::api::core::v1::{Event, Pod};
 use kube::api::ListParams;
 use kube::{Api, Client, ResourceExt};
 use serde::Serialize;
+use slipway_join::text::printable_lines;
 
 use super::Connection;
 use super::report::{Output, table};
@@ -92,7 +93,7 @@ impl Report {
             match Self::read(client, identity).await {
                 Ok(report) if report != *self => return report,
                 Ok(_) => {}
-                Err(error) => eprintln!("slipway: {error:#}"),
+                Err(error) => eprintln!("slipway: {}", printable_lines(&format!("{error:#}"))),
             }
         }
     }
