@@ -1,5 +1,7 @@
 //! What the agent and the scaler say to each other: JSON over TLS.
 
+use std::collections::BTreeMap;
+
 use serde::{Deserialize, Serialize};
 
 use crate::{Secret, Worker};
@@ -58,6 +60,9 @@ pub struct Report {
     /// The last lines that the distribution's unit logged.
     #[serde(default, skip_serializing_if = "Vec::is_empty")]
     pub log: Vec<String>,
+    /// The milliseconds spent in each stage so far, by its name.
+    #[serde(default, skip_serializing_if = "BTreeMap::is_empty")]
+    pub stage_millis: BTreeMap<String, u64>,
 }
 
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]

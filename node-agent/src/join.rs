@@ -14,6 +14,7 @@ use crate::host::{self, Host};
 use crate::metadata::Metadata;
 use crate::scaler::Scaler;
 use crate::state::State;
+use crate::stopwatch::Stopwatch;
 use crate::{network, one_line, unit};
 
 const LONGEST_TIMEOUT: Duration = Duration::from_secs(24 * 3600);
@@ -44,6 +45,7 @@ pub async fn run(host: &Host, metadata_url: Option<String>) -> Result<()> {
         deadline: Instant::now() + Duration::from_secs(boot.timeout_seconds).min(LONGEST_TIMEOUT),
         boot,
         state,
+        stopwatch: Stopwatch::start(Stage::ReadingMetadata),
         instance_id: None,
         is_reported: true,
     };
@@ -56,6 +58,7 @@ struct Join<'a> {
     boot: BootFile,
     scaler: Scaler,
     state: State,
+    stopwatch: Stopwatch,
     deadline: Instant,
     instance_id: Option<String>,
     /// Whether the scaler has heard of the present problem.
@@ -119,9 +122,9 @@ impl Join<'_> {
         if self.instance_id.is_none() {
             self.instance_id = Some(metadata.instance_id().await?);
         }
-        self.state.stage = Stage::WaitingForNetwork;
+        self.attempt(Stage::WaitingForNetwork);
         let mut addresses = network::prepare(self.host, &self.boot, metadata).await?;
-        self.state.stage = Stage::RequestingToken;
+        self.attempt(Stage::RequestingToken);
         let reply = self.scaler.join(&self.request()?).await?;
         if reply.worker.external_ip {
             addresses.public = metadata.public_ip().await?;
@@ -191,6 +194,13 @@ impl Join<'_> {
     fn enter(&mut self, stage: Stage) {
         eprintln!("{stage}");
         self.state.enter(stage);
+        self.stopwatch.switch_to(stage);
+    }
+
+    /// For a stage that is tried again and again: it logs nothing, and keeps the last problem.
+    fn attempt(&mut self, stage: Stage) {
+        self.state.stage = stage;
+        self.stopwatch.switch_to(stage);
     }
 
     /// Logs and saves what holds the stage up, if that is news.
@@ -213,6 +223,7 @@ impl Join<'_> {
             problem: problem.clone(),
             failed: *failed,
             log: log.clone(),
+            stage_millis: self.stopwatch.millis(),
         };
         timeout(REPORT_TIMEOUT, self.scaler.report(&report)).await?
     }

@@ -8,6 +8,7 @@ mod metadata;
 mod network;
 mod scaler;
 mod state;
+mod stopwatch;
 mod unit;
 
 use std::path::PathBuf;

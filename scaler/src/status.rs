@@ -8,7 +8,7 @@ use k8s_openapi::api::core::v1::ConfigMap;
 use kube::api::ListParams;
 use kube::{Api, Client};
 use serde::{Deserialize, Serialize};
-use slipway_planner::{Money, Name, Reason};
+use slipway_planner::{Money, Name, OfferingId, Reason};
 
 use crate::api::SCALER_LABEL;
 use crate::controller::{Overview, PoolOverview};
@@ -40,6 +40,10 @@ pub struct Status {
     #[serde(rename = "joinURLs")]
     pub join_urls: Vec<String>,
     pub join_service: String,
+    /// The scaler's `--max-nodes-total`.
+    pub max_nodes_total: Option<u32>,
+    /// Its `--max-monthly-cost` flags by currency, which is empty where a flag names none.
+    pub max_monthly_cost: BTreeMap<Name, Money>,
 }
 
 #[derive(Debug, Clone, Default, PartialEq, Serialize, Deserialize)]
@@ -79,6 +83,7 @@ pub struct Remark {
 #[serde(default, rename_all = "camelCase")]
 pub struct Resting {
     pub offering: String,
+    pub cloud: Name,
     /// Set if it rests for one pool alone.
     pub pool: Option<Name>,
     pub until: Timestamp,
@@ -94,6 +99,7 @@ impl Status {
         }
         let resting = overview.resting.iter().map(|rest| Resting {
             offering: rest.offering.to_string(),
+            cloud: rest.offering.cloud.clone(),
             pool: rest.pool.clone(),
             until: to_kube(rest.until).0,
             reason: rest.reason.code.clone(),
@@ -107,6 +113,8 @@ impl Status {
             stray_servers: overview.strays,
             join_urls: context.join.address().join_url.clone(),
             join_service: context.join.address().join_service.clone(),
+            max_nodes_total: context.settings.max_nodes_total,
+            max_monthly_cost: context.settings.max_monthly_cost.clone(),
             ..Self::default()
         }
     }
@@ -129,6 +137,16 @@ impl Status {
     /// False once its writer has missed two heartbeats.
     pub fn is_current(&self) -> bool {
         Timestamp::now().duration_since(self.time).as_secs_f64() < 2.5 * HEARTBEAT.as_secs_f64()
+    }
+}
+
+impl Resting {
+    /// Whether it still keeps this pool from buying this offering.
+    pub fn bars(&self, pool: &Name, offering: &OfferingId) -> bool {
+        self.until > Timestamp::now()
+            && self.pool.as_ref().is_none_or(|only| only == pool)
+            && (self.cloud.is_empty() || self.cloud == offering.cloud)
+            && self.offering == offering.to_string()
     }
 }
 

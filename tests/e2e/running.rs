@@ -46,6 +46,14 @@ async fn status_metrics_and_json_logs_show_what_was_bought(lab: &Lab) -> Result<
     ] {
         assert_eq!(sample(&metrics, series)?, value, "{series}");
     }
+    slipway_lab::wait::until("each stage of the boot is timed once", async || {
+        let metrics = scaler.get("/metrics").await?;
+        let counts =
+            metrics.lines().filter(|line| line.starts_with("slipway_boot_stage_duration_seconds_count"));
+        anyhow::ensure!(counts.filter(|line| line.ends_with(" 1")).count() == 7, "{metrics}");
+        Ok(())
+    })
+    .await?;
     assert!(sample(&metrics, r#"slipway_image_age_seconds{pool="workers""#)? >= 3600.0);
     let lines =
         scaler.log().lines().map(serde_json::from_str).collect::<Result<Vec<serde_json::Value>, _>>()?;

@@ -1,5 +1,6 @@
 //! Each pool, examined as the scaler would, and as the running scaler has found it.
 
+use std::collections::{BTreeMap, BTreeSet};
 use std::path::PathBuf;
 use std::sync::Arc;
 
@@ -7,7 +8,7 @@ use anyhow::{Context as _, Result, ensure};
 use k8s_openapi::api::core::v1::Secret;
 use kube::ResourceExt;
 use serde_json::Value;
-use slipway_planner::CloudErrorKind;
+use slipway_planner::{CloudErrorKind, Pool};
 
 use super::{Findings, addresses, hybrid, worker_profile};
 use crate::api::{NodePool, UserDataSpec};
@@ -109,6 +110,7 @@ pub async fn check_pools(context: Context, status: Option<&Status>, findings: &m
             as_the_scaler_sees_it(&subject, pool, status, findings);
         }
     }
+    mixed_currencies(&view.snapshot.pools, findings);
     if let Err(error) = hybrid::check(&context.client, &view, findings).await {
         findings.warn(
             "hybrid",
@@ -117,6 +119,27 @@ pub async fn check_pools(context: Context, status: Option<&Status>, findings: &m
         );
     }
     Ok(view)
+}
+
+/// The planner knows no exchange rate.
+fn mixed_currencies(pools: &[Arc<Pool>], findings: &mut Findings) {
+    let mut by_weight: BTreeMap<i32, BTreeSet<(&str, &str)>> = BTreeMap::new();
+    for pool in pools {
+        for price in pool.offerings.iter().filter_map(|offering| offering.price.as_ref()) {
+            by_weight.entry(pool.weight).or_default().insert((&*price.currency, &*pool.name));
+        }
+    }
+    for (weight, rivals) in by_weight {
+        if rivals.first().map(|(currency, _)| currency) != rivals.last().map(|(currency, _)| currency) {
+            let rivals: Vec<_> =
+                rivals.iter().map(|(currency, pool)| format!("{pool} ({currency})")).collect();
+            let message = format!(
+                "{} have weight {weight}, so their prices are compared at face value; give each currency its own spec.weight",
+                rivals.join(", ")
+            );
+            findings.warn("pools", "MixedCurrencies", message);
+        }
+    }
 }
 
 fn examined(subject: &str, pool: &ResolvedPool, findings: &mut Findings) {
@@ -158,5 +181,27 @@ fn as_the_scaler_sees_it(
                 }
             }
         }
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use serde_json::json;
+    use slipway_planner::Offering;
+
+    use super::*;
+
+    #[test]
+    fn pools_of_one_weight_and_two_currencies_get_a_warning() {
+        let pools = [("a", 0, "EUR"), ("b", 0, "USD"), ("c", 1, "USD"), ("d", 1, "USD"), ("e", 2, "EUR")];
+        let pools = pools.map(|(name, weight, currency)| {
+            let price = json!({"currency": currency, "hourly": "1", "monthly": "1", "billedByTheHour": true});
+            let offering = Offering { price: serde_json::from_value(price).unwrap(), ..Offering::default() };
+            Arc::new(Pool { name: name.into(), weight, offerings: vec![offering], ..Pool::default() })
+        });
+        let mut findings = Findings::default();
+        mixed_currencies(&pools, &mut findings);
+        assert_eq!(findings.findings.len(), 1);
+        assert!(findings.findings[0].message.starts_with("a (EUR), b (USD) have weight 0"));
     }
 }

@@ -24,7 +24,13 @@ use clap::{CommandFactory, Parser, Subcommand};
 pub use connection::Connection;
 pub use scaler::{PlanningArgs, ScalerArgs};
 
-const AFTER_HELP: &str = "Exit codes:
+const AFTER_HELP: &str = "Examples:
+  slipway check -f pool.yaml    find what would stop a pool's nodes, before applying it
+  slipway plan -f app.yaml      what an app would buy, and at what price
+  slipway status                pools, nodes, spend and pending pods
+  slipway help plan             one command's flags and examples
+
+Exit codes:
   0  done, and all is in order
   1  the command could not do its job
   2  the command line is wrong
@@ -109,5 +115,20 @@ mod tests {
     #[test]
     fn no_two_flags_of_a_command_collide() {
         Cli::command().debug_assert();
+    }
+
+    #[test]
+    fn the_examples_of_the_program_and_of_render_parse() {
+        let program = Cli::command();
+        for command in [&program, program.find_subcommand("render").unwrap()] {
+            let help = command.get_after_help().unwrap().to_string();
+            let examples: Vec<_> = help.lines().filter(|line| line.starts_with("  slipway ")).collect();
+            assert!(!examples.is_empty());
+            for example in examples {
+                let words = example.trim().split("  ").next().unwrap().split(' ');
+                let error = Cli::try_parse_from(words).err();
+                assert!(error.is_none_or(|error| error.kind() == ErrorKind::DisplayHelp), "{example}");
+            }
+        }
     }
 }

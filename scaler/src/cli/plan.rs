@@ -53,11 +53,17 @@ impl Source {
         for object in manifests.passed_over() {
             eprintln!("slipway: the pods of {object} are left out; give them as a Deployment or a Job");
         }
+        for key in manifests.unknown_keys() {
+            eprintln!(
+                "slipway: {key} is not a known field and is ignored; check its spelling and indentation"
+            );
+        }
         let Some(catalogue) = &self.catalogue else {
             let (client, identity) = self.scaler.connection.connect().await?;
             let status = Status::read(&client, &identity).await.unwrap_or_default();
             let context = self.scaler.read_only_context(client, identity, status.as_ref()).await;
-            return Preview::live(context, manifests).await;
+            let resting = status.filter(Status::is_current).map(|status| status.resting).unwrap_or_default();
+            return Preview::live(context, manifests, &resting).await;
         };
         let connection = &self.scaler.connection;
         let identity = Identity::new(String::new(), &connection.namespace, &connection.lease);

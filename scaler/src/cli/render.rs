@@ -17,6 +17,10 @@ const TOKEN_LIFETIMES: std::ops::RangeInclusive<Duration> =
     Duration::from_mins(1)..=Duration::from_hours(24 * 3650);
 
 #[derive(Debug, clap::Args)]
+#[command(after_help = "Examples:
+  slipway render workers                           what its nodes get, with secrets masked
+  slipway render workers --standalone              cloud-init for a server that you make yourself
+  slipway render workers --standalone --install    the same, for an image without the distribution")]
 pub struct RenderArgs {
     /// The NodePool
     pool: String,

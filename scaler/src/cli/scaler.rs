@@ -32,8 +32,8 @@ pub struct ScalerArgs {
 #[command(next_help_heading = "Planning")]
 pub struct PlanningArgs {
     /// The most nodes that the cluster may have, foreign ones included; 0 is no limit
-    #[arg(long, value_name = "N", default_value_t = 0)]
-    max_nodes_total: u32,
+    #[arg(long, value_name = "N")]
+    max_nodes_total: Option<u32>,
     /// The most that all pools together may cost a month, such as 500 or 500EUR; repeat it for each currency
     #[arg(long, value_name = "AMOUNT", value_parser = parse_cap)]
     max_monthly_cost: Vec<(Name, Money)>,
@@ -52,6 +52,14 @@ pub struct PlanningArgs {
 }
 
 impl PlanningArgs {
+    /// Takes the running scaler's caps where no flag gives one.
+    fn inherit_caps(&mut self, status: &Status) {
+        self.max_nodes_total = self.max_nodes_total.or(status.max_nodes_total);
+        if self.max_monthly_cost.is_empty() {
+            self.max_monthly_cost.extend(status.max_monthly_cost.clone());
+        }
+    }
+
     pub fn settings(&self, identity: &Identity) -> Settings {
         let variable = |name| std::env::var(name).ok().filter(|value| !value.is_empty()).map(Name::from);
         Settings {
@@ -59,7 +67,7 @@ impl PlanningArgs {
             scaler_id: identity.scaler.as_str().into(),
             own_node: variable("NODE_NAME"),
             own_pod: variable("POD_NAME"),
-            max_nodes_total: Some(self.max_nodes_total).filter(|most| *most > 0),
+            max_nodes_total: self.max_nodes_total.filter(|most| *most > 0),
             max_monthly_cost: self.max_monthly_cost.iter().cloned().collect(),
             priority_cutoff: self.expendable_pods_priority_cutoff,
             new_pod_delay: self.new_pod_scale_up_delay,
@@ -77,6 +85,9 @@ impl ScalerArgs {
         status: Option<&Status>,
     ) -> Context {
         let mut arguments = self.clone();
+        if let Some(status) = status.filter(|status| status.is_current()) {
+            arguments.planning.inherit_caps(status);
+        }
         let address = &mut arguments.join.address;
         if let Some(status) = status.filter(|_| address.join_url.is_empty()) {
             (address.join_url, address.join_service) =

@@ -5,6 +5,7 @@ use std::net::{IpAddr, SocketAddr};
 
 use anyhow::{Context, Result};
 use serde::Deserialize;
+use serde::de::DeserializeOwned;
 use serde_json::Value;
 
 use super::worker::Worker;
@@ -13,6 +14,9 @@ use crate::api::{NodePool, NodePoolSpec, PodMatchSpec};
 use crate::input;
 
 const DEFAULT_API_PORT: u16 = 6443;
+/// The keys of the types below.
+const KEYS: &str = "hosts k0s version config spec api workerProfiles externalAddress address port name values \
+                    role installFlags privateAddress ssh openSSH files hooks environment dataDir";
 
 #[derive(Default, Deserialize)]
 #[serde(default)]
@@ -79,12 +83,12 @@ pub fn is_k0sctl(document: &Value) -> bool {
 pub fn from_k0sctl(documents: &[Value], base: &NodePoolSpec) -> Result<Import> {
     let document =
         documents.iter().find(|document| is_k0sctl(document)).context("found no k0sctl cluster")?;
-    let cluster: Cluster = input::decode(document["spec"].clone()).context("spec")?.value;
+    let mut import = Import::default();
+    let cluster: Cluster = read(document["spec"].clone(), "spec", &mut import)?;
     let separate = documents.iter().find(|document| document["kind"] == "ClusterConfig").cloned();
-    let separate: ClusterConfig = input::decode(separate.unwrap_or_default()).context("ClusterConfig")?.value;
+    let separate: ClusterConfig = read(separate.unwrap_or_default(), "ClusterConfig", &mut import)?;
     let settings = cluster.k0s.config.spec.or(separate.spec).unwrap_or_default();
 
-    let mut import = Import::default();
     let server =
         server(&cluster.hosts, &settings.api).context("spec.hosts has no controller with an address")?;
     let is_worker = |host: &&Host| host.role.trim().eq_ignore_ascii_case("worker");
@@ -112,6 +116,23 @@ pub fn from_k0sctl(documents: &[Value], base: &NodePoolSpec) -> Result<Import> {
         }
     }
     Ok(import)
+}
+
+/// Most of k0sctl's keys are of no use here, so only a near miss of one that is gets a note.
+fn read<T: DeserializeOwned>(value: Value, place: &'static str, import: &mut Import) -> Result<T> {
+    let decoded = input::decode(value).context(place)?;
+    for path in &decoded.unknown_keys {
+        let key = path.rsplit('.').next().unwrap_or_default().to_lowercase();
+        let is_near = |known: &&str| {
+            let most = if known.len() > 6 { 2 } else { 1 };
+            key.len() <= known.len() + most
+                && (1..=most).contains(&strsim::damerau_levenshtein(&key, &known.to_lowercase()))
+        };
+        if let Some(meant) = KEYS.split_whitespace().find(is_near) {
+            import.note(format!("{place}.{path} is ignored; did you mean {meant}?"));
+        }
+    }
+    Ok(decoded.value)
 }
 
 /// The address that k0sctl itself would put into a worker's token.

@@ -202,6 +202,18 @@ fn k0sctl(spec: &str) -> Import {
 }
 
 #[test]
+fn a_near_miss_of_a_k0sctl_key_gets_a_note() {
+    let import = k0sctl(
+        "
+  hosts:
+    - {role: controller, os: debian, hostname: a, ssh: {address: 192.0.2.1, user: root, keyPath: id}}
+    - {role: worker, privateInterface: eth1, instalFlags: [--debug]}
+  k0s: {versionChannel: stable, dynamicConfig: false}",
+    );
+    assert_eq!(import.notes, ["spec.hosts.1.instalFlags is ignored; did you mean installFlags?"]);
+}
+
+#[test]
 fn each_kind_of_k0sctl_worker_becomes_a_pool() {
     let import = k0sctl(
         r#"

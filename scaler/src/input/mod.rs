@@ -115,7 +115,8 @@ fn utf8(bytes: &[u8]) -> Result<String> {
     Ok(text.trim_start_matches('\u{feff}').to_owned())
 }
 
-fn bounded(reader: impl Read, limit: usize) -> Result<Vec<u8>> {
+/// All that a reader gives, or an error as soon as that is more than `limit` bytes.
+pub fn bounded(reader: impl Read, limit: usize) -> Result<Vec<u8>> {
     let mut bytes = Vec::new();
     reader.take(limit as u64 + 1).read_to_end(&mut bytes)?;
     ensure!(bytes.len() <= limit, "it is larger than the limit of {} MiB", limit >> 20);

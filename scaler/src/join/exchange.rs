@@ -21,6 +21,7 @@ use super::bootstrap_token::BootstrapToken;
 use super::keys::Keys;
 use super::rate::RateLimit;
 use super::recipe::Recipe;
+use super::stage_times::StageTimes;
 use super::{Join, has_code, ticket, unavailable};
 use crate::api::{BootStatus, Machine, NodePool, Problem};
 
@@ -41,6 +42,7 @@ pub struct Gate {
     rate: RateLimit<String>,
     turns: Semaphore,
     outcomes: Family<[(&'static str, String); 1], Counter>,
+    stage_times: StageTimes,
 }
 
 impl Gate {
@@ -55,6 +57,7 @@ impl Gate {
             rate: RateLimit::new(REQUESTS_PER_SECOND, REQUEST_BURST),
             turns: Semaphore::new(PARALLEL_VISITS),
             outcomes,
+            stage_times: StageTimes::register(metrics),
         }
     }
 
@@ -153,7 +156,9 @@ impl<'a> Visit<'a> {
                 Ok(ReportReply { registered: false })
             }
             Err(Refused::AlreadyJoined) => {
-                self.mark_joined(&machine).await;
+                if self.mark_joined(machine).await {
+                    self.join.gate.stage_times.observe(&report.stage_millis);
+                }
                 Ok(ReportReply { registered: true })
             }
             Err(refused) => {
@@ -188,16 +193,21 @@ impl<'a> Visit<'a> {
     }
 
     /// Only for the record: the join is complete whether or not this is written.
-    async fn mark_joined(&self, machine: &Machine) {
-        let stage = Some(Stage::Joined.to_string());
-        if machine
-            .status
-            .as_ref()
-            .and_then(|status| status.boot.as_ref())
-            .is_some_and(|boot| boot.stage != stage)
-        {
-            let _ = self.write(None, BootStatus { stage, ..BootStatus::default() }).await;
+    /// True for the one call, at whichever replica, that writes it.
+    async fn mark_joined(&self, mut machine: Machine) -> bool {
+        let joined = BootStatus { stage: Some(Stage::Joined.to_string()), ..BootStatus::default() };
+        for _ in 0..WRITE_ATTEMPTS {
+            if machine.status.and_then(|status| status.boot).is_none_or(|boot| boot.stage == joined.stage) {
+                break;
+            }
+            match self.write(machine.metadata.resource_version, joined.clone()).await {
+                Err(error) if has_code(&error, 409) => {}
+                outcome => return outcome.is_ok(),
+            }
+            let Ok(newer) = self.machine().await else { break };
+            machine = newer;
         }
+        false
     }
 
     async fn write(&self, resource_version: Option<String>, boot: BootStatus) -> kube::Result<()> {

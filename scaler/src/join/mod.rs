@@ -17,6 +17,7 @@ mod rate;
 mod recipe;
 mod render;
 mod scaler_urls;
+mod stage_times;
 mod standalone;
 #[cfg(test)]
 mod tests;

@@ -205,6 +205,7 @@ fn a_nodes_report_is_cut_cleaned_and_cannot_pose_as_a_line_of_the_scalers() {
         problem: Some("it\rfailed".into()),
         failed: true,
         log,
+        stage_millis: Default::default(),
     };
     let text = exchange::describe(&report).unwrap();
     assert!(text.starts_with("it\\rfailed\n  | xxx") && text.len() < 2000, "{text}");

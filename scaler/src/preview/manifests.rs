@@ -5,6 +5,7 @@ use std::path::PathBuf;
 use std::sync::Arc;
 
 use anyhow::{Context, Result, bail, ensure};
+use k8s_openapi::api::apps::v1::DaemonSet;
 use k8s_openapi::api::core::v1::Pod;
 use kube::ResourceExt;
 use serde::de::DeserializeOwned;
@@ -54,6 +55,25 @@ impl Manifests {
         let is_known =
             |object: &Value| KINDS.iter().chain(&["Pod", "DaemonSet"]).any(|kind| is_kind(object, kind));
         self.objects.iter().filter(makes_pods).filter(move |object| !is_known(object)).map(name_of)
+    }
+
+    /// Each as `Kind name: path`. A misspelt `resources` would otherwise plan as a pod that needs nothing.
+    pub fn unknown_keys(&self) -> Vec<String> {
+        let mut found = Vec::new();
+        for object in &self.objects {
+            let keys = if is_kind(object, "Pod") {
+                unknown_under::<Pod>(object, "spec.")
+            } else if is_kind(object, "DaemonSet") {
+                unknown_under::<DaemonSet>(object, "spec.")
+            } else if KINDS.iter().any(|kind| is_kind(object, kind)) {
+                unknown_under::<Workload>(object, "spec.template.")
+            } else {
+                continue;
+            };
+            let keys = keys.iter().map(|key| slipway_join::text::printable(key, 253));
+            found.extend(keys.map(|key| format!("{}: {key}", name_of(object))));
+        }
+        found
     }
 
     pub(super) fn apply(self, snapshot: &mut Snapshot) -> Result<()> {
@@ -170,6 +190,12 @@ fn read_pool(object: &Value) -> Result<NodePool> {
 
 fn decode<T: DeserializeOwned>(object: &Value) -> Result<T> {
     Ok(input::decode(object.clone()).with_context(|| describe(object))?.value)
+}
+
+/// An object that cannot be read has none: applying it gives the error.
+fn unknown_under<T: DeserializeOwned>(object: &Value, prefix: &str) -> Vec<String> {
+    let keys = input::decode::<T>(object.clone()).map(|decoded| decoded.unknown_keys).unwrap_or_default();
+    keys.into_iter().filter(|key| key.starts_with(prefix)).collect()
 }
 
 fn describe(object: &Value) -> String {

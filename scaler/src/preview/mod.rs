@@ -12,7 +12,7 @@ use std::time::Duration;
 
 use anyhow::Result;
 use slipway_planner::{
-    self as planner, CloudView, Listing, Memory, Placement, Plan, Settings, Snapshot, Time,
+    self as planner, CloudView, Listing, Memory, Placement, Plan, Reason, Settings, Snapshot, Time,
 };
 
 pub use catalogue::SavedCatalogue;
@@ -20,6 +20,7 @@ pub use manifests::Manifests;
 pub use report::{PlanReport, PodReport, Purchase, Removal, Total};
 
 use crate::pools::{ResolvedPool, hetzner_controller_runs};
+use crate::status::Resting;
 use crate::time;
 use crate::world::{Context, View, World};
 
@@ -34,10 +35,11 @@ pub struct Preview {
 
 impl Preview {
     /// A live cluster, as if the manifests had been applied to it.
-    pub async fn live(mut context: Context, manifests: Manifests) -> Result<Self> {
+    pub async fn live(mut context: Context, manifests: Manifests, resting: &[Resting]) -> Result<Self> {
         context.unapplied_pools.extend(manifests.pools.iter().cloned());
         let mut view = World::look(Arc::new(context)).await?;
         manifests.apply(&mut view.snapshot)?;
+        withdraw(&mut view.snapshot, resting);
         Ok(Self::new(view))
     }
 
@@ -101,5 +103,16 @@ impl Preview {
             }
         }
         (plan, planner::explain(snapshot, &memory, now).into_iter().map(PodReport::from).collect())
+    }
+}
+
+/// Takes off the market what the running scaler is leaving alone.
+fn withdraw(snapshot: &mut Snapshot, resting: &[Resting]) {
+    for pool in snapshot.pools.iter_mut().map(Arc::make_mut) {
+        let had_offerings = !pool.offerings.is_empty();
+        pool.offerings.retain(|offering| !resting.iter().any(|rest| rest.bars(&pool.name, &offering.id)));
+        if had_offerings && pool.offerings.is_empty() && pool.fault.is_none() {
+            pool.fault = Some(Reason::new("Resting", "all its offerings are resting; see `slipway status`"));
+        }
     }
 }

@@ -155,3 +155,45 @@ fn no_workload_is_left_out_in_silence() {
     let rollout = input::documents(&workload("Rollout", "web", "1", "")).unwrap();
     assert_eq!(Manifests::new(rollout).unwrap().passed_over().collect::<Vec<_>>(), ["Rollout web"]);
 }
+
+#[test]
+fn a_resting_offering_is_not_bought_by_the_pools_that_it_rests_for_while_it_rests() {
+    let bought = |rests: &[(&str, Option<&str>, i64)]| {
+        let rests = rests.iter().map(|(server_type, pool, seconds)| Resting {
+            offering: format!("{server_type} in fsn1"),
+            pool: pool.map(Into::into),
+            until: jiff::Timestamp::now() + jiff::SignedDuration::from_secs(*seconds),
+            ..Resting::default()
+        });
+        let files = [POOL, &workload("Deployment", "web", "1", "")].join("\n---\n");
+        let manifests = Manifests::new(input::documents(&files).unwrap()).unwrap();
+        let mut preview = Preview::offline(Settings::default(), manifests, &catalogue()).unwrap();
+        withdraw(&mut preview.view.snapshot, &rests.collect::<Vec<_>>());
+        let plan = preview.plan();
+        plan.buy.first().map_or_else(|| plan.pools[0].reason.to_string(), |it| it.offering.to_string())
+    };
+    assert_eq!(bought(&[("cx23", None, 600)]), "cx43 in fsn1");
+    assert_eq!(bought(&[("cx23", Some("other"), 600), ("cx23", None, -1)]), "cx23 in fsn1");
+    assert_eq!(bought(&[("cx23", Some("workers"), 600), ("cx43", None, 600)]), "Resting");
+}
+
+#[test]
+fn unknown_keys_in_what_makes_pods_are_named_with_their_path() {
+    let ordinary = [
+        workload("Deployment", "web", "1", "strategy: {type: Recreate}"),
+        workload("DaemonSet", "logs", "1", "updateStrategy: {type: OnDelete}"),
+        running("one", "1"),
+        POOL.to_owned(),
+    ]
+    .join("\n---\n");
+    let unknown = |files: &str| Manifests::new(input::documents(files).unwrap()).unwrap().unknown_keys();
+    assert_eq!(unknown(&ordinary), [""; 0]);
+    assert_eq!(
+        unknown(&ordinary.replace("resources", "resorces")),
+        [
+            "Deployment web: spec.template.spec.containers.0.resorces",
+            "DaemonSet logs: spec.template.spec.containers.0.resorces",
+            "Pod one: spec.containers.0.resorces",
+        ]
+    );
+}

@@ -70,3 +70,28 @@ async fn status_shows_spend_rests_and_why_pods_wait_without_a_cloud_token(lab: &
     })
     .await
 }
+
+in_the_lab!(plan_keeps_to_the_running_scalers_caps_and_rests);
+async fn plan_keeps_to_the_running_scalers_caps_and_rests(lab: &Lab) -> Result<()> {
+    lab.hetzner.sell_out("cx23", "fsn1", SoldOut::AtCall);
+    lab.apply_pool("workers", json!({"hetzner": {"locations": ["fsn1", "nbg1"]}})).await?;
+    let _scaler = lab.scaler()?.flag("max-nodes-total", 1).flag("max-monthly-cost", 8).start().await?;
+    lab.deploy("web", 2, "1500m", json!({})).await?;
+    lab.await_machines(1).await?;
+    let user = lab.administrator()?;
+    wait::until("the rest is published", async || {
+        let (_, status) = report(&user, &["status"]).await?;
+        ensure!(status["resting"][0]["offering"] == "cx23 in fsn1", "it is {status}");
+        Ok(())
+    })
+    .await?;
+
+    let (nodes, cost) = ("--max-nodes-total=0", "--max-monthly-cost=100");
+    for lifted in [nodes, cost] {
+        let (code, plan) = report(&user, &["plan", lifted]).await?;
+        assert_eq!((code, &plan["buy"]), (3, &json!([])), "{lifted}");
+    }
+    let (_, plan) = report(&user, &["plan", nodes, cost]).await?;
+    assert_eq!(plan["buy"][0]["offering"]["location"], "nbg1", "{plan}");
+    Ok(())
+}

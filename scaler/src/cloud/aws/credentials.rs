@@ -10,8 +10,11 @@ use reqsign::crypto::CryptoProvider;
 use reqsign::{CommandExecute, CommandOutput, Context, Env, Error, FileRead, HttpSend, OsEnv, Result};
 use sha2::{Digest, Sha256};
 
+use crate::input;
+
 /// Outside AWS, nothing answers at the metadata address.
 const TIMEOUT: Duration = Duration::from_secs(5);
+const MAX_FILE_BYTES: usize = 1 << 20;
 
 pub fn context(http: reqwest::Client) -> Context {
     let host = Host { http };
@@ -30,10 +33,21 @@ struct Host {
 
 impl FileRead for Host {
     async fn file_read(&self, path: &str) -> Result<Vec<u8>> {
-        tokio::fs::read(path)
-            .await
-            .map_err(|error| Error::unexpected(format!("cannot read {path}")).with_source(error))
+        let path = path.to_owned();
+        let read = tokio::task::spawn_blocking(move || read_file(&path)).await;
+        read.map_err(|error| Error::unexpected("cannot read a file").with_source(error))?
     }
+}
+
+fn read_file(path: &str) -> Result<Vec<u8>> {
+    let file = std::fs::File::open(path)
+        .map_err(|error| Error::unexpected(format!("cannot read {path}")).with_source(error))?;
+    input::bounded(file, MAX_FILE_BYTES).map_err(|error| {
+        let message = format!("cannot read {path}: {error}");
+        // The chain goes on to its next source without a word.
+        tracing::warn!("{message}");
+        Error::unexpected(message)
+    })
 }
 
 impl HttpSend for Host {
@@ -102,4 +116,19 @@ impl CryptoProvider for Host {
 /// Only the cache of interactive logins is named by SHA-1.
 fn no_single_sign_on() -> Error {
     Error::config_invalid("SSO profiles are not supported; use `aws configure export-credentials`")
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn an_oversized_credentials_file_is_refused() {
+        let file = tempfile::NamedTempFile::new().unwrap();
+        let path = file.path().to_str().unwrap();
+        file.as_file().set_len(MAX_FILE_BYTES as u64).unwrap();
+        assert_eq!(read_file(path).unwrap().len(), MAX_FILE_BYTES);
+        file.as_file().set_len(MAX_FILE_BYTES as u64 + 1).unwrap();
+        assert!(read_file(path).unwrap_err().to_string().contains("larger than the limit of 1 MiB"));
+    }
 }
