@@ -35,6 +35,8 @@ pub fn node(name: &str, server: u64, detail: Detail) -> Value {
         "kubernetes.io/hostname": name, "kubernetes.io/os": "linux", "kubernetes.io/arch": "amd64",
         "node.kubernetes.io/instance-type": "cx43", "topology.kubernetes.io/region": "fsn1",
         "topology.kubernetes.io/zone": "fsn1-dc14", "csi.hetzner.cloud/location": "fsn1",
+        // Slipway's own, which a heartbeat must not take off again.
+        "slipway.dev/pool": GROUP,
     });
     let condition = |kind, status| {
         json!({
