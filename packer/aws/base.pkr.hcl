@@ -42,7 +42,6 @@ source "amazon-ebssurrogate" "base" {
   ssh_username                = "admin"
   ami_virtualization_type     = "hvm"
   ena_support                 = true
-  imds_support                = "v2.0"
 
   # Each build replaces the base AMI of the one before it.
   force_deregister      = true

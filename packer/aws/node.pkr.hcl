@@ -4,7 +4,6 @@ source "amazon-ebs" "node" {
   region                      = var.region
   subnet_id                   = var.subnet_id
   associate_public_ip_address = true
-  imds_support                = "v2.0"
   ssh_username                = "root"
   user_data                   = "#cloud-config\ndisable_root: false\n"
 }
