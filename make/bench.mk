@@ -10,7 +10,7 @@ BENCHES += bench-week bench-settle
 .PHONY: bench bench-lab bench-quick bench-week bench-settle
 
 bench: bench-lab ## Every benchmark, on release builds; PEER=path compares with cluster-autoscaler
-	$(if $(BENCHES),$(MAKE) $(BENCHES))
+	$(if $(BENCHES),$(MAKE) --keep-going $(BENCHES))
 
 bench-lab: ## The scaler in the lab; ROWS="reaction idle-100" picks scenarios
 	tests/fetch-tools.sh >/dev/null
