@@ -106,10 +106,6 @@ impl ControlPlane {
         &self.ca_pem
     }
 
-    pub fn admin_token(&self) -> &str {
-        &self.admin_token
-    }
-
     /// The path of an administrator's kubeconfig.
     pub fn kubeconfig(&self) -> PathBuf {
         self.file("kubeconfig")
