@@ -55,3 +55,4 @@ mod stand_ins;
 mod switching;
 mod tickets;
 mod two_clouds;
+mod waves;

@@ -70,6 +70,7 @@ pub enum Effect {
     TaintNode {
         node: Name,
     },
+    /// Remove every taint that Slipway sets.
     UntaintNode {
         node: Name,
     },

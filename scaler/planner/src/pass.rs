@@ -1,12 +1,14 @@
 //! One planning pass: what its stages read, and the plan that they add to.
 
 use crate::life::Fleet;
-use crate::{Action, Condition, Memory, Notice, Reason, Server, Snapshot, Subject, Time};
+use crate::{Action, Condition, Memory, Notice, Reason, Server, Snapshot, Subject, Time, WaveChange};
 
 #[derive(Debug, Clone, Default, PartialEq)]
 pub struct Plan {
     /// Independent of each other, and at most one for each Machine.
     pub actions: Vec<Action>,
+    /// Asked for in every pass until the Node shows it.
+    pub waves: Vec<WaveChange>,
     pub notices: Vec<Notice>,
     pub conditions: Vec<Condition>,
     /// Servers with this cluster's ID but neither Machine nor Node. Only a person removes them.

@@ -46,6 +46,9 @@ pub struct PlanningArgs {
     /// How long a sold-out offering is left alone
     #[arg(long, value_name = "DURATION", default_value = "3m", value_parser = parse_duration)]
     sold_out_rest: Duration,
+    /// Never give a burst's new nodes the PreferNoSchedule taints that make the scheduler fill them in waves
+    #[arg(long)]
+    no_waves: bool,
     /// How often servers are listed, and pools checked for new images and prices
     #[arg(long, value_name = "DURATION", default_value = "5m", value_parser = parse_interval)]
     cloud_sync_interval: Duration,
@@ -72,6 +75,7 @@ impl PlanningArgs {
             priority_cutoff: self.expendable_pods_priority_cutoff,
             new_pod_delay: self.new_pod_scale_up_delay,
             sold_out_rest: self.sold_out_rest,
+            fill_in_waves: !self.no_waves,
         }
     }
 }

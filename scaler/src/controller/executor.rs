@@ -8,7 +8,7 @@ use backon::{ExponentialBuilder, Retryable};
 use kube::api::PostParams;
 use kube::{Api, ResourceExt};
 use slipway_planner::{
-    self as planner, Action, Name, Notice, PoolRecord, Reason, Report, Snapshot, Step, Subject,
+    self as planner, Action, Name, Notice, PoolRecord, Reason, Report, Snapshot, Step, Subject, WaveChange,
 };
 use tokio::sync::{Semaphore, mpsc};
 use tokio::task::JoinSet;
@@ -31,9 +31,10 @@ const REST_AFTER_REFUSAL: Duration = Duration::from_secs(5);
 
 pub(super) enum Message {
     Report(Box<Report>),
-    /// The Machine or pool of this name can be acted on again.
+    /// The Machine, pool or Node of this name can be acted on again.
     MachineIdle(Name),
     PoolIdle(Name),
+    NodeIdle(Name),
 }
 
 pub(super) struct Executor {
@@ -47,6 +48,7 @@ pub(super) struct Executor {
     /// The new status of each busy Machine that is starting to leave, so that budgets count it at once.
     leaving: BTreeMap<Name, planner::MachineStatus>,
     releasing: BTreeSet<Name>,
+    changing_wave: BTreeSet<Name>,
     reports: Vec<Report>,
 }
 
@@ -69,6 +71,7 @@ impl Executor {
             busy: BTreeSet::new(),
             leaving: BTreeMap::new(),
             releasing: BTreeSet::new(),
+            changing_wave: BTreeSet::new(),
             reports: Vec::new(),
         }
     }
@@ -90,6 +93,7 @@ impl Executor {
                     self.leaving.remove(&name);
                 }
                 Message::PoolIdle(name) => _ = self.releasing.remove(&name),
+                Message::NodeIdle(name) => _ = self.changing_wave.remove(&name),
             }
         }
     }
@@ -145,6 +149,20 @@ impl Executor {
             Action::Advance { machine, step } => self.advance(machine, step, view, records),
             Action::ReleasePool { pool } => self.release_pool(pool),
         }
+    }
+
+    pub fn change_wave(&mut self, WaveChange { node, wave }: WaveChange) {
+        if !self.changing_wave.insert(node.clone()) {
+            return;
+        }
+        let hands = self.hands.clone();
+        self.spawn(async move {
+            if let Err(error) = hands.mark_wave(&node, wave).await {
+                tracing::warn!(node = &*node, "cannot change the taints of its wave: {error}");
+                tokio::time::sleep(REST_AFTER_REFUSAL).await;
+            }
+            hands.send(Message::NodeIdle(node));
+        });
     }
 
     fn create(&mut self, object: Machine, adopted_node: Option<Name>, record: Stored) {

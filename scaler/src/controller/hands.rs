@@ -12,7 +12,7 @@ use kube::core::Status;
 use kube::{Api, ResourceExt};
 use serde_json::{Value, json};
 use slipway_planner::{
-    LEAVING_TAINT, MachineStatus, PodKey, PoolRecord, REMOVAL_TAINTS, TO_BE_DELETED_TAINT,
+    LEAVING_TAINT, MachineStatus, PodKey, PoolRecord, REMOVAL_TAINTS, TO_BE_DELETED_TAINT, WAVE_TAINTS, Wave,
 };
 use tokio::sync::{Semaphore, mpsc};
 
@@ -89,22 +89,36 @@ impl Hands {
     }
 
     pub async fn mark_leaving(&self, name: &str, leaving: bool) -> kube::Result<()> {
-        let is_for_removal = |taint: &Taint| REMOVAL_TAINTS.contains(&taint.key.as_str());
+        let is_ours = |taint: &Taint| REMOVAL_TAINTS.contains(&taint.key.as_str()) || is_for_wave(taint);
         self.edit(name, |node: Node| {
             let mut taints = node.spec?.taints.unwrap_or_default();
             let is_done = match leaving {
                 true => taints.iter().any(|taint| taint.key == LEAVING_TAINT),
-                false => !taints.iter().any(is_for_removal),
+                false => !taints.iter().any(is_ours),
             };
             if is_done {
                 return None;
             }
-            taints.retain(|taint| !is_for_removal(taint));
+            taints.retain(|taint| !is_ours(taint));
             let since = jiff::Timestamp::now().as_second().to_string();
             let marks = [(LEAVING_TAINT, None), (TO_BE_DELETED_TAINT, Some(since))].map(|(key, value)| {
                 Taint { key: key.to_owned(), value, effect: "NoSchedule".to_owned(), ..Taint::default() }
             });
             taints.extend(marks.into_iter().filter(|_| leaving));
+            Some(json!({ "spec": { "taints": taints } }))
+        })
+        .await
+    }
+
+    pub async fn mark_wave(&self, name: &str, wave: Wave) -> kube::Result<()> {
+        self.edit(name, |node: Node| {
+            let mut taints = node.spec?.taints.unwrap_or_default();
+            taints.retain(|taint| !is_for_wave(taint));
+            taints.extend(wave.taints().iter().map(|&key| Taint {
+                key: key.to_owned(),
+                effect: "PreferNoSchedule".to_owned(),
+                ..Taint::default()
+            }));
             Some(json!({ "spec": { "taints": taints } }))
         })
         .await
@@ -195,6 +209,10 @@ impl Hands {
         self.cluster.wrote(written);
         Ok(())
     }
+}
+
+fn is_for_wave(taint: &Taint) -> bool {
+    WAVE_TAINTS.contains(&taint.key.as_str())
 }
 
 fn unless_gone(result: kube::Result<()>) -> kube::Result<()> {

@@ -138,6 +138,8 @@ impl Controller {
         plan.notices.iter().for_each(|notice| self.announcer.announce(notice));
         match &mut self.executor {
             Some(executor) => {
+                // First, as they must be on a node before it turns Ready.
+                plan.waves.into_iter().for_each(|change| executor.change_wave(change));
                 self.records.store(&self.memory, executor);
                 plan.actions.into_iter().for_each(|action| executor.start(action, view, &self.records));
             }

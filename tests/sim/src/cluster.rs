@@ -5,7 +5,7 @@ use std::sync::Arc;
 
 use slipway_planner::{
     Condition, DaemonSet, Labels, Machine, Name, Node, Owner, Placement, Pod, PodBudget, PodKey, Pool,
-    PoolRecord, Resources, Shape, Taint, TaintEffect, Time,
+    PoolRecord, Resources, Shape, Taint, TaintEffect, Time, WAVE_TAINTS, Wave,
 };
 
 use crate::{START, Sim, Workload, resources};
@@ -54,6 +54,17 @@ pub(crate) fn node_of(pod: &Pod) -> Option<&Name> {
 
 pub(crate) fn no_schedule(key: &str) -> Taint {
     Taint { key: key.into(), value: "".into(), effect: TaintEffect::NoSchedule }
+}
+
+pub(crate) fn mark_wave(node: &mut Node, wave: Wave) {
+    node.taints.retain(|taint| !WAVE_TAINTS.contains(&&*taint.key));
+    let soft = |key: &&str| Taint { effect: TaintEffect::PreferNoSchedule, ..no_schedule(key) };
+    node.taints.extend(wave.taints().iter().map(soft));
+}
+
+/// The scheduler prefers the node with the fewest of these, whatever its room.
+pub fn soft_taints(node: &Node) -> usize {
+    node.taints.iter().filter(|taint| taint.effect == TaintEffect::PreferNoSchedule).count()
 }
 
 fn static_node(name: &str, provider_id: Option<&str>, cores: i64, now: Time) -> Node {

@@ -6,10 +6,10 @@ use std::time::Duration;
 
 use slipway_planner::{
     Action, Adoption, CloudError, CloudErrorKind, Effect, LEAVING_TAINT, Machine, MachineSpec, MachineStatus,
-    Name, Node, NodeTemplate, Outcome, PodKey, Purchase, Report, Server, Time,
+    Name, Node, NodeTemplate, Outcome, PodKey, Purchase, Report, Server, Time, Wave, WaveChange,
 };
 
-use crate::cluster::{MachineObject, no_schedule};
+use crate::cluster::{MachineObject, mark_wave, no_schedule};
 use crate::scaler::FAILOVER;
 use crate::{Call, Fault, Sim, seconds};
 
@@ -132,6 +132,20 @@ impl Sim {
         }
     }
 
+    pub(crate) fn change_wave(&mut self, scaler: usize, WaveChange { node, wave }: WaveChange) {
+        if !self.scalers[scaler].leader.changing_wave.insert(node.clone()) {
+            return;
+        }
+        self.in_term(scaler, LATENCY, move |sim| {
+            let mark = move |node: &mut Node| mark_wave(node, wave);
+            let Some(marked) = sim.patch_node(scaler, Call::TaintNode, node.clone(), mark) else { return };
+            sim.in_term(scaler, if marked.is_ok() { Duration::ZERO } else { seconds(5) }, move |sim| {
+                sim.scalers[scaler].leader.changing_wave.remove(&node);
+                sim.plan_soon(scaler);
+            });
+        });
+    }
+
     fn create_machine(&mut self, scaler: usize, spec: MachineSpec) {
         let pool = self.cluster.pools[&spec.pool].pool.clone();
         let name = Name::from(format!("{}-{:07}", pool.name, self.next_serial()));
@@ -217,6 +231,7 @@ impl Sim {
                 node.taints.push(no_schedule(LEAVING_TAINT));
             }),
             Effect::UntaintNode { node } => self.patch_node(scaler, Call::UntaintNode, node, |node| {
+                mark_wave(node, Wave::First);
                 node.taints.retain(|taint| &*taint.key != LEAVING_TAINT);
             }),
             Effect::DeleteNode { node } => self.write(scaler, Call::DeleteNode, move |sim| {

@@ -33,6 +33,7 @@ pub(crate) struct Leader {
     pub memory: Memory,
     pub reports: Vec<Report>,
     pub busy: BTreeSet<Name>,
+    pub changing_wave: BTreeSet<Name>,
     /// Machines whose create call is under way.
     pub unborn: BTreeMap<Name, Machine>,
     clouds: BTreeMap<Name, CloudView>,
@@ -199,7 +200,7 @@ impl Sim {
         let snapshot = self.snapshot(scaler);
         let leader = &mut self.scalers[scaler].leader;
         leader.pass_due = false;
-        let Plan { actions, notices, conditions, memory, wake_at, .. } =
+        let Plan { actions, waves, notices, conditions, memory, wake_at, .. } =
             plan(&snapshot, &leader.memory, self.now);
         leader.memory = memory;
         self.stats.passes += 1;
@@ -214,6 +215,7 @@ impl Sim {
                 conditions.iter().filter(|condition| condition.pool == *name).cloned().collect();
         }
         self.set_alarm(scaler, wake_at);
+        waves.into_iter().for_each(|change| self.change_wave(scaler, change));
         self.execute(scaler, actions);
     }
 

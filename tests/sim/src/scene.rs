@@ -1,5 +1,6 @@
 //! A cluster that stands still: tests set it up by hand, plan, and let things happen one at a time.
 
+use std::cmp::Reverse;
 use std::sync::Arc;
 use std::time::Duration;
 
@@ -9,6 +10,7 @@ use slipway_planner::{
     Phase, Placement, Plan, Pod, PodKey, Pool, Purchase, Resources, Server, Shape, Snapshot, Time,
 };
 
+use crate::cluster::{mark_wave, soft_taints};
 use crate::{START, minutes, resources};
 
 pub const HOSTNAME: &str = "kubernetes.io/hostname";
@@ -116,11 +118,15 @@ impl Scene {
         self.now = self.now + span;
     }
 
-    /// Plans, and makes a booting Machine of each purchase.
+    /// Plans, makes a booting Machine of each purchase, and gives nodes their waves.
     pub fn plan(&mut self) -> Plan {
         let plan = slipway_planner::plan(&self.snapshot, &self.memory, self.now);
         self.memory = plan.memory.clone();
         purchases(&plan).into_iter().for_each(|purchase| self.launch(purchase));
+        for change in &plan.waves {
+            let node = self.snapshot.nodes.iter_mut().find(|node| node.name == change.node);
+            mark_wave(Arc::make_mut(node.expect("no such node")), change.wave);
+        }
         plan
     }
 
@@ -218,11 +224,12 @@ impl Scene {
     }
 }
 
-/// LeastAllocated and BalancedAllocation, with equal weights.
-fn score(node: &Node, used: &Resources, pod: &Shape) -> Option<i64> {
+/// TaintToleration first, then LeastAllocated and BalancedAllocation with equal weights.
+fn score(node: &Node, used: &Resources, pod: &Shape) -> Option<(Reverse<usize>, i64)> {
     let cpu = (used.cpu_millis + pod.requests.cpu_millis) as f64 / node.allocatable.cpu_millis as f64;
     let memory =
         (used.memory_bytes + pod.requests.memory_bytes) as f64 / node.allocatable.memory_bytes as f64;
     let fits = cpu <= 1.0 && memory <= 1.0 && used.pods < node.allocatable.pods;
-    fits.then(|| (100.0 - 50.0 * (cpu + memory)) as i64 + (100.0 - 50.0 * (cpu - memory).abs()) as i64)
+    let room = (100.0 - 50.0 * (cpu + memory)) as i64 + (100.0 - 50.0 * (cpu - memory).abs()) as i64;
+    fits.then(|| (Reverse(soft_taints(node)), room))
 }

@@ -1,12 +1,13 @@
 //! Kubernetes's controllers and scheduler. The placement rules are written apart from the planner's.
 
+use std::cmp::Reverse;
 use std::collections::BTreeMap;
 use std::sync::Arc;
 use std::time::Duration;
 
 use slipway_planner::{Name, Node, Owner, Placement, Pod, PodKey, TaintEffect};
 
-use crate::cluster::{App, node_of};
+use crate::cluster::{App, node_of, soft_taints};
 use crate::{Sim, Workload};
 
 const REACTION: Duration = Duration::from_millis(20);
@@ -147,7 +148,7 @@ impl Sim {
             }
             let scored = self.cluster.nodes.values().take_while(|_| !full).filter_map(|node| {
                 let score = rooms[&node.name].after(&pod).score(node)?;
-                admits(app, node).then_some((score, &node.name))
+                admits(app, node).then_some(((Reverse(soft_taints(node)), score), &node.name))
             });
             match scored.max().map(|(_, node)| node.clone()) {
                 Some(node) => {

@@ -100,8 +100,8 @@ impl Deref for LeasedPlane {
 
 impl Drop for LeasedPlane {
     fn drop(&mut self) {
-        let whole =
-            self.processes.lock().unwrap().contains_key(super::API_SERVER) && self.check_running().is_ok();
+        let runs = |program| self.processes.lock().unwrap().contains_key(program);
+        let whole = runs(super::API_SERVER) && runs(super::SCHEDULER) && self.check_running().is_ok();
         if whole && *self.reusable.get_mut() {
             IDLE.lock().unwrap().push(self.plane.clone());
         }

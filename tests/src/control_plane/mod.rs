@@ -24,7 +24,8 @@ pub use proxy::ApiProxy;
 
 const ETCD: &str = "etcd";
 const API_SERVER: &str = "kube-apiserver";
-const CONTROLLERS: [&str; 2] = ["kube-controller-manager", "kube-scheduler"];
+const SCHEDULER: &str = "kube-scheduler";
+const CONTROLLERS: [&str; 2] = ["kube-controller-manager", SCHEDULER];
 
 /// A cluster without nodes. It is tied to no async runtime, so tests can hand it on.
 pub struct ControlPlane {
@@ -145,6 +146,14 @@ impl ControlPlane {
     /// Leaves only etcd and the API server, so that objects stay as they are written.
     pub fn stop_controllers(&self) {
         self.processes.lock().unwrap().retain(|program, _| !CONTROLLERS.contains(program));
+    }
+
+    pub fn stop_scheduler(&self) {
+        self.processes.lock().unwrap().remove(SCHEDULER);
+    }
+
+    pub fn start_scheduler(&self) -> Result<()> {
+        self.spawn(SCHEDULER)
     }
 
     pub fn stop_api_server(&self) {

@@ -9,9 +9,11 @@ mod learn;
 mod market;
 mod pack;
 mod reserve;
+mod scheduler;
 mod seats;
 mod shelf;
 mod verdict;
+mod waves;
 
 use std::cmp::Reverse;
 use std::collections::BTreeMap;
@@ -29,6 +31,10 @@ pub(crate) use market::{Market, Order, Refusal};
 use pack::Packer;
 use seats::{Seats, Unseated};
 pub use verdict::Verdict;
+use waves::Waves;
+
+/// Why a Machine was bought, if it was for pods.
+const PENDING_PODS: &str = "PendingPods";
 
 /// The scheduler does not follow the plan. Pods that it leaves over are bought for together, once the
 /// rest of their lot has landed or this long has passed.
@@ -44,6 +50,7 @@ const OVERDUE: Duration = Duration::from_secs(10);
 #[derive(Debug, Clone, Default, PartialEq)]
 pub(crate) struct Buying {
     seats: Seats,
+    waves: Waves,
     /// Pods that were pending by then have had their batch.
     last_batch: Option<Time>,
     displaced_since: Option<Time>,
@@ -67,11 +74,13 @@ pub(crate) fn observe(pass: &mut Pass) {
 
 pub(crate) fn run<'a>(pass: &mut Pass<'a>, trial: &mut Trial<'a>, market: &mut Market<'a>) {
     let seats = std::mem::take(&mut pass.plan.memory.buying.seats);
+    let mut waves = std::mem::take(&mut pass.plan.memory.buying.waves);
     if pass.snapshot.uninstalling {
         return;
     }
     let pending = pending_pods(pass, trial);
     let soon_gone = if pending.is_empty() { Vec::new() } else { lift_terminating(pass, trial) };
+    waves.assign(pass, trial, &pending);
     let unseated = seats.restore(pass, trial, &pending);
     market.heed(pass);
     let Turn { due, displaced, is_batching } = take_turn(pass, trial, unseated);
@@ -92,6 +101,8 @@ pub(crate) fn run<'a>(pass: &mut Pass<'a>, trial: &mut Trial<'a>, market: &mut M
     if !pending.is_empty() {
         pass.plan.memory.buying.seats = seats.record(pass, trial, &orders, &displaced);
     }
+    waves.mark(pass, trial);
+    pass.plan.memory.buying.waves = waves;
     reserve::run(pass, trial, market, is_batching);
     for (pod, node) in soon_gone {
         trial.place(pod, node);
@@ -154,8 +165,7 @@ fn take_turn<'a>(pass: &mut Pass<'a>, trial: &Trial<'a>, unseated: Unseated<'a>)
     }
 
     let since = pass.plan.memory.buying.displaced_since.take().unwrap_or(pass.now);
-    let is_landing = || trial.nodes().any(|id| !seats::waiting_on(trial.node(id)).is_empty());
-    if !displaced.is_empty() && pass.now < since + LONGEST_LANDING && is_landing() {
+    if !displaced.is_empty() && pass.now < since + LONGEST_LANDING && seats::is_landing(trial) {
         pass.plan.memory.buying.displaced_since = Some(since);
         pass.wake_at(since + LONGEST_LANDING);
     } else {
@@ -170,7 +180,7 @@ fn for_pods(trial: &Trial, node: NodeId) -> Reason {
         [first, others @ ..] => format!("pod {first} and {} more fit on no node", others.len()),
         [] => "pending pods fit on no node".to_owned(),
     };
-    Reason::new("PendingPods", message)
+    Reason::new(PENDING_PODS, message)
 }
 
 /// Tells each pod why it gets no node, and marks the pools whose limits are in the way.
@@ -205,10 +215,12 @@ fn mark_limited(pass: &mut Pass, pool: Name, reason: Reason) {
     }
 }
 
-/// Sorts by size, taking a core for about 2 GiB, and keeps replicas together.
+/// Keeps replicas together.
 fn largest_first(pods: &mut [TrialPod]) {
-    pods.sort_by_key(|pod| {
-        let size = pod.requests.cpu_millis.saturating_mul(2 << 20).saturating_add(pod.requests.memory_bytes);
-        (Reverse(size), pod.shape_id)
-    });
+    pods.sort_by_key(|&pod| (Reverse(bulk(pod)), pod.shape_id));
+}
+
+/// A pod's size in bytes, taking a core for about 2 GiB.
+fn bulk(pod: TrialPod) -> i64 {
+    pod.requests.cpu_millis.saturating_mul(2 << 20).saturating_add(pod.requests.memory_bytes)
 }

@@ -183,6 +183,11 @@ fn were_likely_seated(trial: &Trial, pods: &[TrialPod]) -> bool {
         && !is_uniform()
 }
 
+/// Whether any pending pod has a node to wait for.
+pub(super) fn is_landing(trial: &Trial) -> bool {
+    trial.nodes().any(|id| !waiting_on(trial.node(id)).is_empty())
+}
+
 /// The pending pods that the trial has put on this node.
 pub(super) fn waiting_on(node: &TrialNode) -> Vec<PodKey> {
     let is_pending =

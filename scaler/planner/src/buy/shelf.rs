@@ -1,14 +1,14 @@
 //! Offers and pods in the plain numbers that [`super::layout`] works with.
 
-use std::cmp::Reverse;
 use std::collections::{BTreeSet, VecDeque};
 
 use rustc_hash::FxHashMap;
 
 use super::layout::{self, Bin, DIMENSIONS, Item, Pattern, Problem, Size};
 use super::market::Market;
+use super::scheduler::place_in_queue;
 use crate::trial::{NodeId, Trial, TrialPod};
-use crate::{Name, Placement, Pod, Resources};
+use crate::{Name, Resources};
 
 /// Some offers, cheapest first, each with the room that its daemons leave.
 pub(super) struct Shelf<'a> {
@@ -163,10 +163,4 @@ impl<'a> Lots<'a> {
     pub fn into_left(self) -> Vec<TrialPod<'a>> {
         self.pods.into_iter().flatten().collect()
     }
-}
-
-/// Sorts pending pods as the scheduler's queue does.
-fn place_in_queue(pod: &Pod) -> Option<impl Ord> {
-    let Placement::Unschedulable { since } = pod.placement else { return None };
-    Some((Reverse(pod.shape.priority), since, pod.created, &pod.uid))
 }

@@ -5,7 +5,7 @@ use std::time::Duration;
 use super::ready::VISIBILITY;
 use super::step::{Turn, is_tainted, whole};
 use super::track::{Chore, Track};
-use crate::{Effect, Name, Node, Phase, Reason};
+use crate::{Effect, Name, Node, Phase, Reason, Wave};
 
 /// After this, a deletion is reported as stuck. It is never given up.
 const DELETE_TIMEOUT: Duration = Duration::from_mins(10);
@@ -14,8 +14,8 @@ const LAST_WORDS: Duration = Duration::from_secs(10);
 
 /// Drops the Machine and leaves its server as it is.
 pub(super) fn release(node: Option<&Node>) -> Vec<Effect> {
-    let untaint =
-        node.filter(|node| is_tainted(node)).map(|node| Effect::UntaintNode { node: node.name.clone() });
+    let tainted = node.filter(|node| is_tainted(node) || !Wave::First.is_marked_on(node));
+    let untaint = tainted.map(|node| Effect::UntaintNode { node: node.name.clone() });
     untaint.into_iter().chain([Effect::Release]).collect()
 }
 

@@ -13,6 +13,7 @@ mod server;
 mod snapshot;
 mod storage;
 mod time;
+mod wave;
 
 pub use constraints::*;
 pub use disruption::*;
@@ -27,6 +28,7 @@ pub use server::*;
 pub use snapshot::*;
 pub use storage::*;
 pub use time::*;
+pub use wave::*;
 
 /// A string that is cheap to copy and can be shared.
 pub type Name = std::sync::Arc<str>;

@@ -52,6 +52,8 @@ pub struct Settings {
     pub new_pod_delay: Duration,
     /// How long a sold-out offering is left alone.
     pub sold_out_rest: Duration,
+    /// Whether the nodes of a burst may be tainted so that the scheduler fills some first.
+    pub fill_in_waves: bool,
 }
 
 impl Default for Settings {
@@ -66,6 +68,7 @@ impl Default for Settings {
             priority_cutoff: -10,
             new_pod_delay: Duration::ZERO,
             sold_out_rest: Duration::from_mins(3),
+            fill_in_waves: true,
         }
     }
 }

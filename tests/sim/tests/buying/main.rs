@@ -6,6 +6,7 @@ mod limits;
 mod properties;
 mod rules;
 mod timing;
+mod waves;
 
 use std::sync::Arc;
 

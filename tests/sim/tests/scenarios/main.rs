@@ -7,6 +7,7 @@ mod draining;
 mod joining;
 mod ownership;
 mod shrinking;
+mod waves;
 
 use slipway_planner::{Machine, Name, Phase};
 use slipway_sim::{Sim, Workload, minutes, pool};

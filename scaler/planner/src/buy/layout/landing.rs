@@ -7,6 +7,7 @@
 use std::collections::BTreeSet;
 
 use super::{DIMENSIONS, Pattern, Problem, Size, add, fits, greedy, patterns, share};
+use crate::buy::scheduler;
 
 /// The most that is paid for certain, over the cheapest layout, against a likely loss.
 const PREMIUM: f64 = 1.12;
@@ -75,11 +76,7 @@ impl Problem {
 
     /// The layout and nodes for what is left over, averaged over its nodes coming together and one by one.
     fn final_cost(&self, layout: &[Pattern], queue: &[usize]) -> f64 {
-        // Servers boot in no particular order.
-        let mut bins: Vec<_> =
-            (0_u32..).zip(layout).map(|(index, node)| (index.reverse_bits(), node.bin)).collect();
-        bins.sort_unstable();
-        let nodes: Vec<_> = bins.into_iter().map(|(_, bin)| (bin, self.bins[bin].room)).collect();
+        let nodes = scheduler::in_boot_order(layout.iter().map(|node| (node.bin, self.bins[node.bin].room)));
         let extra = [nodes.len().max(1), 1].map(|at_once| {
             let left = nodes
                 .chunks(at_once)
@@ -101,8 +98,7 @@ impl Problem {
     }
 }
 
-/// The default scoring: the share of CPU and memory that would be left, less the imbalance between the two.
 fn score(size: &Size, room: &Size, whole: &Size) -> i64 {
     let [cpu, memory] = [0, 1].map(|resource| (room[resource] - size[resource]) / whole[resource]);
-    (50.0 * (cpu + memory - (cpu - memory).abs())) as i64
+    scheduler::score(cpu, memory)
 }

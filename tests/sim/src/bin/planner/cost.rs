@@ -2,12 +2,9 @@
 
 use std::time::Duration;
 
-use rand::SeedableRng;
-use rand::rngs::StdRng;
-use rand::seq::SliceRandom;
 use slipway_planner::{Fate, Placement};
-use slipway_sim::burst::{Burst, scene_of};
-use slipway_sim::scene::{Scene, purchases};
+use slipway_sim::burst::{Burst, landed, scene_of};
+use slipway_sim::scene::purchases;
 use slipway_sim::seconds;
 
 use crate::report;
@@ -30,6 +27,11 @@ pub fn run() -> bool {
     for (arrival, at_once) in [("together", usize::MAX), ("one by one", 1)] {
         let what = format!("placed by a model of the scheduler, nodes arriving {arrival}");
         met &= row(&what, Some(10.0), &|burst| landed(scene_of(&burst), at_once));
+        row("  the same, with --no-waves", None, &|burst| {
+            let mut scene = scene_of(&burst);
+            scene.snapshot.settings.fill_in_waves = false;
+            landed(scene, at_once)
+        });
         row("  the same, pods made one Deployment at a time", None, &|burst| {
             landed(scene_of(&burst.one_deployment_at_a_time()), at_once)
         });
@@ -41,25 +43,6 @@ fn planned(burst: &Burst) -> f64 {
     let mut scene = scene_of(burst);
     let plan = scene.plan();
     assert_eq!(purchases(&plan).iter().map(|purchase| purchase.pods.len()).sum::<usize>(), burst.pods.len());
-    scene.monthly_cost()
-}
-
-/// The cost once every pod runs. Nothing is consolidated.
-fn landed(mut scene: Scene, at_once: usize) -> f64 {
-    let rng = &mut StdRng::seed_from_u64(0);
-    while scene.pending() > 0 {
-        scene.plan();
-        let mut booting = scene.booting();
-        booting.shuffle(rng);
-        assert!(!booting.is_empty(), "pods are pending and nothing is bought");
-        scene.wait(seconds(40));
-        for group in booting.chunks(at_once) {
-            group.iter().for_each(|&machine| _ = scene.arrive(machine));
-            scene.schedule();
-            scene.wait(Duration::from_millis(100));
-            scene.plan();
-        }
-    }
     scene.monthly_cost()
 }
 
