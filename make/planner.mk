@@ -15,4 +15,6 @@ bench-growth: ## The indexes and the planner up to 5,000 nodes, and over a day o
 	$(CARGO) run --release -p slipway-growth -- churn
 
 bench-landing: lab-programs ## What bursts cost in the lab with the real scheduler; LANDING="--bursts 4 --pods 300"
-	LAB_PATIENCE_SECONDS=900 $(or $(CARGO_TARGET_DIR),target)/debug/slipway-landing $(LANDING)
+	$(CARGO) build --release -p slipway --bin slipway
+	LAB_BIN_DIR=$(or $(CARGO_TARGET_DIR),target)/release LAB_PATIENCE_SECONDS=900 \
+		$(or $(CARGO_TARGET_DIR),target)/debug/slipway-landing $(LANDING)

@@ -1,6 +1,6 @@
 //! What bursts cost with the real scaler buying and the real kube-scheduler placing, against the pattern bound.
 
-use std::time::Duration;
+use std::time::{Duration, Instant};
 
 use anyhow::{Context, Result, ensure};
 use clap::{Parser, ValueEnum};
@@ -27,6 +27,17 @@ struct Arguments {
     pods: usize,
     #[arg(long, value_enum, default_value_t = Source::Waiting)]
     source: Source,
+    /// Give the scaler this flag
+    #[arg(long)]
+    no_waves: bool,
+}
+
+struct Landing {
+    servers: usize,
+    /// For a month.
+    cost: f64,
+    /// From when the scaler could first see a pod until the last had a node.
+    took: Duration,
 }
 
 /// How a burst's pods come to be.
@@ -42,18 +53,18 @@ enum Source {
 
 #[tokio::main]
 async fn main() -> Result<()> {
-    let Arguments { bursts, first_seed, pods, source } = Arguments::parse();
+    let arguments @ Arguments { bursts, first_seed, pods, .. } = Arguments::parse();
     println!(
-        "Bursts of {pods} pods in the lab, with no consolidation\nseed  servers     cost    bound  excess"
+        "Bursts of {pods} pods in the lab, with no consolidation\nseed  servers     cost    bound  excess  seconds"
     );
     let mut sum = 0.0;
     for seed in first_seed..first_seed + bursts {
         Lab::run(Distribution::K3s, async |lab| {
             let mut burst = Burst::new(seed, pods);
-            let (servers, cost) = land(lab, &mut burst, seed, source).await?;
+            let Landing { servers, cost, took } = land(lab, &mut burst, seed, &arguments).await?;
             let bound = burst.bound();
             let excess = 100.0 * (cost / bound - 1.0);
-            println!("{seed:>4} {servers:>8} {cost:>8.2} {bound:>8.2} {excess:>6.1}%");
+            println!("{seed:>4} {servers:>8} {cost:>8.2} {bound:>8.2} {excess:>6.1}% {:>8}", took.as_secs());
             sum += excess;
             Ok(())
         })
@@ -65,8 +76,10 @@ async fn main() -> Result<()> {
     Ok(())
 }
 
-/// Returns how many servers were bought until every pod had a node, and what they cost a month.
-async fn land(lab: &Lab, burst: &mut Burst, seed: u64, source: Source) -> Result<(usize, f64)> {
+/// What was bought until every pod had a node.
+async fn land(lab: &Lab, burst: &mut Burst, seed: u64, arguments: &Arguments) -> Result<Landing> {
+    let Arguments { source, no_waves, .. } = *arguments;
+    let start_scaler = async || lab.scaler()?.flag("no-waves", no_waves).start().await;
     lab.hetzner.configure(|settings| settings.server_limit = 10_000);
     TYPES.iter().zip(&burst.types).try_for_each(|(name, kind)| make_over(lab, name, kind))?;
     let pool = |shrink: bool| {
@@ -75,7 +88,7 @@ async fn land(lab: &Lab, burst: &mut Burst, seed: u64, source: Source) -> Result
     };
     lab.hosts.on_boot(|_, quirks| quirks.boot = Boot::AsNode(Vec::new()));
     lab.apply_pool("workers", pool(true)).await?;
-    let scaler = lab.start_scaler().await?;
+    let scaler = start_scaler().await?;
     measure_types(lab, burst).await?;
     lab.apply_pool("workers", pool(false)).await?;
 
@@ -87,12 +100,14 @@ async fn land(lab: &Lab, burst: &mut Burst, seed: u64, source: Source) -> Result
     if source == Source::Waiting {
         scaler.stop().await?;
     }
+    let mut began = Instant::now();
     make_pods(lab, burst, source).await?;
     if source == Source::Waiting {
         let last = format!("pod-{:06}", burst.pods.len() - 1);
         lab.await_object("Pod", &last, "has been tried", |pod| pod.condition("PodScheduled").is_some())
             .await?;
-        lab.start_scaler().await?;
+        began = Instant::now();
+        start_scaler().await?;
     }
     wait::until("every pod has a node", async || {
         tokio::time::sleep(Duration::from_secs(5)).await;
@@ -107,7 +122,8 @@ async fn land(lab: &Lab, burst: &mut Burst, seed: u64, source: Source) -> Result
     let price =
         |name: &str| Some(TYPES.iter().zip(&burst.types).find(|(known, _)| **known == name)?.1.monthly);
     let cost: Option<f64> = servers.iter().map(|server| price(&server.server_type)).sum();
-    Ok((servers.len(), cost.context("a server is of an unknown type")?))
+    let cost = cost.context("a server is of an unknown type")?;
+    Ok(Landing { servers: servers.len(), cost, took: began.elapsed() })
 }
 
 async fn make_pods(lab: &Lab, burst: &Burst, source: Source) -> Result<()> {

@@ -108,6 +108,15 @@ fn narrow(selector: &mut Selector, keys: &[String], labels: &Labels, test: fn(Ve
     }
 }
 
+pub(super) fn prefers_neighbours(spec: &core::PodSpec) -> bool {
+    let seeks = spec.affinity.iter().flat_map(|it| &it.pod_affinity);
+    let shuns = spec.affinity.iter().flat_map(|it| &it.pod_anti_affinity);
+    let mut terms = (seeks.map(|it| &it.preferred_during_scheduling_ignored_during_execution))
+        .chain(shuns.map(|it| &it.preferred_during_scheduling_ignored_during_execution));
+    terms.any(|terms| !list(terms).is_empty())
+        || list(&spec.topology_spread_constraints).iter().any(|it| it.when_unsatisfiable == "ScheduleAnyway")
+}
+
 pub(super) fn spread(spec: &core::PodSpec, of: Subject, names: &mut Interner) -> Vec<Spread> {
     let hard =
         list(&spec.topology_spread_constraints).iter().filter(|it| it.when_unsatisfiable == "DoNotSchedule");

@@ -99,6 +99,7 @@ fn shape(
         affinity: constraints::pod_terms(seeks, subject, names),
         anti_affinity: constraints::pod_terms(shuns, subject, names),
         spread: constraints::spread(spec, subject, names),
+        prefers_neighbours: constraints::prefers_neighbours(spec),
         claims: claims(metadata, spec, names),
         unmodelled: unmodelled.into_iter().find(|(applies, _)| *applies).map(|(_, need)| names.name(need)),
         scale_up_delay: delay.and_then(|delay| delay.try_into().ok()).unwrap_or_default(),

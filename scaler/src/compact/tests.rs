@@ -101,6 +101,19 @@ fn upstream_annotations_are_honoured() {
 }
 
 #[test]
+fn every_soft_rule_about_neighbours_is_noticed() {
+    let prefers = |spec| read_pod(json!({}), spec, json!({})).unwrap().shape.prefers_neighbours;
+    let terms = |terms| json!({"preferredDuringSchedulingIgnoredDuringExecution": terms});
+    let one = json!([{"weight": 1, "podAffinityTerm": {"topologyKey": "zone"}}]);
+    let spread = |when| json!({"topologySpreadConstraints": [{"whenUnsatisfiable": when}]});
+    assert!(prefers(json!({"affinity": {"podAffinity": terms(&one)}})));
+    assert!(prefers(json!({"affinity": {"podAntiAffinity": terms(&one)}})));
+    assert!(prefers(spread("ScheduleAnyway")));
+    assert!(!prefers(spread("DoNotSchedule")));
+    assert!(!prefers(json!({"affinity": {"podAntiAffinity": terms(&json!([]))}})));
+}
+
+#[test]
 fn a_device_claim_is_marked_as_not_modelled() {
     let pod = read_pod(json!({}), json!({"resourceClaims": [{"name": "gpu"}]}), json!({})).unwrap();
     assert_eq!(pod.shape.unmodelled.as_deref(), Some("a device claim"));

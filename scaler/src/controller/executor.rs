@@ -159,8 +159,9 @@ impl Executor {
         self.spawn(async move {
             if let Err(error) = hands.mark_wave(&node, wave).await {
                 tracing::warn!(node = &*node, "cannot change the taints of its wave: {error}");
-                tokio::time::sleep(REST_AFTER_REFUSAL).await;
             }
+            // Even after a success, as a webhook or another controller may undo it.
+            tokio::time::sleep(REST_AFTER_REFUSAL).await;
             hands.send(Message::NodeIdle(node));
         });
     }

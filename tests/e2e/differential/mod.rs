@@ -36,10 +36,11 @@ async fn the_planner_agrees_with_kube_scheduler_on_every_rule() -> Result<()> {
     let clusters = (rounds / 50).clamp(1, 3);
     let score = Score::default();
     let seeds = |cluster| (first_seed + cluster..first_seed + rounds).step_by(clusters as usize);
-    try_join_all((0..clusters).map(|cluster| compare(seeds(cluster), &score))).await?;
+    let replayed = try_join_all((0..clusters).map(|cluster| compare(seeds(cluster), &score))).await?;
 
     let mut tally = score.into_inner();
-    println!("{} cases, no disagreement.", rounds * RULES.len() as u64);
+    let (cases, replayed) = (rounds * RULES.len() as u64, replayed.iter().sum::<usize>());
+    println!("{cases} cases agree, {replayed} of them only when replayed.");
     println!("{:<32} bound refused decided", "");
     for (rule, Tally { bound, refused, decided }) in &tally {
         let decided = decided.map(|count| count.to_string()).unwrap_or_default();
@@ -50,10 +51,11 @@ async fn the_planner_agrees_with_kube_scheduler_on_every_rule() -> Result<()> {
     Ok(())
 }
 
-async fn compare(seeds: impl Iterator<Item = u64>, score: &Score) -> Result<()> {
+/// Returns how many cases had to be replayed.
+async fn compare(seeds: impl Iterator<Item = u64>, score: &Score) -> Result<usize> {
     let plane = ControlPlane::lease(Distribution::K3s).await?;
     let (mut cluster, planner) = (Cluster::new(plane.api().await?).await?, Planner::new()?);
-    let mut played = Vec::new();
+    let (mut played, mut replayed) = (Vec::new(), 0);
     for seed in seeds.map(Some).chain([None]) {
         // The planner works through one round while the next waits for the scheduler.
         let next_round = OptionFuture::from(seed.map(|seed| play(&mut cluster, seed)));
@@ -61,9 +63,10 @@ async fn compare(seeds: impl Iterator<Item = u64>, score: &Score) -> Result<()> 
         played = next_round.transpose()?.unwrap_or_default();
         for case in disputed? {
             settle(&mut cluster, &planner, case).await?;
+            replayed += 1;
         }
     }
-    Ok(())
+    Ok(replayed)
 }
 
 struct Case {

@@ -283,6 +283,7 @@ async fn upstream_s_removal_taints_are_lifted_from_nodes_that_stay_and_set_on_th
     let left_behind = json!([
         {"key": TO_BE_DELETED, "value": "1700000000", "effect": "NoSchedule"},
         {"key": "DeletionCandidateOfClusterAutoscaler", "value": "1700000000", "effect": "PreferNoSchedule"},
+        {"key": "slipway.dev/after-wave-2", "effect": "PreferNoSchedule"},
     ]);
     lab.api.patch("Node", "pool-1a", json!({"spec": {"taints": left_behind}})).await?;
     setup().launch(lab)?.start().await?;

@@ -138,8 +138,10 @@ impl Sim {
         }
         self.in_term(scaler, LATENCY, move |sim| {
             let mark = move |node: &mut Node| mark_wave(node, wave);
-            let Some(marked) = sim.patch_node(scaler, Call::TaintNode, node.clone(), mark) else { return };
-            sim.in_term(scaler, if marked.is_ok() { Duration::ZERO } else { seconds(5) }, move |sim| {
+            if sim.patch_node(scaler, Call::TaintNode, node.clone(), mark).is_none() {
+                return;
+            }
+            sim.in_term(scaler, seconds(5), move |sim| {
                 sim.scalers[scaler].leader.changing_wave.remove(&node);
                 sim.plan_soon(scaler);
             });
@@ -227,6 +229,7 @@ impl Sim {
                 node.labels.extend(spec.node.labels.clone());
             }),
             Effect::TaintNode { node } => self.patch_node(scaler, Call::TaintNode, node, |node| {
+                mark_wave(node, Wave::First);
                 node.taints.retain(|taint| &*taint.key != LEAVING_TAINT);
                 node.taints.push(no_schedule(LEAVING_TAINT));
             }),

@@ -6,10 +6,10 @@ use std::fmt;
 use super::caps::{Caps, Charge};
 use super::learn::Mismatch;
 use super::pack::Packer;
-use super::verdict;
+use super::{seats, verdict};
 use crate::pass::Pass;
 use crate::trial::{NodeId, Trial, TrialPod};
-use crate::{Action, Name, Offering, Placement, Pool, Purchase, Reason, Resources, Subject};
+use crate::{Action, Name, Offering, Pool, Purchase, Reason, Resources, Subject};
 
 pub(crate) struct Market<'a> {
     /// Best tier first, and within a tier cheapest first.
@@ -174,9 +174,7 @@ impl<'a> Market<'a> {
         if let Ok(terms) = &self.offers[order.offer].terms {
             self.caps.balance.pay(&terms.charge);
         }
-        let pods = trial.node(order.node).pods.iter().filter_map(|pod| pod.pod);
-        let pods = pods.filter(|pod| matches!(pod.placement, Placement::Unschedulable { .. }));
-        let pods: Vec<_> = pods.map(|pod| pod.key.clone()).collect();
+        let pods = seats::waiting_on(trial.node(order.node));
         for pod in &pods {
             let message = format!("pod triggered scale-up: pool {} buys {order}", order.pool.name);
             pass.inform(Subject::Pod(pod.clone()), Reason::new("TriggeredScaleUp", message));

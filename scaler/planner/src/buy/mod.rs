@@ -74,13 +74,11 @@ pub(crate) fn observe(pass: &mut Pass) {
 
 pub(crate) fn run<'a>(pass: &mut Pass<'a>, trial: &mut Trial<'a>, market: &mut Market<'a>) {
     let seats = std::mem::take(&mut pass.plan.memory.buying.seats);
-    let mut waves = std::mem::take(&mut pass.plan.memory.buying.waves);
     if pass.snapshot.uninstalling {
         return;
     }
     let pending = pending_pods(pass, trial);
     let soon_gone = if pending.is_empty() { Vec::new() } else { lift_terminating(pass, trial) };
-    waves.assign(pass, trial, &pending);
     let unseated = seats.restore(pass, trial, &pending);
     market.heed(pass);
     let Turn { due, displaced, is_batching } = take_turn(pass, trial, unseated);
@@ -101,8 +99,7 @@ pub(crate) fn run<'a>(pass: &mut Pass<'a>, trial: &mut Trial<'a>, market: &mut M
     if !pending.is_empty() {
         pass.plan.memory.buying.seats = seats.record(pass, trial, &orders, &displaced);
     }
-    waves.mark(pass, trial);
-    pass.plan.memory.buying.waves = waves;
+    waves::run(pass, trial);
     reserve::run(pass, trial, market, is_batching);
     for (pod, node) in soon_gone {
         trial.place(pod, node);

@@ -127,7 +127,8 @@ impl Seats {
         orders: &[Order<'a>],
         displaced: &[TrialPod],
     ) -> Self {
-        let mut seats = Self { displaced: keys(displaced.iter()), are_known: true, ..Self::default() };
+        let mut seats =
+            Self { displaced: keys(displaced.iter().copied()), are_known: true, ..Self::default() };
         for id in trial.nodes().collect::<Vec<_>>() {
             let pods = waiting_on(trial.node(id));
             if pods.is_empty() {
@@ -185,17 +186,21 @@ fn were_likely_seated(trial: &Trial, pods: &[TrialPod]) -> bool {
 
 /// Whether any pending pod has a node to wait for.
 pub(super) fn is_landing(trial: &Trial) -> bool {
-    trial.nodes().any(|id| !waiting_on(trial.node(id)).is_empty())
+    trial.nodes().any(|id| pods_waiting_on(trial.node(id)).next().is_some())
 }
 
 /// The pending pods that the trial has put on this node.
-pub(super) fn waiting_on(node: &TrialNode) -> Vec<PodKey> {
+pub(super) fn pods_waiting_on<'a>(node: &TrialNode<'a>) -> impl Iterator<Item = TrialPod<'a>> {
     let is_pending =
-        |pod: &&TrialPod| pod.pod.is_some_and(|pod| matches!(pod.placement, Placement::Unschedulable { .. }));
-    keys(node.pods.iter().filter(is_pending))
+        |pod: &TrialPod| pod.pod.is_some_and(|pod| matches!(pod.placement, Placement::Unschedulable { .. }));
+    node.pods.iter().copied().filter(is_pending)
 }
 
-fn keys<'p, 'a: 'p>(pods: impl Iterator<Item = &'p TrialPod<'a>>) -> Vec<PodKey> {
+pub(super) fn waiting_on(node: &TrialNode) -> Vec<PodKey> {
+    keys(pods_waiting_on(node))
+}
+
+fn keys<'a>(pods: impl Iterator<Item = TrialPod<'a>>) -> Vec<PodKey> {
     pods.filter_map(|pod| Some(pod.pod?.key.clone())).collect()
 }
 

@@ -59,6 +59,8 @@ pub struct Shape {
     pub affinity: Vec<PodTerm>,
     pub anti_affinity: Vec<PodTerm>,
     pub spread: Vec<Spread>,
+    /// It has preferred pod affinity or anti-affinity, or a spread with `ScheduleAnyway`.
+    pub prefers_neighbours: bool,
     /// The PersistentVolumeClaims that it mounts.
     pub claims: Vec<Name>,
     /// Something it needs that no rule covers, such as `a device claim`.

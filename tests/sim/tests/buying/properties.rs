@@ -197,7 +197,8 @@ fn planning_again_after_applying_a_plan_changes_nothing() {
         scene.plan();
         for pause in [0, 1, 60] {
             scene.wait(seconds(pause));
-            assert_eq!(changes(&scene.plan()), Vec::<&Action>::new(), "seed {seed}");
+            let plan = scene.plan();
+            assert_eq!((changes(&plan), &plan.waves), (Vec::new(), &Vec::new()), "seed {seed}");
         }
     });
 }

@@ -1,6 +1,6 @@
 //! Which new nodes the scheduler is asked to fill first.
 
-use slipway_planner::{Memory, WAVE_TAINTS};
+use slipway_planner::{Memory, NodeTerm, WAVE_TAINTS};
 use slipway_sim::burst::{Burst, landed, scene_of};
 use slipway_sim::scene::{HOSTNAME, shape};
 use slipway_sim::{minutes, resources, seconds, soft_taints};
@@ -60,11 +60,16 @@ fn waves_save_a_twentieth_of_a_fleet_of_many_small_servers() {
 }
 
 #[test]
-fn no_node_is_tainted_where_waves_would_not_help() {
+fn no_node_is_tainted_where_waves_would_not_help_or_are_not_wanted() {
     let loner = Shape { anti_affinity: term("loner", HOSTNAME), ..shape("loner", 900, 64) };
     let mut turned_off = small_then_large();
     turned_off.snapshot.settings.fill_in_waves = false;
+    let beside_large = |small| booting(10, [(8, small), (6, shape("large", 1800, 64))]);
+    let mut fussy = shape("small", 900, 64);
+    fussy.node_affinity.preferred.push((1, NodeTerm { labels: label(ZONE, "a"), ..NodeTerm::default() }));
     let cases = [
+        ("preferred node affinity", beside_large(fussy)),
+        ("soft anti-affinity", beside_large(Shape { prefers_neighbours: true, ..shape("small", 900, 64) })),
         ("pods of one size", booting(10, [(20, shape("web", 900, 64))])),
         ("a small lot", booting(7, [(6, shape("small", 900, 64)), (4, shape("large", 1800, 64))])),
         (
@@ -114,13 +119,37 @@ fn a_new_leader_takes_the_taints_off_its_own_nodes_alone() {
 }
 
 #[test]
-fn a_server_that_never_joined_leaves_no_place_for_the_next_lot() {
+fn a_server_that_is_late_leaves_no_place_for_the_next_lot() {
     let mut scene = small_then_large();
     arrive(&mut scene, 0..9);
     scene.schedule();
-    scene.snapshot.machines.pop();
+    scene.pend(1, shape("later", 1800, 64));
     assert_eq!(scene.buy(), ["small"]);
     scene.plan();
+    arrive(&mut scene, [10]);
     arrive(&mut scene, [9]);
-    assert_eq!(taints(&scene)[9], 0);
+    assert_eq!(taints(&scene)[9..], [0, 3]);
+}
+
+#[test]
+fn no_location_is_filled_before_another() {
+    let mut pool = Pool { max_nodes: 30, ..in_zones(workers(), &["a", "b", "c"]) };
+    pool.offerings.retain(|offering| &*offering.id.server_type == "small");
+    let mut scene = Scene::new([pool]);
+    for (zone, small, large) in [("a", 8, 6), ("b", 8, 6), ("c", 2, 1)] {
+        scene.pend(small, selecting(shape("small", 900, 64), ZONE, zone));
+        scene.pend(large, selecting(shape("large", 1800, 64), ZONE, zone));
+    }
+    assert_eq!(scene.buy().len(), 22);
+    scene.plan();
+    arrive(&mut scene, 0..22);
+    let in_first_wave = ["a", "b", "c"].map(|zone| {
+        scene
+            .snapshot
+            .nodes
+            .iter()
+            .filter(|node| &*node.labels[ZONE] == zone && soft_taints(node) == 0)
+            .count()
+    });
+    assert_eq!(in_first_wave, [4, 4, 2]);
 }

@@ -5,7 +5,7 @@ use std::time::{Duration, Instant};
 
 use rand::rngs::StdRng;
 use rand::{RngExt, SeedableRng};
-use slipway_planner::{Disruption, PodSet, PodTerm, Purchase, Selector, Shape, Spread};
+use slipway_planner::{Disruption, Plan, PodSet, PodTerm, Purchase, Selector, Shape, Spread};
 use slipway_sim::burst::{Burst, pool_for, scene_of};
 use slipway_sim::minutes;
 use slipway_sim::scene::{HOSTNAME, Scene, purchases, shape};
@@ -27,8 +27,10 @@ enum Pending {
 pub fn run() -> bool {
     println!("Time for one pass, the quickest of five");
     let slowest = (0..20).map(|seed| time(&scene_of(&Burst::new(seed, 1000)))).max().unwrap_or_default();
+    let slowest_landing = (0..20).map(|seed| time_first_arrival(&Burst::new(seed, 1000))).max();
     let rows = [
         ("1,000 pending pods, the slowest of 20 bursts", slowest, 50),
+        ("  when the first node registers, and waves are rehearsed", slowest_landing.unwrap_or_default(), 50),
         (
             "10,000 pending beside 1,000 nodes and 30,000 running pods",
             time(&cluster(1000, 10, Pending::Plain)),
@@ -56,12 +58,24 @@ fn cpu_time() -> Option<Duration> {
 }
 
 fn time(scene: &Scene) -> Duration {
+    time_plan(scene, |plan| assert!(!purchases(plan).is_empty()))
+}
+
+fn time_first_arrival(burst: &Burst) -> Duration {
+    let mut scene = scene_of(burst);
+    scene.plan();
+    scene.plan();
+    scene.arrive(0);
+    time_plan(&scene, |plan| assert!(purchases(plan).is_empty()))
+}
+
+fn time_plan(scene: &Scene, check: impl Fn(&Plan)) -> Duration {
     let once = || {
         let (wall, cpu) = (Instant::now(), cpu_time());
         let plan = slipway_planner::plan(&scene.snapshot, &scene.memory, scene.now);
         let spent = cpu_time().zip(cpu).map_or(wall.elapsed(), |(after, before)| after - before);
         assert!(plan.notices.iter().all(|notice| &*notice.reason.code != "NotTriggerScaleUp"));
-        assert_eq!(purchases(&plan).is_empty(), scene.pending() == 0);
+        check(&plan);
         spent
     };
     (0..5).map(|_| once()).min().unwrap_or_default()
