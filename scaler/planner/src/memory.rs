@@ -33,6 +33,11 @@ impl Memory {
     pub fn resting(&self) -> &[Rest] {
         &self.life.rests
     }
+
+    /// For planning as another scaler would, which has these.
+    pub fn add_rests(&mut self, rests: impl IntoIterator<Item = Rest>) {
+        self.life.rests.extend(rests);
+    }
 }
 
 /// What must survive a restart. Stored in the NodePool's status, so fields are only ever added.

@@ -12,7 +12,7 @@ use std::time::Duration;
 
 use anyhow::Result;
 use slipway_planner::{
-    self as planner, CloudView, Listing, Memory, Placement, Plan, Reason, Settings, Snapshot, Time,
+    self as planner, CloudView, Listing, Memory, Placement, Plan, Reason, Rest, Settings, Snapshot, Time,
 };
 
 pub use catalogue::SavedCatalogue;
@@ -39,8 +39,7 @@ impl Preview {
         context.unapplied_pools.extend(manifests.pools.iter().cloned());
         let mut view = World::look(Arc::new(context)).await?;
         manifests.apply(&mut view.snapshot)?;
-        withdraw(&mut view.snapshot, resting);
-        Ok(Self::new(view))
+        Ok(Self::new(view).heeding(resting))
     }
 
     /// A cluster that holds the manifests and nothing else.
@@ -77,6 +76,29 @@ impl Preview {
         Self { memory: view.stored_memory(), view, now: time::now() }
     }
 
+    /// Leaves alone what the running scaler does.
+    fn heeding(mut self, resting: &[Resting]) -> Self {
+        for pool in self.view.snapshot.pools.iter_mut().map(Arc::make_mut) {
+            let rests = pool.offerings.iter().filter_map(|offering| {
+                let rest = resting.iter().find(|rest| rest.bars(&pool.name, &offering.id))?;
+                let message = format!("{} is resting ({}); see `slipway status`", rest.offering, rest.reason);
+                Some(Rest {
+                    offering: offering.id.clone(),
+                    pool: Some(pool.name.clone()),
+                    until: Time(rest.until.as_millisecond()),
+                    reason: Reason::new("Resting", message),
+                })
+            });
+            let rests: Vec<_> = rests.collect();
+            if !rests.is_empty() && rests.len() == pool.offerings.len() && pool.fault.is_none() {
+                pool.fault =
+                    Some(Reason::new("Resting", "all its offerings are resting; see `slipway status`"));
+            }
+            self.memory.add_rests(rests);
+        }
+        self
+    }
+
     pub fn plan(&self) -> PlanReport {
         let (plan, pods) = self.last_pass();
         PlanReport::new(&self.view.snapshot, &plan, pods)
@@ -103,16 +125,5 @@ impl Preview {
             }
         }
         (plan, planner::explain(snapshot, &memory, now).into_iter().map(PodReport::from).collect())
-    }
-}
-
-/// Takes off the market what the running scaler is leaving alone.
-fn withdraw(snapshot: &mut Snapshot, resting: &[Resting]) {
-    for pool in snapshot.pools.iter_mut().map(Arc::make_mut) {
-        let had_offerings = !pool.offerings.is_empty();
-        pool.offerings.retain(|offering| !resting.iter().any(|rest| rest.bars(&pool.name, &offering.id)));
-        if had_offerings && pool.offerings.is_empty() && pool.fault.is_none() {
-            pool.fault = Some(Reason::new("Resting", "all its offerings are resting; see `slipway status`"));
-        }
     }
 }

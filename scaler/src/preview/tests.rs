@@ -156,25 +156,38 @@ fn no_workload_is_left_out_in_silence() {
     assert_eq!(Manifests::new(rollout).unwrap().passed_over().collect::<Vec<_>>(), ["Rollout web"]);
 }
 
+/// One pod of `cpu`, and rests of a type for a pool and some seconds.
+fn with_rests(cpu: &str, rests: &[(&str, Option<&str>, i64)]) -> Preview {
+    let rests = rests.iter().map(|(server_type, pool, seconds)| Resting {
+        offering: format!("{server_type} in fsn1"),
+        pool: pool.map(Into::into),
+        until: jiff::Timestamp::now() + jiff::SignedDuration::from_secs(*seconds),
+        reason: "SoldOut".into(),
+        ..Resting::default()
+    });
+    let files = [POOL, &workload("Deployment", "web", cpu, "")].join("\n---\n");
+    let manifests = Manifests::new(input::documents(&files).unwrap()).unwrap();
+    Preview::offline(Settings::default(), manifests, &catalogue())
+        .unwrap()
+        .heeding(&rests.collect::<Vec<_>>())
+}
+
 #[test]
 fn a_resting_offering_is_not_bought_by_the_pools_that_it_rests_for_while_it_rests() {
-    let bought = |rests: &[(&str, Option<&str>, i64)]| {
-        let rests = rests.iter().map(|(server_type, pool, seconds)| Resting {
-            offering: format!("{server_type} in fsn1"),
-            pool: pool.map(Into::into),
-            until: jiff::Timestamp::now() + jiff::SignedDuration::from_secs(*seconds),
-            ..Resting::default()
-        });
-        let files = [POOL, &workload("Deployment", "web", "1", "")].join("\n---\n");
-        let manifests = Manifests::new(input::documents(&files).unwrap()).unwrap();
-        let mut preview = Preview::offline(Settings::default(), manifests, &catalogue()).unwrap();
-        withdraw(&mut preview.view.snapshot, &rests.collect::<Vec<_>>());
-        let plan = preview.plan();
+    let bought = |rests| {
+        let plan = with_rests("1", rests).plan();
         plan.buy.first().map_or_else(|| plan.pools[0].reason.to_string(), |it| it.offering.to_string())
     };
     assert_eq!(bought(&[("cx23", None, 600)]), "cx43 in fsn1");
     assert_eq!(bought(&[("cx23", Some("other"), 600), ("cx23", None, -1)]), "cx23 in fsn1");
     assert_eq!(bought(&[("cx23", Some("workers"), 600), ("cx43", None, 600)]), "Resting");
+}
+
+#[test]
+fn a_pod_that_fits_only_a_resting_offering_is_told_so() {
+    let pods = serde_json::to_value(with_rests("4", &[("cx43", None, 600)]).explain()).unwrap();
+    let message = "cx43 in fsn1 is resting (SoldOut); see `slipway status`";
+    assert_eq!(pods[0]["pools"], json!([{"pool": "workers", "reason": "Resting", "message": message}]));
 }
 
 #[test]
