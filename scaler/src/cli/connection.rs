@@ -1,6 +1,9 @@
 //! The flags that say which cluster and which scaler a command is about.
 
+use std::ffi::OsString;
 use std::fs::File;
+use std::io::IsTerminal;
+use std::os::unix::fs::FileTypeExt;
 use std::path::{Path, PathBuf};
 
 use anyhow::Context;
@@ -36,12 +39,33 @@ impl Connection {
 
     pub async fn config(&self) -> anyhow::Result<Config> {
         let Some(path) = &self.kubeconfig else {
+            check_sizes(std::env::var_os("KUBECONFIG"), std::env::home_dir())?;
             return Config::infer().await.context("found no cluster; pass --kubeconfig or set KUBECONFIG");
         };
-        let unusable = || format!("cannot use the kubeconfig {}", path.display());
+        let unusable = || unusable(path);
         let kubeconfig = read_kubeconfig(path).with_context(unusable)?;
         Config::from_custom_kubeconfig(kubeconfig, &KubeConfigOptions::default()).await.with_context(unusable)
     }
+}
+
+/// kube reads these files whatever their size. It also passes over those that it cannot open.
+fn check_sizes(variable: Option<OsString>, home: Option<PathBuf>) -> anyhow::Result<()> {
+    let paths: Vec<_> = match variable.filter(|list| !list.is_empty()) {
+        Some(list) => std::env::split_paths(&list).collect(),
+        None => home.into_iter().map(|home| home.join(".kube/config")).collect(),
+    };
+    // A pipe or a terminal cannot be read twice.
+    let is_rereadable = |kind: std::fs::FileType| kind.is_file() || kind.is_char_device();
+    for path in paths.iter().filter(|path| path.metadata().is_ok_and(|it| is_rereadable(it.file_type()))) {
+        if let Some(file) = File::open(path).ok().filter(|file| !file.is_terminal()) {
+            input::bounded(file, MAX_KUBECONFIG_BYTES).with_context(|| unusable(path))?;
+        }
+    }
+    Ok(())
+}
+
+fn unusable(path: &Path) -> String {
+    format!("cannot use the kubeconfig {}", path.display())
 }
 
 fn read_kubeconfig(path: &Path) -> anyhow::Result<Kubeconfig> {
@@ -70,5 +94,17 @@ mod tests {
                 "it is larger than the limit of 16 MiB"
             );
         }
+    }
+
+    #[test]
+    fn so_is_one_that_is_found_without_the_flag() {
+        let home = tempfile::tempdir().unwrap();
+        std::fs::create_dir(home.path().join(".kube")).unwrap();
+        let default = File::create(home.path().join(".kube/config")).unwrap();
+        let is_refused =
+            |variable: &str| check_sizes(Some(variable.into()), Some(home.path().into())).is_err();
+        assert!(!is_refused(""));
+        default.set_len(MAX_KUBECONFIG_BYTES as u64 + 1).unwrap();
+        assert_eq!(["", "/dev/null:/missing", "/dev/null:/dev/zero"].map(is_refused), [true, false, true]);
     }
 }
