@@ -1,6 +1,6 @@
 //! The syntax of labels, and which of them a kubelet may give itself.
 
-use crate::text::consists_of;
+use crate::syntax::consists_of;
 
 const ALLOWED_DOMAINS: [&str; 2] = ["node.kubernetes.io", "kubelet.kubernetes.io"];
 const RESTRICTED_DOMAINS: [&str; 2] = ["kubernetes.io", "k8s.io"];

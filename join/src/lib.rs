@@ -12,6 +12,7 @@ pub mod labels;
 mod message;
 mod secret;
 mod stage;
+mod syntax;
 pub mod text;
 #[cfg(feature = "tokens")]
 pub mod token;

@@ -6,13 +6,12 @@ use std::fmt;
 use serde::{Deserialize, Serialize};
 use serde_json::Value;
 
-use crate::text::{consists_of, is_authority, require_https_origin};
+use crate::syntax::{consists_of, is_authority, require_https_origin};
 use crate::{Distribution, Invalid, Secret, capability, labels, require};
 
 /// Kubelet flags that carry a node's identity, which only Slipway may set.
 const OWN_KUBELET_FLAGS: [&str; 6] =
     ["provider-id", "hostname-override", "node-ip", "node-labels", "register-with-taints", "cloud-provider"];
-const EFFECTS: [&str; 3] = ["NoSchedule", "PreferNoSchedule", "NoExecute"];
 
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 #[serde(rename_all = "camelCase")]
@@ -115,8 +114,12 @@ pub(crate) fn overlap(one: &str, other: &str) -> bool {
 }
 
 impl Taint {
+    pub const EFFECTS: [&str; 3] = ["NoSchedule", "PreferNoSchedule", "NoExecute"];
+
     fn is_valid(&self) -> bool {
-        labels::is_key(&self.key) && labels::is_value(&self.value) && EFFECTS.contains(&self.effect.as_str())
+        labels::is_key(&self.key)
+            && labels::is_value(&self.value)
+            && Self::EFFECTS.contains(&self.effect.as_str())
     }
 }
 

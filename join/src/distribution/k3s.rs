@@ -1,5 +1,5 @@
 use super::{Addresses, Installation, Profile, rancher};
-use crate::text::{consists_of, require_https_origin};
+use crate::syntax::{consists_of, require_https_origin};
 use crate::{File, Invalid, Tailscale, Version, Worker, capability, require};
 
 const VPN_AUTH_FILE: &str = "/etc/rancher/k3s/vpn-auth";

@@ -1,9 +1,9 @@
-//! `slipway manifest` and `slipway kubeconfig`: access for a scaler that the chart did not install.
+//! `slipway kubeconfig`: an account and its credentials, for a scaler outside the cluster.
 
 use std::process::ExitCode;
 use std::time::Duration;
 
-use anyhow::{Context, Result, ensure};
+use anyhow::{Context, Result};
 use backon::{ConstantBuilder, Retryable};
 use base64::prelude::{BASE64_STANDARD, Engine};
 use k8s_openapi::api::core::v1::Secret;
@@ -11,21 +11,9 @@ use kube::api::{ApiResource, DynamicObject, GroupVersionKind, Patch, PatchParams
 use kube::{Api, Client, ResourceExt};
 use serde_json::{Value, json};
 
-use super::{Connection, print};
-use crate::api::crds_yaml;
-use crate::check::Access;
+use super::manifest::Scaler;
+use super::print;
 use crate::input;
-
-#[derive(Debug, clap::Args)]
-#[command(after_help = "Example:
-  slipway manifest --service-account=cluster-autoscaler | kubectl apply --server-side -f -")]
-pub struct ManifestArgs {
-    /// The account that the scaler runs as
-    #[arg(long, value_name = "NAME", default_value = "cluster-autoscaler")]
-    service_account: String,
-    #[command(flatten)]
-    scaler: Scaler,
-}
 
 #[derive(Debug, clap::Args)]
 #[command(after_help = "Example:
@@ -39,36 +27,6 @@ pub struct KubeconfigArgs {
     server: Option<String>,
     #[command(flatten)]
     scaler: Scaler,
-}
-
-#[derive(Debug, clap::Args)]
-struct Scaler {
-    /// The scaler's status ConfigMap
-    #[arg(long, value_name = "NAME", default_value = "cluster-autoscaler-status")]
-    status_config_map_name: String,
-    #[command(flatten)]
-    connection: Connection,
-}
-
-impl Scaler {
-    fn manifest(&self, service_account: &str) -> Result<String> {
-        let (namespace, lease) = (self.connection.namespace.as_str(), self.connection.lease.as_str());
-        let status_config_map = self.status_config_map_name.as_str();
-        for name in [namespace, service_account, lease, status_config_map] {
-            let is_plain = name.chars().all(|c| matches!(c, 'a'..='z' | '0'..='9' | '-' | '.'));
-            ensure!(
-                is_plain && !name.is_empty(),
-                "{name:?} is not a Kubernetes name; use a-z, 0-9, '-' and '.'"
-            );
-        }
-        Ok(crds_yaml()? + &Access { namespace, service_account, lease, status_config_map }.yaml())
-    }
-}
-
-impl ManifestArgs {
-    pub fn execute(self) -> Result<ExitCode> {
-        print(&self.scaler.manifest(&self.service_account)?)
-    }
 }
 
 impl KubeconfigArgs {

@@ -7,6 +7,7 @@ mod explain;
 mod import;
 mod kubeconfig;
 mod logging;
+mod manifest;
 mod plan;
 mod purge;
 mod render;
@@ -65,7 +66,7 @@ enum Command {
     /// Print the CustomResourceDefinitions
     Crds,
     /// Print the CRDs, roles and admission policy for an account that exists, such as cluster-autoscaler's
-    Manifest(kubeconfig::ManifestArgs),
+    Manifest(manifest::ManifestArgs),
     /// Install those for a new account, and print its kubeconfig, for a scaler outside the cluster
     Kubeconfig(kubeconfig::KubeconfigArgs),
     /// Print a shell's completion script

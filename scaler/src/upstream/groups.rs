@@ -13,9 +13,8 @@ use crate::api::{
     AutoScalingGroupSpec, HetznerImage, HetznerSpec, Limits, NodePool, NodePoolSpec, Taint, UserDataSpec,
     parse_duration,
 };
+use crate::cloud::NODE_GROUP_LABEL;
 use crate::machines::MAX_POOL_NAME_LENGTH;
-
-const NODE_GROUP_LABEL: &str = "hcloud/node-group";
 
 /// Tags that an Auto Scaling group must all have, with any value if none is given.
 pub type TagFilter = Vec<(String, Option<String>)>;
@@ -193,10 +192,10 @@ fn hetzner_server(
 
 /// With its effect in Kubernetes's letter case.
 pub fn spelled(taint: &Taint) -> Result<Taint> {
-    const EFFECTS: [&str; 3] = ["NoSchedule", "PreferNoSchedule", "NoExecute"];
-    let effect = EFFECTS.into_iter().find(|effect| effect.eq_ignore_ascii_case(taint.effect.trim()));
+    let effects = slipway_join::Taint::EFFECTS;
+    let effect = effects.into_iter().find(|effect| effect.eq_ignore_ascii_case(taint.effect.trim()));
     let effect = effect
-        .with_context(|| format!("{:?} is not an effect; use one of {}", taint.effect, EFFECTS.join(", ")))?;
+        .with_context(|| format!("{:?} is not an effect; use one of {}", taint.effect, effects.join(", ")))?;
     Ok(Taint { effect: effect.to_owned(), ..taint.clone() })
 }
 

@@ -1,6 +1,6 @@
 use std::time::Duration;
 
-use crate::{Name, Owner, PodKey, Selector, Shape, Time};
+use crate::{Name, Selector, Shape, Time};
 
 const WEEK: Duration = Duration::from_hours(7 * 24);
 /// The Unix epoch fell on a Thursday.
@@ -119,22 +119,6 @@ impl Disruption {
     }
 }
 
-impl Shape {
-    /// Such a pod belongs to its node, and never needs room on another.
-    pub fn stays_with_node(&self) -> bool {
-        matches!(self.owner, Owner::DaemonSet | Owner::Mirror)
-    }
-
-    /// A drain evicts in waves, from 0 up, so that large pods find room before small ones break it up. Each wave
-    /// is of pods half the size of the last, taking a core for about 2 GiB.
-    pub(crate) fn eviction_wave(&self) -> u32 {
-        const LAST_WAVE_MILLIS: i64 = 125;
-        const LAST_WAVE: u32 = 6;
-        let size = self.requests.cpu_millis.max(self.requests.memory_bytes / (2 << 20));
-        LAST_WAVE.saturating_sub((size / LAST_WAVE_MILLIS).max(1).ilog2())
-    }
-}
-
 #[derive(Debug, Clone, Copy, PartialEq, Eq, Hash)]
 pub enum Budget {
     Nodes(u32),
@@ -172,20 +156,6 @@ impl Window {
 pub struct PodMatch {
     pub namespace: Option<Name>,
     pub selector: Selector,
-}
-
-/// A PodDisruptionBudget.
-#[derive(Debug, Clone, Default, PartialEq)]
-pub struct PodBudget {
-    pub key: PodKey,
-    pub selector: Selector,
-    pub disruptions_allowed: u32,
-}
-
-impl PodBudget {
-    pub fn covers(&self, shape: &Shape) -> bool {
-        self.key.namespace == shape.namespace && self.selector.matches(&shape.labels)
-    }
 }
 
 #[cfg(test)]

@@ -69,6 +69,22 @@ pub struct Shape {
     pub scale_up_delay: Duration,
 }
 
+impl Shape {
+    /// Such a pod belongs to its node, and never needs room on another.
+    pub fn stays_with_node(&self) -> bool {
+        matches!(self.owner, Owner::DaemonSet | Owner::Mirror)
+    }
+
+    /// A drain evicts in waves, from 0 up, so that large pods find room before small ones break it up. Each wave
+    /// is of pods half the size of the last, taking a core for about 2 GiB.
+    pub(crate) fn eviction_wave(&self) -> u32 {
+        const LAST_WAVE_MILLIS: i64 = 125;
+        const LAST_WAVE: u32 = 6;
+        let size = self.requests.cpu_millis.max(self.requests.memory_bytes / (2 << 20));
+        LAST_WAVE.saturating_sub((size / LAST_WAVE_MILLIS).max(1).ilog2())
+    }
+}
+
 #[derive(Debug, Clone, Copy, Default, PartialEq, Eq, Hash)]
 pub enum Owner {
     /// A ReplicaSet, ReplicationController, StatefulSet or Job.

@@ -24,7 +24,7 @@ use slipway_planner::{CloudError, CloudErrorKind, OfferingId, Server, ServerStat
 use self::actions::Actions;
 pub use self::args::HetznerArgs;
 use self::client::Client;
-use self::labels::NODE_GROUP_LABEL;
+pub use self::labels::NODE_GROUP_LABEL;
 pub use self::metrics::Metrics;
 use self::project::{PLACEMENT_GROUP, Project, lifetime};
 use self::wire::{Id, One, Pricing, Resource};
