@@ -6,6 +6,12 @@ use slipway_planner::{self as planner, NodeTerm, Requirement, Selector, Test};
 
 use super::{Interner, annotation, constraints, key, list};
 
+/// What an old in-tree EBS volume selects, and what the scheduler reads that as.
+const MIGRATED_LABELS: [(&str, &str); 2] = [
+    ("failure-domain.beta.kubernetes.io/zone", "topology.ebs.csi.aws.com/zone"),
+    ("failure-domain.beta.kubernetes.io/region", "topology.kubernetes.io/region"),
+];
+
 pub fn claim(claim: &PersistentVolumeClaim, names: &mut Interner) -> Option<planner::Claim> {
     let (metadata, spec) = (&claim.metadata, claim.spec.as_ref()?);
     let class = annotation(metadata, "volume.beta.kubernetes.io/storage-class")
@@ -24,6 +30,13 @@ pub fn claim(claim: &PersistentVolumeClaim, names: &mut Interner) -> Option<plan
 pub fn volume(volume: &PersistentVolume, names: &mut Interner) -> Option<planner::Volume> {
     let spec = volume.spec.as_ref()?;
     let migrated = spec.aws_elastic_block_store.as_ref().map(|_| "ebs.csi.aws.com");
+    let mut nodes =
+        constraints::node_terms(spec.node_affinity.as_ref().and_then(|it| it.required.as_ref()), names);
+    for requirement in nodes.iter_mut().flat_map(|term| &mut term.labels.0).filter(|_| migrated.is_some()) {
+        if let Some((_, new)) = MIGRATED_LABELS.iter().find(|(old, _)| *old == &*requirement.key) {
+            requirement.key = names.name(new);
+        }
+    }
     Some(planner::Volume {
         name: names.name(volume.metadata.name.as_ref()?),
         driver: spec
@@ -32,10 +45,7 @@ pub fn volume(volume: &PersistentVolume, names: &mut Interner) -> Option<planner
             .map(|csi| csi.driver.as_str())
             .or(migrated)
             .map(|driver| names.name(driver)),
-        nodes: constraints::node_terms(
-            spec.node_affinity.as_ref().and_then(|it| it.required.as_ref()),
-            names,
-        ),
+        nodes,
     })
 }
 

@@ -193,6 +193,24 @@ fn in_tree_ebs_volumes_and_classes_count_against_the_csi_driver() {
     assert_eq!(drivers, [Some("ebs.csi.aws.com".into()), Some("ebs.csi.aws.com".into())]);
 }
 
+#[test]
+fn only_an_in_tree_ebs_volume_has_its_old_topology_labels_translated() {
+    let old = ["failure-domain.beta.kubernetes.io/zone", "failure-domain.beta.kubernetes.io/region"];
+    let selected = |mut spec: Value| {
+        let expressions = old.map(|key| json!({"key": key, "operator": "In", "values": ["here"]}));
+        spec["nodeAffinity"] =
+            json!({"required": {"nodeSelectorTerms": [{"matchExpressions": expressions}]}});
+        let disk =
+            volume(&object(json!({"metadata": {"name": "data"}, "spec": spec})), &mut Interner::default());
+        disk.unwrap().nodes[0].labels.0.iter().map(|it| it.key.to_string()).collect::<Vec<_>>()
+    };
+    assert_eq!(
+        selected(json!({"awsElasticBlockStore": {"volumeID": "vol-1"}})),
+        ["topology.ebs.csi.aws.com/zone", "topology.kubernetes.io/region"]
+    );
+    assert_eq!(selected(json!({"local": {"path": "/data"}})), old);
+}
+
 /// Few enough that they meet, and some of them numbers, too large, or neither.
 const WORDS: &str = "|a|é|-1|2|10|99999999999999999999";
 
