@@ -27,6 +27,9 @@ use crate::world::{Context, View, World};
 /// Enough for shrinking to search a large cluster, which it does a part at a time.
 const MOST_PASSES: usize = 20;
 
+/// How far those passes may look ahead.
+const HORIZON: Duration = Duration::from_mins(1);
+
 pub struct Preview {
     pub view: View,
     memory: Memory,
@@ -85,7 +88,7 @@ impl Preview {
                 Some(Rest {
                     offering: offering.id.clone(),
                     pool: Some(pool.name.clone()),
-                    until: Time(rest.until.as_millisecond()),
+                    until: self.now + HORIZON,
                     reason: Reason::new("Resting", message),
                 })
             });
@@ -114,7 +117,7 @@ impl Preview {
         let snapshot = &self.view.snapshot;
         let (mut memory, mut now) = (self.memory.clone(), self.now);
         let mut plan = planner::plan(snapshot, &memory, now);
-        let soon = self.now + Duration::from_mins(1);
+        let soon = self.now + HORIZON;
         for _ in 1..MOST_PASSES {
             match plan.wake_at.filter(|&wake_at| plan.actions.is_empty() && wake_at < soon) {
                 Some(wake_at) => {

@@ -94,6 +94,56 @@ fn a_workload_that_already_runs_adds_only_the_difference() {
     assert_eq!(pods_without_a_node("1500m", ""), 2);
 }
 
+/// With more in its pods' spec.
+fn with_spec(manifest: &str, more: &str) -> String {
+    manifest.replace("containers:", &format!("{more}, containers:"))
+}
+
+#[test]
+fn an_edit_of_any_scheduling_rule_makes_a_workload_s_pods_anew() {
+    let spread = |more| {
+        let rule = "topologyKey: zone, maxSkew: 1, whenUnsatisfiable: DoNotSchedule";
+        format!(
+            "topologySpreadConstraints: [{{{rule}, labelSelector: {{matchLabels: {{app: web}}}}, {more}}}]"
+        )
+    };
+    let shun = |key, app| {
+        let term = format!("{{topologyKey: {key}, labelSelector: {{matchLabels: {{app: {app}}}}}}}");
+        format!("affinity: {{podAntiAffinity: {{requiredDuringSchedulingIgnoredDuringExecution: [{term}]}}}}")
+    };
+    let claim = |name| format!("volumes: [{{name: data, persistentVolumeClaim: {{claimName: {name}}}}}]");
+    let is_made_anew = |old: &str, new: &str| {
+        let (pod, web) = (running("web-a", "1"), workload("Deployment", "web", "1", ""));
+        !plan(&[POOL, NODE, &with_spec(&pod, old), &with_spec(&web, new)]).unwrap().pods.is_empty()
+    };
+    let tolerant = "tolerations: [{key: dedicated, operator: Exists}]";
+    for (old, new) in [
+        ("tolerations: []".to_owned(), tolerant.to_owned()),
+        (spread("minDomains: 1"), spread("minDomains: 3")),
+        (shun("zone", "web"), shun("rack", "web")),
+        (shun("zone", "web"), shun("zone", "db")),
+        (claim("one"), claim("two")),
+    ] {
+        assert!(is_made_anew(&old, &new) && !is_made_anew(&new, &new), "{new}");
+    }
+    let by_revision = spread("matchLabelKeys: [pod-template-hash]");
+    assert!(!is_made_anew(&format!("{by_revision}, {tolerant}"), &by_revision));
+}
+
+#[test]
+fn a_job_s_pods_can_shun_each_other_by_the_labels_that_kubernetes_gives_them() {
+    for key in ["job-name", "batch.kubernetes.io/job-name"] {
+        let term = format!(
+            "{{topologyKey: kubernetes.io/hostname, labelSelector: {{matchLabels: {{{key}: sum}}}}}}"
+        );
+        let apart = format!(
+            "affinity: {{podAntiAffinity: {{requiredDuringSchedulingIgnoredDuringExecution: [{term}]}}}}"
+        );
+        let job = with_spec(&workload("Job", "sum", "100m", "parallelism: 4"), &apart);
+        assert_eq!(plan(&[POOL, &job]).unwrap().buy.len(), 4);
+    }
+}
+
 #[test]
 fn a_workload_leaves_the_pods_of_another_that_its_selector_matches() {
     let web = workload("Deployment", "web", "100m", "replicas: 1");
@@ -185,7 +235,7 @@ fn a_resting_offering_is_not_bought_by_the_pools_that_it_rests_for_while_it_rest
 
 #[test]
 fn a_pod_that_fits_only_a_resting_offering_is_told_so() {
-    let pods = serde_json::to_value(with_rests("4", &[("cx43", None, 600)]).explain()).unwrap();
+    let pods = serde_json::to_value(with_rests("4", &[("cx43", None, 30)]).explain()).unwrap();
     let message = "cx43 in fsn1 is resting (SoldOut); see `slipway status`";
     assert_eq!(pods[0]["pools"], json!([{"pool": "workers", "reason": "Resting", "message": message}]));
 }

@@ -11,13 +11,15 @@ use k8s_openapi::apimachinery::pkg::apis::meta::v1::{LabelSelector, OwnerReferen
 use kube::api::ObjectMeta;
 use serde::Deserialize;
 use serde_json::Value;
-use slipway_planner::{self as planner, PodKey, Shape, Snapshot};
+use slipway_planner::{self as planner, PodKey, PodSet, PodTerm, Shape, Snapshot, Spread};
 
 use crate::compact::{self, Interner};
 use crate::input;
 
 pub(super) const KINDS: [&str; 4] = ["Deployment", "ReplicaSet", "StatefulSet", "Job"];
 
+/// Kubernetes puts a Job's name on its pods under these.
+const JOB_LABELS: [&str; 2] = ["job-name", "batch.kubernetes.io/job-name"];
 /// The most that Kubernetes supports in one cluster.
 const MOST_PODS: usize = 150_000;
 /// Kubernetes cuts what it generates a pod's name from to this length.
@@ -69,7 +71,7 @@ impl Workload {
             wanted <= MOST_PODS.saturating_sub(snapshot.pods.len()),
             "it would make over {MOST_PODS} pods in all"
         );
-        let sample = compact(&self.pod(0).0, names).context("its template has no spec")?.shape;
+        let sample = compact(&self.pod(0).0, names).context("its template has no spec")?;
         let mut kept = BTreeSet::new();
         snapshot.pods.retain(|pod| {
             !own.contains(&pod.key)
@@ -141,7 +143,10 @@ impl Workload {
             ..ObjectMeta::default()
         };
         let PodTemplateSpec { metadata, mut spec } = self.spec.template.clone();
-        let ObjectMeta { labels, annotations, .. } = metadata.unwrap_or_default();
+        let ObjectMeta { mut labels, annotations, .. } = metadata.unwrap_or_default();
+        if self.kind == "Job" {
+            labels.get_or_insert_default().extend(JOB_LABELS.map(|key| (key.into(), self.name().into())));
+        }
         let mut claims = Vec::new();
         if let Some(volumes) = spec.as_mut().map(|spec| spec.volumes.get_or_insert_default()) {
             for volume in volumes.iter() {
@@ -171,11 +176,33 @@ impl Workload {
     }
 }
 
-/// Labels, tolerations and the selectors that name a revision are left out: controllers and admission add to them.
-fn schedules_alike(pod: &Shape, template: &Shape) -> bool {
-    let rules = |shape: &Shape| (shape.affinity.len(), shape.anti_affinity.len(), shape.spread.len());
+/// Controllers and admission add labels, tolerations and a revision to selectors, so a pod may have more of those.
+fn schedules_alike(pod: &Shape, template: &planner::Pod) -> bool {
+    let (name, template) = (&*template.key.name, &*template.shape);
+    let mut shared_claims = template.claims.iter().filter(|claim| !claim.contains(name));
+    let alike_terms = |own: &PodTerm, wanted: &PodTerm| {
+        own.topology_key == wanted.topology_key && narrows(&own.pods, &wanted.pods)
+    };
+    let alike_spreads = |own: &Spread, wanted: &Spread| {
+        *own == Spread { pods: own.pods.clone(), ..wanted.clone() } && narrows(&own.pods, &wanted.pods)
+    };
     pod.requests == template.requests
         && pod.node_affinity == template.node_affinity
         && pod.host_ports == template.host_ports
-        && rules(pod) == rules(template)
+        && pod.unmodelled == template.unmodelled
+        && template.tolerations.iter().all(|toleration| pod.tolerations.contains(toleration))
+        && pod.claims.len() == template.claims.len()
+        && shared_claims.all(|claim| pod.claims.contains(claim))
+        && pairwise(&pod.affinity, &template.affinity, alike_terms)
+        && pairwise(&pod.anti_affinity, &template.anti_affinity, alike_terms)
+        && pairwise(&pod.spread, &template.spread, alike_spreads)
+}
+
+fn pairwise<T>(own: &[T], wanted: &[T], alike: impl Fn(&T, &T) -> bool) -> bool {
+    own.len() == wanted.len() && own.iter().zip(wanted).all(|(own, wanted)| alike(own, wanted))
+}
+
+fn narrows(own: &PodSet, wanted: &PodSet) -> bool {
+    (&own.namespaces, &own.namespace_selector) == (&wanted.namespaces, &wanted.namespace_selector)
+        && wanted.selector.0.iter().all(|requirement| own.selector.0.contains(requirement))
 }
