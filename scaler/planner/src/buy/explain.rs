@@ -36,6 +36,7 @@ pub(crate) fn explain<'a>(
     pods.sort_by_key(|pod| pod.shape_id);
     let replicas: Vec<_> = pods.chunk_by(|one, other| one.shape_id == other.shape_id).collect();
     let samples: Vec<_> = replicas.iter().map(|pods| &pods[..1]).collect();
+    market.heed(pass);
     let offers = market.select(|_, _| true);
     let before = verdict::verdicts(market, &market.caps.balance, trial, &offers, &samples);
     super::run(pass, trial, market);

@@ -12,6 +12,7 @@ mod reserve;
 mod scheduler;
 mod seats;
 mod shelf;
+mod shortfall;
 mod verdict;
 mod waves;
 

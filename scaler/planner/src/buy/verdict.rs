@@ -1,9 +1,8 @@
 //! Why a pool would or would not buy for a pod.
 
-use std::mem::discriminant;
-
 use super::caps::Balance;
 use super::market::{Market, Offer, Refusal};
+use super::shortfall::{self, Shortfall};
 use crate::rules::Misfit;
 use crate::trial::{Trial, TrialPod};
 use crate::{Name, Offering, Pool, Reason};
@@ -50,26 +49,9 @@ impl<'m, 'a> Finding<'m, 'a> {
         }
     }
 
-    /// Of offers that are too small, the largest says most. Otherwise the first, and so cheapest, does.
-    fn beats(&self, offer: &Offer, (other, other_offer): &(Self, &Offer)) -> bool {
-        let size = |offer: &Offer| {
-            (offer.offering.node.allocatable.memory_bytes, offer.offering.node.allocatable.cpu_millis)
-        };
-        match (self, other) {
-            (Self::Misfit(one @ Misfit::Insufficient(_)), Self::Misfit(other))
-                if discriminant(one) == discriminant(other) =>
-            {
-                size(offer) > size(other_offer)
-            }
-            _ => self.nearness() > other.nearness(),
-        }
-    }
-
-    fn reason(self, offering: &Offering) -> Reason {
+    fn reason(self, offering: &Offering, shortfalls: &[Shortfall]) -> Reason {
         match self {
-            Self::Misfit(misfit @ Misfit::Insufficient(_)) => {
-                Reason::new("TooSmall", format!("{misfit}, even on {}", offering.id.server_type))
-            }
+            Self::Misfit(Misfit::Insufficient(_)) => Reason::new("TooSmall", shortfall::describe(shortfalls)),
             Self::Misfit(misfit) => Reason::new("DoesNotFit", misfit.to_string()),
             Self::Objection(reason) => reason,
             Self::Barred(reason) | Self::Capped(reason) => reason.clone(),
@@ -89,26 +71,31 @@ pub(super) fn verdicts<'a>(
     let mut verdicts = vec![Vec::new(); groups.len()];
     for &pool in &market.pools {
         let mut nearest: Vec<Option<(Finding, &Offer)>> = groups.iter().map(|_| None).collect();
+        let mut shortfalls = vec![Vec::new(); groups.len()];
         for offer in
             offers.iter().map(|&offer| &market.offers[offer]).filter(|offer| offer.pool.name == pool.name)
         {
             trial.probe(pool, offer.offering, |trial, node| {
-                for (nearest, pods) in nearest.iter_mut().zip(groups) {
+                for ((nearest, shortfalls), pods) in nearest.iter_mut().zip(&mut shortfalls).zip(groups) {
                     let mark = trial.mark();
                     let fit = trial.place_all(pods, node);
                     trial.undo(mark);
+                    if let Err(Misfit::Insufficient(resource)) = fit {
+                        shortfalls.push(Shortfall { offering: offer.offering, resource });
+                    }
                     let finding =
                         fit.map_or_else(Finding::Misfit, |()| Finding::of(market, balance, offer, pods));
-                    if nearest.as_ref().is_none_or(|nearest| finding.beats(offer, nearest)) {
+                    // Of equals the first stays, as it is the cheapest.
+                    if nearest.as_ref().is_none_or(|(nearest, _)| finding.nearness() > nearest.nearness()) {
                         *nearest = Some((finding, offer));
                     }
                 }
             });
         }
-        for (verdicts, nearest) in verdicts.iter_mut().zip(nearest) {
+        for ((verdicts, nearest), shortfalls) in verdicts.iter_mut().zip(nearest).zip(shortfalls) {
             let at_cap = matches!(nearest, Some((Finding::Capped(_), _)));
             let reason = match nearest {
-                Some((finding, offer)) => finding.reason(offer.offering),
+                Some((finding, offer)) => finding.reason(offer.offering, &shortfalls),
                 None if pool.offerings.is_empty() => pool_trouble(pool)
                     .unwrap_or_else(|| Reason::new("NoOfferings", "the pool has nothing on offer")),
                 None => continue,

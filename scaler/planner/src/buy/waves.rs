@@ -9,10 +9,12 @@ use std::iter::repeat_n;
 use std::time::Duration;
 
 use super::{PENDING_PODS, bulk, scheduler, seats};
+use crate::TaintEffect::PreferNoSchedule;
 use crate::life::Member;
 use crate::pass::Pass;
+use crate::rules::taints;
 use crate::trial::{NodeId, Trial, TrialPod};
-use crate::{Machine, Name, Reason, Subject, Time, Wave, WaveChange};
+use crate::{Machine, Name, Reason, Subject, Time, WAVE_TAINTS, Wave, WaveChange};
 
 /// The percentage of a lot that has registered when each wave is complete. The last wave's gaps stay, so it is small.
 const WAVES: [(Wave, usize); 4] =
@@ -36,8 +38,8 @@ pub(super) struct Waves {
     given: BTreeMap<Name, (Wave, Time)>,
 }
 
-/// The Machines of one pool and location that were on their way when the first of them registered. So no pool or
-/// zone is filled before another.
+/// The Machines of one pool and location that were on their way when the first of them registered. So every pool
+/// and zone has nodes in the first wave.
 #[derive(Debug, Clone, PartialEq)]
 struct Lot {
     /// Those that have yet to register.
@@ -99,7 +101,7 @@ impl Waves {
             .map(|(machine, id)| (machine.name.clone(), id))
             .unzip();
         let mut places = VecDeque::new();
-        if nodes.len() >= SMALLEST_LOT && !has_preferences(trial, &nodes) && waves_would_help(trial, &nodes) {
+        if nodes.len() >= SMALLEST_LOT && !has_preferences(trial) && waves_would_help(trial, &nodes) {
             places.extend(split(&nodes).into_iter().flat_map(|(wave, nodes)| repeat_n(wave, nodes.len())));
             let message = format!(
                 "{} new nodes are filled in waves, by PreferNoSchedule taints, so that fewer pods are left over",
@@ -120,8 +122,8 @@ fn split(lot: &[NodeId]) -> [(Wave, &[NodeId]); WAVES.len()] {
 }
 
 /// The taints would outweigh them, and what a pod asks for comes before the bill.
-fn has_preferences(trial: &Trial, lot: &[NodeId]) -> bool {
-    let mut pods = lot.iter().flat_map(|&id| seats::pods_waiting_on(trial.node(id)));
+fn has_preferences(trial: &Trial) -> bool {
+    let mut pods = trial.nodes().flat_map(|id| seats::pods_waiting_on(trial.node(id)));
     pods.any(|pod| pod.shape.prefers_neighbours || !pod.shape.node_affinity.preferred.is_empty())
 }
 
@@ -144,8 +146,10 @@ fn waves_would_help(trial: &mut Trial, lot: &[NodeId]) -> bool {
 
 /// The bulk of the pods that would get no node.
 fn left_over<'a>(trial: &mut Trial<'a>, queue: &[TrialPod<'a>], waves: &[&[NodeId]]) -> i64 {
-    let (mark, mut left) = (trial.mark(), 0_i64);
+    let (mark, lot, mut left) = (trial.mark(), waves.concat(), 0_i64);
     for &pod in queue {
+        let is_tolerant = taints::tolerates(&pod.shape.tolerations, WAVE_TAINTS[0], "", PreferNoSchedule);
+        let waves = if is_tolerant { &[lot.as_slice()] } else { waves };
         match waves.iter().find_map(|nodes| scheduler::choose(trial, pod, nodes)) {
             Some(node) => trial.place(pod, node),
             None => left = left.saturating_add(bulk(pod)),

@@ -139,7 +139,12 @@ impl<'a> Rules<'a> {
 
     /// Whether no rule can tell the two nodes' neighbourhoods apart, but for their being two hosts.
     pub fn same_neighbourhood(&self, one: &TrialNode<'a>, other: &TrialNode<'a>) -> bool {
+        let daemons = |node: &TrialNode<'a>| -> Vec<_> {
+            let that_count = node.pods.iter().filter(|&&pod| pod.is_resident() && self.minds_neighbours(pod));
+            that_count.map(|pod| pod.shape_id).collect()
+        };
         self.census.keys().all(|key| key == HOSTNAME || one.label(key) == other.label(key))
+            && daemons(one) == daemons(other)
     }
 
     pub fn node_came(&mut self, id: NodeId, node: &TrialNode<'a>) {

@@ -105,3 +105,17 @@ fn a_refused_pod_hears_from_every_pool() {
                     workers: not enough cpu, even on large";
     assert_eq!(refusals(&scene.plan()), [expected]);
 }
+
+#[test]
+fn a_pod_that_is_too_large_is_told_what_the_type_with_the_most_of_it_lacks() {
+    let refusal = |cpu, gib: i64| {
+        let mut pool = workers();
+        pool.offerings[1].node.allocatable.memory_bytes = 64 << 30;
+        let mut scene = Scene::new([pool]);
+        scene.pend(1, shape("web", cpu, gib << 10));
+        refusals(&scene.plan()).concat()
+    };
+    assert_eq!(refusal(9000, 1), "workers: not enough cpu, even on large");
+    assert_eq!(refusal(3000, 70), "workers: not enough memory, even on medium");
+    assert_eq!(refusal(6000, 40), "workers: not enough memory on large, and not enough cpu on medium");
+}

@@ -197,8 +197,7 @@ fn planning_again_after_applying_a_plan_changes_nothing() {
         scene.plan();
         for pause in [0, 1, 60] {
             scene.wait(seconds(pause));
-            let plan = scene.plan();
-            assert_eq!((changes(&plan), &plan.waves), (Vec::new(), &Vec::new()), "seed {seed}");
+            assert_eq!(changes(&scene.plan()), Vec::<&Action>::new(), "seed {seed}");
         }
     });
 }

@@ -61,6 +61,19 @@ fn a_declared_resource_scales_from_zero_and_may_appear_late() {
 }
 
 #[test]
+fn a_pool_whose_nodes_turned_a_pod_away_is_not_said_to_fit_it() {
+    let mut scene = Scene::new([Pool { weight: 1, ..workers() }, pool("others", HOURLY)]);
+    scene.pend(1, shape("web", 100, 64));
+    scene.plan();
+    scene.arrive(0).taints.push(taint("unforeseen"));
+    scene.plan();
+    scene.wait(minutes(2));
+    assert_eq!(&*purchases(&scene.plan())[0].pool, "others");
+    let pod = slipway_planner::explain(&scene.snapshot, &scene.memory, scene.now).remove(0);
+    assert_eq!(pod.pools.iter().map(|it| &*it.reason.code).collect::<Vec<_>>(), ["NodeDiffers", "Fits"]);
+}
+
+#[test]
 fn tiny_pods_are_limited_by_their_number() {
     let mut scene = Scene::new([workers()]);
     scene.pend(221, shape("tiny", 0, 0));
@@ -85,6 +98,22 @@ fn a_running_pod_that_shuns_newcomers_keeps_them_out_of_its_zone() {
     scene.run_on("static", 1, Shape { anti_affinity: term("noisy", ZONE), ..shape("quiet", 100, 64) });
     scene.pend(1, shape("noisy", 100, 64));
     assert_eq!(locations(&scene.plan()), ["b"]);
+}
+
+#[test]
+fn a_pod_that_seeks_or_shuns_a_daemon_is_not_moved_to_a_cheaper_type_that_differs_in_it() {
+    let seeks = Shape { affinity: term("agent", HOSTNAME), ..shape("web", 100, 64) };
+    let shuns = Shape { anti_affinity: term("agent", HOSTNAME), ..shape("web", 100, 64) };
+    for (pod, daemon_on) in [(seeks, "medium"), (shuns, "small")] {
+        let mut scene = Scene::new([workers()]);
+        scene.add_daemon_set(selecting(
+            shape("agent", 10, 10),
+            "node.kubernetes.io/instance-type",
+            daemon_on,
+        ));
+        scene.pend(1, pod);
+        assert_eq!(scene.buy(), ["medium"]);
+    }
 }
 
 #[test]

@@ -1,6 +1,6 @@
 //! Which new nodes the scheduler is asked to fill first.
 
-use slipway_planner::{Memory, NodeTerm, WAVE_TAINTS};
+use slipway_planner::{Memory, NodeTerm, Toleration, WAVE_TAINTS};
 use slipway_sim::burst::{Burst, landed, scene_of};
 use slipway_sim::scene::{HOSTNAME, shape};
 use slipway_sim::{minutes, resources, seconds, soft_taints};
@@ -67,7 +67,9 @@ fn no_node_is_tainted_where_waves_would_not_help_or_are_not_wanted() {
     let beside_large = |small| booting(10, [(8, small), (6, shape("large", 1800, 64))]);
     let mut fussy = shape("small", 900, 64);
     fussy.node_affinity.preferred.push((1, NodeTerm { labels: label(ZONE, "a"), ..NodeTerm::default() }));
+    let tolerant = Shape { tolerations: vec![Toleration::default()], ..shape("small", 900, 64) };
     let cases = [
+        ("pods that tolerate every taint", beside_large(tolerant)),
         ("preferred node affinity", beside_large(fussy)),
         ("soft anti-affinity", beside_large(Shape { prefers_neighbours: true, ..shape("small", 900, 64) })),
         ("pods of one size", booting(10, [(20, shape("web", 900, 64))])),
@@ -132,7 +134,7 @@ fn a_server_that_is_late_leaves_no_place_for_the_next_lot() {
 }
 
 #[test]
-fn no_location_is_filled_before_another() {
+fn every_location_has_nodes_in_the_first_wave() {
     let mut pool = Pool { max_nodes: 30, ..in_zones(workers(), &["a", "b", "c"]) };
     pool.offerings.retain(|offering| &*offering.id.server_type == "small");
     let mut scene = Scene::new([pool]);

@@ -27,10 +27,14 @@ enum Pending {
 pub fn run() -> bool {
     println!("Time for one pass, the quickest of five");
     let slowest = (0..20).map(|seed| time(&scene_of(&Burst::new(seed, 1000)))).max().unwrap_or_default();
-    let slowest_landing = (0..20).map(|seed| time_first_arrival(&Burst::new(seed, 1000))).max();
+    let slowest_landing = (0..20).filter_map(|seed| time_rehearsal(&Burst::new(seed, 1000))).max();
     let rows = [
         ("1,000 pending pods, the slowest of 20 bursts", slowest, 50),
-        ("  when the first node registers, and waves are rehearsed", slowest_landing.unwrap_or_default(), 50),
+        (
+            "  when the first node registers, and waves are rehearsed",
+            slowest_landing.expect("no burst got waves"),
+            50,
+        ),
         (
             "10,000 pending beside 1,000 nodes and 30,000 running pods",
             time(&cluster(1000, 10, Pending::Plain)),
@@ -61,12 +65,13 @@ fn time(scene: &Scene) -> Duration {
     time_plan(scene, |plan| assert!(!purchases(plan).is_empty()))
 }
 
-fn time_first_arrival(burst: &Burst) -> Duration {
+fn time_rehearsal(burst: &Burst) -> Option<Duration> {
     let mut scene = scene_of(burst);
     scene.plan();
     scene.plan();
     scene.arrive(0);
-    time_plan(&scene, |plan| assert!(purchases(plan).is_empty()))
+    let gets_waves = scene.clone().plan().notices.iter().any(|it| &*it.reason.code == "FillingInWaves");
+    gets_waves.then(|| time_plan(&scene, |plan| assert!(purchases(plan).is_empty())))
 }
 
 fn time_plan(scene: &Scene, check: impl Fn(&Plan)) -> Duration {
