@@ -2,15 +2,23 @@
 
 use k8s_openapi::api::core::v1::{PersistentVolume, PersistentVolumeClaim, TopologySelectorTerm};
 use k8s_openapi::api::storage::v1::{CSINode, StorageClass};
+use kube::ResourceExt;
 use slipway_planner::{self as planner, NodeTerm, Requirement, Selector, Test};
 
 use super::{Interner, annotation, constraints, key, list};
 
+const ZONE: &str = "topology.kubernetes.io/zone";
+const REGION: &str = "topology.kubernetes.io/region";
+const BETA_ZONE: &str = "failure-domain.beta.kubernetes.io/zone";
+const BETA_REGION: &str = "failure-domain.beta.kubernetes.io/region";
+
 /// What an old in-tree EBS volume selects, and what the scheduler reads that as.
-const MIGRATED_LABELS: [(&str, &str); 2] = [
-    ("failure-domain.beta.kubernetes.io/zone", "topology.ebs.csi.aws.com/zone"),
-    ("failure-domain.beta.kubernetes.io/region", "topology.kubernetes.io/region"),
-];
+const MIGRATED_LABELS: [(&str, &str); 2] =
+    [(BETA_ZONE, "topology.ebs.csi.aws.com/zone"), (BETA_REGION, REGION)];
+
+/// A volume's labels that tie it down, and the node's label that must agree with each.
+const PLACE_LABELS: [(&str, &str); 4] =
+    [(ZONE, ZONE), (REGION, REGION), (BETA_ZONE, ZONE), (BETA_REGION, REGION)];
 
 pub fn claim(claim: &PersistentVolumeClaim, names: &mut Interner) -> Option<planner::Claim> {
     let (metadata, spec) = (&claim.metadata, claim.spec.as_ref()?);
@@ -45,8 +53,29 @@ pub fn volume(volume: &PersistentVolume, names: &mut Interner) -> Option<planner
             .map(|csi| csi.driver.as_str())
             .or(migrated)
             .map(|driver| names.name(driver)),
-        nodes,
+        nodes: in_labelled_place(nodes, volume, names),
     })
+}
+
+/// Old volumes name their zones in labels, joined by `__`. The scheduler holds only nodes that name a place to them.
+fn in_labelled_place(terms: Vec<NodeTerm>, volume: &PersistentVolume, names: &mut Interner) -> Vec<NodeTerm> {
+    let there = PLACE_LABELS.iter().filter_map(|(label, key)| {
+        let places = volume.labels().get(*label)?.split("__").map(|place| names.name(place));
+        let places: Vec<_> = places.collect();
+        let is_well_formed = places.iter().all(|place| !place.is_empty());
+        is_well_formed.then(|| Requirement { key: names.name(key), test: Test::In(places) })
+    });
+    let there: Vec<_> = there.collect();
+    if there.is_empty() {
+        return terms;
+    }
+    let nowhere = PLACE_LABELS.map(|(key, _)| Requirement { key: names.name(key), test: Test::DoesNotExist });
+    let terms = if terms.is_empty() { vec![NodeTerm::default()] } else { terms };
+    let narrowed = |term: &NodeTerm, more: &[Requirement]| NodeTerm {
+        labels: Selector([&term.labels.0, more].concat()),
+        ..term.clone()
+    };
+    terms.iter().flat_map(|term| [narrowed(term, &there), narrowed(term, &nowhere)]).collect()
 }
 
 pub fn storage_class(class: &StorageClass, names: &mut Interner) -> Option<planner::StorageClass> {

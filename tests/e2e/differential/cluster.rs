@@ -14,7 +14,8 @@ use slipway_lab::{Kubernetes, Object, wait};
 
 use super::newcomer::Newcomer;
 use super::pods::{
-    self, BOUND_CLAIMS, DISK_ZONE, DRIVER, GPU, HOSTNAME, NAMESPACES, NODES, TAINTS, ZONE, pick,
+    self, BOUND_CLAIMS, DISK_ZONE, DISKS_WITH_AFFINITY, DISKS_WITH_LABELS, DRIVER, GPU, HOSTNAME, NAMESPACES,
+    NODES, TAINTS, ZONE, pick,
 };
 
 const SELECTED_NODE: &str = "volume.kubernetes.io/selected-node";
@@ -338,13 +339,14 @@ fn bound_claim(index: usize) -> Value {
     claim(&format!("disk-{index}"), spec)
 }
 
-/// The last two are tied to a zone.
 fn volume(index: usize) -> Value {
-    let zone = (index + 2).checked_sub(BOUND_CLAIMS).map(|zone| ["a", "b"][zone]);
+    let zone = DISKS_WITH_AFFINITY.iter().position(|&disk| disk == index).map(|zone| ["a", "b"][zone]);
+    let labels = [json!({ZONE: "a"}), json!({"failure-domain.beta.kubernetes.io/zone": "b__c"})];
+    let labels = DISKS_WITH_LABELS.iter().position(|&disk| disk == index).map(|which| &labels[which]);
     let term = zone
         .map(|zone| json!({"matchExpressions": [{"key": DISK_ZONE, "operator": "In", "values": [zone]}]}));
     json!({
-        "apiVersion": "v1", "kind": "PersistentVolume", "metadata": {"name": format!("disk-{index}")},
+        "apiVersion": "v1", "kind": "PersistentVolume", "metadata": {"name": format!("disk-{index}"), "labels": labels},
         "spec": {
             "capacity": {"storage": "1Gi"},
             "accessModes": [access_mode(index)],

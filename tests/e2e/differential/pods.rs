@@ -14,7 +14,9 @@ pub const TAINTS: [(&str, &str, &str); 4] = [
     ("team", "blue", "NoExecute"),
     ("slow", "yes", "PreferNoSchedule"),
 ];
-pub const BOUND_CLAIMS: usize = 7;
+pub const BOUND_CLAIMS: usize = 9;
+pub const DISKS_WITH_AFFINITY: [usize; 2] = [5, 6];
+pub const DISKS_WITH_LABELS: [usize; 2] = [7, 8];
 pub const ZONE: &str = "topology.kubernetes.io/zone";
 pub const DISK_ZONE: &str = "disks.lab/zone";
 pub const DRIVER: &str = "disks.lab";

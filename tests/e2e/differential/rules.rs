@@ -1,6 +1,5 @@
 //! The rules that are put to the test, in the order in which a round plays them.
 
-use rand::RngExt;
 use rand::rngs::StdRng;
 use serde_json::{Value, json};
 
@@ -90,8 +89,13 @@ pub const RULES: &[Rule] = &[
         .hiding(|it| forget(&mut it.pod, "nodeTaintsPolicy")),
     rule(
         "volume affinity",
-        |rng| somewhere(rng, |rng| mounting(&[rng.random_range(5..BOUND_CLAIMS)])),
+        |rng| somewhere(rng, |rng| mounting(&[pick(rng, &DISKS_WITH_AFFINITY)])),
         "PersistentVolume's node affinity",
+    ),
+    rule(
+        "volume zone labels",
+        |rng| pinned(rng, |rng| mounting(&[pick(rng, &DISKS_WITH_LABELS)])),
+        "volume zone",
     ),
     rule("attach limit", |rng| somewhere(rng, several_volumes), TOO_MANY_VOLUMES),
     rule("ReadWriteOncePod", |_| plain(mounting(&[0])), "ReadWriteOncePod"),
