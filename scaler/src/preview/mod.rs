@@ -3,6 +3,7 @@
 mod catalogue;
 mod manifests;
 mod report;
+mod template;
 #[cfg(test)]
 mod tests;
 mod workload;

@@ -122,12 +122,15 @@ fn an_edit_of_any_scheduling_rule_makes_a_workload_s_pods_anew() {
         (spread("minDomains: 1"), spread("minDomains: 3")),
         (shun("zone", "web"), shun("rack", "web")),
         (shun("zone", "web"), shun("zone", "db")),
-        (claim("one"), claim("two")),
+        (shun("zone", "web, tier: a"), shun("zone", "web")),
+        (claim("web-00"), claim("web-01")),
     ] {
         assert!(is_made_anew(&old, &new) && !is_made_anew(&new, &new), "{new}");
     }
     let by_revision = spread("matchLabelKeys: [pod-template-hash]");
     assert!(!is_made_anew(&format!("{by_revision}, {tolerant}"), &by_revision));
+    let by_revision_alone = by_revision.replace("{matchLabels: {app: web}}", "{}");
+    assert!(!is_made_anew(&by_revision_alone, &by_revision_alone));
 }
 
 #[test]
@@ -141,6 +144,8 @@ fn a_job_s_pods_can_shun_each_other_by_the_labels_that_kubernetes_gives_them() {
         );
         let job = with_spec(&workload("Job", "sum", "100m", "parallelism: 4"), &apart);
         assert_eq!(plan(&[POOL, &job]).unwrap().buy.len(), 4);
+        let unlabelled = job.replace("parallelism: 4", "parallelism: 4\n  manualSelector: true");
+        assert_eq!(plan(&[POOL, &unlabelled]).unwrap().buy.len(), 1);
     }
 }
 

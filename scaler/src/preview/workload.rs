@@ -11,8 +11,9 @@ use k8s_openapi::apimachinery::pkg::apis::meta::v1::{LabelSelector, OwnerReferen
 use kube::api::ObjectMeta;
 use serde::Deserialize;
 use serde_json::Value;
-use slipway_planner::{self as planner, PodKey, PodSet, PodTerm, Shape, Snapshot, Spread};
+use slipway_planner::{self as planner, PodKey, Snapshot};
 
+use super::template::Template;
 use crate::compact::{self, Interner};
 use crate::input;
 
@@ -42,6 +43,7 @@ struct Spec {
     parallelism: Option<usize>,
     completions: Option<usize>,
     suspend: Option<bool>,
+    manual_selector: Option<bool>,
     selector: Option<LabelSelector>,
     template: PodTemplateSpec,
     #[serde(default)]
@@ -71,11 +73,13 @@ impl Workload {
             wanted <= MOST_PODS.saturating_sub(snapshot.pods.len()),
             "it would make over {MOST_PODS} pods in all"
         );
-        let sample = compact(&self.pod(0).0, names).context("its template has no spec")?;
+        let (sample, own_claims) = self.pod(0);
+        let shape = compact(&sample, names).context("its template has no spec")?.shape;
+        let template = Template::new(&shape, &own_claims);
         let mut kept = BTreeSet::new();
         snapshot.pods.retain(|pod| {
             !own.contains(&pod.key)
-                || kept.len() < wanted && schedules_alike(&pod.shape, &sample) && kept.insert(pod.key.clone())
+                || kept.len() < wanted && template.could_make(&pod.shape) && kept.insert(pod.key.clone())
         });
         let mut claimed: BTreeSet<PodKey> = snapshot.claims.iter().map(|claim| claim.key.clone()).collect();
         let mut missing = wanted - kept.len();
@@ -144,7 +148,7 @@ impl Workload {
         };
         let PodTemplateSpec { metadata, mut spec } = self.spec.template.clone();
         let ObjectMeta { mut labels, annotations, .. } = metadata.unwrap_or_default();
-        if self.kind == "Job" {
+        if self.kind == "Job" && self.spec.manual_selector != Some(true) {
             labels.get_or_insert_default().extend(JOB_LABELS.map(|key| (key.into(), self.name().into())));
         }
         let mut claims = Vec::new();
@@ -174,35 +178,4 @@ impl Workload {
         let metadata = ObjectMeta { labels, annotations, owner_references: Some(vec![owner]), ..named(name) };
         (Pod { metadata, spec, status: None }, claims)
     }
-}
-
-/// Controllers and admission add labels, tolerations and a revision to selectors, so a pod may have more of those.
-fn schedules_alike(pod: &Shape, template: &planner::Pod) -> bool {
-    let (name, template) = (&*template.key.name, &*template.shape);
-    let mut shared_claims = template.claims.iter().filter(|claim| !claim.contains(name));
-    let alike_terms = |own: &PodTerm, wanted: &PodTerm| {
-        own.topology_key == wanted.topology_key && narrows(&own.pods, &wanted.pods)
-    };
-    let alike_spreads = |own: &Spread, wanted: &Spread| {
-        *own == Spread { pods: own.pods.clone(), ..wanted.clone() } && narrows(&own.pods, &wanted.pods)
-    };
-    pod.requests == template.requests
-        && pod.node_affinity == template.node_affinity
-        && pod.host_ports == template.host_ports
-        && pod.unmodelled == template.unmodelled
-        && template.tolerations.iter().all(|toleration| pod.tolerations.contains(toleration))
-        && pod.claims.len() == template.claims.len()
-        && shared_claims.all(|claim| pod.claims.contains(claim))
-        && pairwise(&pod.affinity, &template.affinity, alike_terms)
-        && pairwise(&pod.anti_affinity, &template.anti_affinity, alike_terms)
-        && pairwise(&pod.spread, &template.spread, alike_spreads)
-}
-
-fn pairwise<T>(own: &[T], wanted: &[T], alike: impl Fn(&T, &T) -> bool) -> bool {
-    own.len() == wanted.len() && own.iter().zip(wanted).all(|(own, wanted)| alike(own, wanted))
-}
-
-fn narrows(own: &PodSet, wanted: &PodSet) -> bool {
-    (&own.namespaces, &own.namespace_selector) == (&wanted.namespaces, &wanted.namespace_selector)
-        && wanted.selector.0.iter().all(|requirement| own.selector.0.contains(requirement))
 }
