@@ -120,6 +120,7 @@ mod tests {
             "<ErrorResponse><Error><Type>Sender</Type><Code>Throttling</Code></Error></ErrorResponse>";
         for (status, body, kind) in [
             (500, ec2("InsufficientInstanceCapacity", ""), SoldOut),
+            (400, ec2("InsufficientFreeAddressesInSubnet", ""), SoldOut),
             (400, ec2("VcpuLimitExceeded", ""), OverQuota),
             (503, ec2("RequestLimitExceeded", ""), Throttled),
             (500, ec2("InternalError", ""), OutcomeUnknown),

@@ -57,6 +57,7 @@ impl Refusal {
             "unauthorized" => "check that the scaler's token is still listed in the project",
             "token_readonly" => "give the scaler a read-write token",
             "resource_limit_exceeded" => "ask Hetzner to raise the project's limit",
+            "no_subnet_available" => "give the network a subnet with free addresses in this network zone",
             "protected" => "lift the server's delete protection",
             _ => return None,
         })
@@ -95,6 +96,8 @@ mod tests {
             (422, "invalid_input", "unsupported location for server type", SoldOut),
             (422, "invalid_input", "invalid name", Misconfigured),
             (403, "resource_limit_exceeded", "", OverQuota),
+            (422, "no_subnet_available", "", OverQuota),
+            (422, "ip_not_available", "", OverQuota),
             (429, "rate_limit_exceeded", "", Throttled),
             (403, "maintenance", "", Transient),
             (503, "unavailable", "", Transient),
