@@ -106,10 +106,10 @@ impl<'a> Packer<'_, 'a> {
         let new = self.market.open(trial, offer)?;
         for order in old {
             // Pods elsewhere may have been placed on the strength of these being where they are.
-            let node = trial.node(order.node);
+            let nodes = [order.node, new.node].map(|id| trial.node(id));
             let is_tied =
-                node.pods.iter().any(|&pod| !pod.is_resident() && trial.rules().minds_neighbours(pod));
-            if is_tied && !trial.rules().same_neighbourhood(node, trial.node(new.node)) {
+                nodes.iter().flat_map(|it| &it.pods).any(|&pod| trial.rules().minds_neighbours(pod));
+            if is_tied && !trial.rules().same_neighbourhood(nodes[0], nodes[1]) {
                 return None;
             }
             trial.remove_node(order.node);

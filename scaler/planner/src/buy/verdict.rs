@@ -2,7 +2,7 @@
 
 use super::caps::Balance;
 use super::market::{Market, Offer, Refusal};
-use super::shortfall::{self, Shortfall};
+use super::shortfall::Shortfall;
 use crate::rules::Misfit;
 use crate::trial::{Trial, TrialPod};
 use crate::{Name, Offering, Pool, Reason};
@@ -49,9 +49,9 @@ impl<'m, 'a> Finding<'m, 'a> {
         }
     }
 
-    fn reason(self, offering: &Offering, shortfalls: &[Shortfall]) -> Reason {
+    fn reason(self, offering: &Offering, shortfall: &Shortfall) -> Reason {
         match self {
-            Self::Misfit(Misfit::Insufficient(_)) => Reason::new("TooSmall", shortfall::describe(shortfalls)),
+            Self::Misfit(Misfit::Insufficient(_)) => Reason::new("TooSmall", shortfall.describe()),
             Self::Misfit(misfit) => Reason::new("DoesNotFit", misfit.to_string()),
             Self::Objection(reason) => reason,
             Self::Barred(reason) | Self::Capped(reason) => reason.clone(),
@@ -71,17 +71,17 @@ pub(super) fn verdicts<'a>(
     let mut verdicts = vec![Vec::new(); groups.len()];
     for &pool in &market.pools {
         let mut nearest: Vec<Option<(Finding, &Offer)>> = groups.iter().map(|_| None).collect();
-        let mut shortfalls = vec![Vec::new(); groups.len()];
+        let mut shortfalls: Vec<_> = groups.iter().map(|pods| Shortfall::of(pods)).collect();
         for offer in
             offers.iter().map(|&offer| &market.offers[offer]).filter(|offer| offer.pool.name == pool.name)
         {
             trial.probe(pool, offer.offering, |trial, node| {
-                for ((nearest, shortfalls), pods) in nearest.iter_mut().zip(&mut shortfalls).zip(groups) {
+                for ((nearest, shortfall), pods) in nearest.iter_mut().zip(&mut shortfalls).zip(groups) {
                     let mark = trial.mark();
                     let fit = trial.place_all(pods, node);
                     trial.undo(mark);
-                    if let Err(Misfit::Insufficient(resource)) = fit {
-                        shortfalls.push(Shortfall { offering: offer.offering, resource });
+                    if let Err(Misfit::Insufficient(_)) = fit {
+                        shortfall.note(offer.offering, trial.node(node));
                     }
                     let finding =
                         fit.map_or_else(Finding::Misfit, |()| Finding::of(market, balance, offer, pods));
@@ -92,10 +92,10 @@ pub(super) fn verdicts<'a>(
                 }
             });
         }
-        for ((verdicts, nearest), shortfalls) in verdicts.iter_mut().zip(nearest).zip(shortfalls) {
+        for ((verdicts, nearest), shortfall) in verdicts.iter_mut().zip(nearest).zip(shortfalls) {
             let at_cap = matches!(nearest, Some((Finding::Capped(_), _)));
             let reason = match nearest {
-                Some((finding, offer)) => finding.reason(offer.offering, &shortfalls),
+                Some((finding, offer)) => finding.reason(offer.offering, &shortfall),
                 None if pool.offerings.is_empty() => pool_trouble(pool)
                     .unwrap_or_else(|| Reason::new("NoOfferings", "the pool has nothing on offer")),
                 None => continue,

@@ -117,5 +117,6 @@ fn a_pod_that_is_too_large_is_told_what_the_type_with_the_most_of_it_lacks() {
     };
     assert_eq!(refusal(9000, 1), "workers: not enough cpu, even on large");
     assert_eq!(refusal(3000, 70), "workers: not enough memory, even on medium");
-    assert_eq!(refusal(6000, 40), "workers: not enough memory on large, and not enough cpu on medium");
+    assert_eq!(refusal(6000, 100), "workers: not enough memory, even on medium");
+    assert_eq!(refusal(6000, 40), "workers: no type has enough cpu and memory at once");
 }

@@ -117,6 +117,20 @@ fn a_pod_that_seeks_or_shuns_a_daemon_is_not_moved_to_a_cheaper_type_that_differ
 }
 
 #[test]
+fn a_node_keeps_its_type_if_a_pod_on_another_seeks_its_daemon() {
+    const TYPE: &str = "node.kubernetes.io/instance-type";
+    let mut scene = Scene::new([in_zones(workers(), &["a"])]);
+    scene.add_daemon_set(selecting(shape("agent", 10, 10), TYPE, "medium"));
+    let port = HostPort { port: 443, protocol: "TCP".into(), address: None };
+    scene.pend(1, Shape { host_ports: vec![port], ..shape("edge", 1700, 64) });
+    scene
+        .pend(1, selecting(Shape { affinity: term("agent", ZONE), ..shape("web", 1600, 64) }, TYPE, "small"));
+    let mut bought = scene.buy();
+    bought.sort();
+    assert_eq!(bought, ["medium", "small"]);
+}
+
+#[test]
 fn a_pod_and_the_pending_pod_that_it_seeks_get_one_node() {
     let mut scene = Scene::new([workers()]);
     scene.pend(1, Shape { affinity: term("cache", HOSTNAME), ..shape("web", 2000, 64) });
