@@ -22,7 +22,7 @@ enum Limit<'a> {
 pub(super) struct Charge(Vec<(usize, i64)>);
 
 /// What is left of each cap. A trial purchase works on a copy.
-#[derive(Debug, Clone, Default)]
+#[derive(Debug, Clone, Default, PartialEq)]
 pub(super) struct Balance(Vec<i64>);
 
 #[derive(Default)]

@@ -33,7 +33,7 @@ struct Approach {
     spread_last: bool,
 }
 
-/// Each round places at least one pod, and only chains of pod affinity or a row of caps need more than two.
+/// Only chains of pod affinity or a row of caps need more than two.
 const MOST_ROUNDS: usize = 16;
 
 impl<'m, 'a> Packer<'m, 'a> {
@@ -42,19 +42,31 @@ impl<'m, 'a> Packer<'m, 'a> {
     }
 
     /// Returns the pods that got no node.
-    pub fn pack(&mut self, trial: &mut Trial<'a>, mut pods: Vec<TrialPod<'a>>) -> Vec<TrialPod<'a>> {
+    pub fn pack(&mut self, trial: &mut Trial<'a>, pods: Vec<TrialPod<'a>>) -> Vec<TrialPod<'a>> {
         let (market, offers) = (self.market, self.offers.clone());
-        for _ in 0..MOST_ROUNDS {
-            let before = pods.len();
+        self.until_settled(pods, |packer, mut pods| {
             for tier in
                 offers.chunk_by(|&one, &other| market.offers[one].tier() == market.offers[other].tier())
             {
-                if !pods.is_empty() && !self.affordable(tier).is_empty() {
+                if !pods.is_empty() && !packer.affordable(tier).is_empty() {
                     largest_first(&mut pods);
-                    pods = self.pack_tier(trial, tier, pods);
+                    pods = packer.pack_tier(trial, tier, pods);
                 }
             }
-            if pods.len() == before || !pods.iter().any(|&pod| trial.rules().may_wait_for_neighbours(pod)) {
+            pods
+        })
+    }
+
+    /// A round that places no pod can still free room under a cap, by trimming or merging nodes.
+    fn until_settled(
+        &mut self,
+        mut pods: Vec<TrialPod<'a>>,
+        mut round: impl FnMut(&mut Self, Vec<TrialPod<'a>>) -> Vec<TrialPod<'a>>,
+    ) -> Vec<TrialPod<'a>> {
+        for _ in 0..MOST_ROUNDS {
+            let (waiting, balance) = (pods.len(), self.balance.clone());
+            pods = round(self, pods);
+            if pods.is_empty() || pods.len() == waiting && self.balance == balance {
                 break;
             }
         }
@@ -165,15 +177,8 @@ impl<'m, 'a> Packer<'m, 'a> {
         pods.sort_by_key(rank);
         let mut left = Vec::new();
         for level in pods.chunk_by(|one, other| rank(one) == rank(other)) {
-            let mut level = level.to_vec();
-            for _ in 0..MOST_ROUNDS {
-                let before = level.len();
-                level = self.round(approach, trial, tier, level);
-                if level.is_empty() || level.len() == before {
-                    break;
-                }
-            }
-            left.extend(level);
+            let round = |packer: &mut Self, pods| packer.round(approach, trial, tier, pods);
+            left.extend(self.until_settled(level.to_vec(), round));
         }
         left
     }

@@ -1,6 +1,7 @@
 //! What holds of every plan, checked on seeded clusters with every kind of limit and constraint.
 
 use std::collections::BTreeSet;
+use std::panic::{RefUnwindSafe, catch_unwind};
 
 use rand::rngs::StdRng;
 use rand::seq::IndexedRandom;
@@ -17,12 +18,14 @@ const POOLS: [&str; 3] = ["one", "two", "three"];
 const ZONES: [&str; 3] = ["a", "b", "c"];
 
 /// Seeds that a long run has found a fault with.
-const ONCE_WRONG: [u64; 2] = [2850, 4109];
+const ONCE_WRONG: [u64; 3] = [2850, 4109, 18494];
 
 /// `SEEDS=20000` makes a long run.
-fn for_each_scene(check: impl Fn(u64, Scene)) {
+fn for_each_scene(check: impl Fn(u64, Scene) + RefUnwindSafe) {
     let seeds = std::env::var("SEEDS").map_or(100, |seeds| seeds.parse().unwrap());
-    (0..seeds).chain(ONCE_WRONG).for_each(|seed| check(seed, random_scene(&mut StdRng::seed_from_u64(seed))));
+    let fails = |&seed: &u64| catch_unwind(|| check(seed, random_scene(seed))).is_err();
+    let failing: Vec<_> = (0..seeds).chain(ONCE_WRONG).filter(fails).take(10).collect();
+    assert!(failing.is_empty(), "seeds {failing:?} fail");
 }
 
 fn sometimes<T>(rng: &mut StdRng, make: impl FnOnce(&mut StdRng) -> T) -> Option<T> {
@@ -69,7 +72,8 @@ fn random_shape(rng: &mut StdRng, app: usize) -> Shape {
     shape
 }
 
-fn random_scene(rng: &mut StdRng) -> Scene {
+fn random_scene(seed: u64) -> Scene {
+    let rng = &mut StdRng::seed_from_u64(seed);
     let pools: Vec<_> = POOLS[..rng.random_range(1..=3)].iter().map(|name| random_pool(rng, name)).collect();
     let mut scene = Scene::new(pools);
     let settings = &mut scene.snapshot.settings;
@@ -220,7 +224,7 @@ fn planning_again_once_the_nodes_have_come_buys_nothing_unless_pods_spread() {
 fn the_same_input_gives_the_same_plan() {
     for_each_scene(|seed, mut scene| {
         // Made anew, so that everything lies at other addresses.
-        let mut twin = random_scene(&mut StdRng::seed_from_u64(seed));
+        let mut twin = random_scene(seed);
         assert_eq!(scene.plan(), twin.plan(), "seed {seed}");
     });
 }
