@@ -35,6 +35,10 @@ pub const MACHINE_LABEL: &str = "slipway.dev/machine";
 /// On a NodePool made from flags: the scaler whose flags it shows.
 pub const MIRROR_LABEL: &str = "slipway.dev/flags-of";
 
+/// Kubernetes's own, on Nodes and volumes.
+pub(crate) const REGION_LABEL: &str = "topology.kubernetes.io/region";
+pub(crate) const ZONE_LABEL: &str = "topology.kubernetes.io/zone";
+
 /// The fix for a missing CRD or permission.
 pub const INSTALL_HINT: &str =
     "apply Slipway's CRDs and RBAC: kubectl apply -f scaler/chart/manifests/drop-in.yaml";

@@ -26,8 +26,6 @@ use crate::identity::Identity;
 use crate::upstream::GroupOptions;
 
 const INSTANCE_TYPE_LABEL: &str = "node.kubernetes.io/instance-type";
-const REGION_LABEL: &str = "topology.kubernetes.io/region";
-const ZONE_LABEL: &str = "topology.kubernetes.io/zone";
 
 const OWNERSHIP_LABELS: [&str; 4] = [CLUSTER_LABEL, SCALER_LABEL, POOL_LABEL, MACHINE_LABEL];
 

@@ -6,19 +6,22 @@ use kube::ResourceExt;
 use slipway_planner::{self as planner, NodeTerm, Requirement, Selector, Test};
 
 use super::{Interner, annotation, constraints, key, list};
+use crate::api::{REGION_LABEL, ZONE_LABEL};
 
-const ZONE: &str = "topology.kubernetes.io/zone";
-const REGION: &str = "topology.kubernetes.io/region";
 const BETA_ZONE: &str = "failure-domain.beta.kubernetes.io/zone";
 const BETA_REGION: &str = "failure-domain.beta.kubernetes.io/region";
 
 /// What an old in-tree EBS volume selects, and what the scheduler reads that as.
 const MIGRATED_LABELS: [(&str, &str); 2] =
-    [(BETA_ZONE, "topology.ebs.csi.aws.com/zone"), (BETA_REGION, REGION)];
+    [(BETA_ZONE, "topology.ebs.csi.aws.com/zone"), (BETA_REGION, REGION_LABEL)];
 
 /// A volume's labels that tie it down, and the node's label that must agree with each.
-const PLACE_LABELS: [(&str, &str); 4] =
-    [(ZONE, ZONE), (REGION, REGION), (BETA_ZONE, ZONE), (BETA_REGION, REGION)];
+const PLACE_LABELS: [(&str, &str); 4] = [
+    (ZONE_LABEL, ZONE_LABEL),
+    (REGION_LABEL, REGION_LABEL),
+    (BETA_ZONE, ZONE_LABEL),
+    (BETA_REGION, REGION_LABEL),
+];
 
 pub fn claim(claim: &PersistentVolumeClaim, names: &mut Interner) -> Option<planner::Claim> {
     let (metadata, spec) = (&claim.metadata, claim.spec.as_ref()?);

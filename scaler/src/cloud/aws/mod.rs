@@ -23,8 +23,8 @@ use self::instance_types::InstanceTypes;
 use self::instances::Instances;
 use self::prices::Prices;
 use super::cache::Syncs;
-use super::{INSTANCE_TYPE_LABEL, Launch, Offer, REGION_LABEL, ZONE_LABEL};
-use crate::api::{AutoScalingGroupSpec, Problem};
+use super::{INSTANCE_TYPE_LABEL, Launch, Offer};
+use crate::api::{AutoScalingGroupSpec, Problem, REGION_LABEL, ZONE_LABEL};
 
 pub const EC2: &str = "ec2";
 pub const GROUPS: &str = "asg";

@@ -10,9 +10,9 @@ use super::project::{Project, lifetime};
 use super::setup::Setup;
 use super::wire::{self, Availability, Pricing, ServerType};
 use super::{KEY, field, images};
-use crate::api::{HetznerSpec, Problem};
+use crate::api::{HetznerSpec, Problem, REGION_LABEL, ZONE_LABEL};
 use crate::cloud::names::{is_pattern, matcher, suggest};
-use crate::cloud::{Catalogue, CatalogueError, INSTANCE_TYPE_LABEL, Image, Offer, REGION_LABEL, ZONE_LABEL};
+use crate::cloud::{Catalogue, CatalogueError, INSTANCE_TYPE_LABEL, Image, Offer};
 
 const MAX_USER_DATA: usize = 32 * 1024;
 const CSI_DRIVER: &str = "csi.hetzner.cloud";
