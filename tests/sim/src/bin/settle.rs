@@ -6,7 +6,7 @@ use std::time::Duration;
 use slipway_sim::burst::{Burst, pool_for};
 use slipway_sim::{Sim, Workload, hours, minutes, seconds};
 
-const SEEDS: u64 = 20;
+const SEEDS: usize = 20;
 const PODS: usize = 1000;
 /// Of each Deployment's pods.
 const STAYING_PERCENT: usize = 30;
@@ -14,7 +14,11 @@ const HOURS: [u64; 3] = [1, 4, 12];
 const TARGET_PERCENT: f64 = 5.0;
 
 fn main() -> ExitCode {
-    let (runs, moves): (Vec<_>, Vec<_>) = (0..SEEDS).map(settle).unzip();
+    let Ok(first_seed) = std::env::args().nth(1).map_or(Ok(0), |seed| seed.parse::<u64>()) else {
+        eprintln!("usage: settle [FIRST_SEED]");
+        return ExitCode::from(2);
+    };
+    let (runs, moves): (Vec<_>, Vec<_>) = (first_seed..).take(SEEDS).map(settle).unzip();
     println!("| Hours after the burst | Cost over the pattern bound, mean | Worst |");
     println!("| --- | --- | --- |");
     let mut settled = f64::MAX;
