@@ -1,7 +1,7 @@
 //! One planning pass: what its stages read, and the plan that they add to.
 
 use crate::life::Fleet;
-use crate::{Action, Condition, Memory, Notice, Reason, Server, Snapshot, Subject, Time, WaveChange};
+use crate::{Action, Condition, Memory, Name, Notice, Reason, Server, Snapshot, Subject, Time, WaveChange};
 
 #[derive(Debug, Clone, Default, PartialEq)]
 pub struct Plan {
@@ -44,6 +44,12 @@ impl<'a> Pass<'a> {
 
     pub fn warn(&mut self, subject: Subject, reason: Reason) {
         self.plan.notices.push(Notice { subject, reason, warning: true });
+    }
+
+    /// Stands on the pool as a condition, and is said once as an Event.
+    pub fn flag(&mut self, pool: &Name, kind: &'static str, reason: &Reason) {
+        self.warn(Subject::Pool(pool.clone()), reason.clone());
+        self.plan.conditions.push(Condition { pool: pool.clone(), kind, reason: reason.clone() });
     }
 
     pub fn finish(self) -> Plan {

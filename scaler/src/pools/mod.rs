@@ -172,6 +172,7 @@ fn for_planner(object: &NodePool, spec: ValidSpec, catalogue: &Catalogue) -> pla
         shared_cap: catalogue.shared_cap.clone(),
         headroom: spec.headroom,
         hash: hash::of(&object.spec).into(),
+        boots_by_agent: object.spec.agent().is_some(),
         join_timeout: spec.join_timeout,
         disruption: spec.disruption,
         deleting: object.metadata.deletion_timestamp.is_some(),

@@ -120,8 +120,7 @@ impl<'a> Caps<'a> {
                 Reason::new("MaxNodesTotalReached", format!("the cluster is at its limit of {most} nodes"));
             self.declare(Limit::ClusterNodes, most.into(), reason);
         }
-        let offerings = snapshot.pools.iter().flat_map(|pool| &pool.offerings);
-        let in_use = offerings.filter_map(|offering| Some(&offering.price.as_ref()?.currency));
+        let in_use = snapshot.pools.iter().flat_map(|pool| currencies(pool));
         for currency in settings.max_monthly_cost.keys().chain(in_use) {
             let most = settings.max_monthly_cost.get(currency).or_else(|| settings.max_monthly_cost.get(""));
             if let Some(most) = most.filter(|_| !self.ids.contains_key(&Limit::ClusterCost(currency))) {
@@ -159,6 +158,7 @@ impl<'a> Caps<'a> {
         let unrecorded =
             fleet.unrecorded.iter().map(|it| (it.pool, &it.server.offering, it.server.price.as_ref()));
         for (pool, offering, price) in recorded.chain(unrecorded) {
+            let price = price.map(|price| risen_price(pool, offering, price));
             let charge = self.charge_at(pool, price.or_else(|| likely_price(pass.snapshot, pool, offering)));
             self.balance.pay(&charge);
         }
@@ -169,6 +169,40 @@ impl<'a> Caps<'a> {
             self.balance.0[cap] -= unowned.saturating_sub(being_adopted) as i64;
         }
     }
+}
+
+/// A cap under a misspelt currency would otherwise hold nothing back, in silence.
+pub(super) fn report_idle_currency(pass: &mut Pass) {
+    let snapshot = pass.snapshot;
+    let caps = &snapshot.settings.max_monthly_cost;
+    let is_in_use =
+        |currency: &Name| snapshot.pools.iter().any(|pool| currencies(pool).any(|it| it == currency));
+    let Some(idle) = caps.keys().find(|currency| !is_in_use(currency)).filter(|_| !caps.contains_key(""))
+    else {
+        return;
+    };
+    for pool in &snapshot.pools {
+        if let Some(own) = currencies(pool).find(|currency| !caps.contains_key(*currency)) {
+            let message = format!(
+                "--max-monthly-cost has a cap in {idle}, which no pool pays in, and none in {own}; \
+                 give one in {own} to limit this pool"
+            );
+            pass.flag(&pool.name, "Uncapped", &Reason::new("CapInOtherCurrency", message));
+        }
+    }
+}
+
+fn currencies(pool: &Pool) -> impl Iterator<Item = &Name> {
+    pool.offerings.iter().filter_map(|offering| Some(&offering.price.as_ref()?.currency))
+}
+
+/// A cloud may or may not bill a running server at its new price, so the higher one counts.
+fn risen_price<'a>(pool: Option<&'a Pool>, id: &OfferingId, recorded: &'a Price) -> &'a Price {
+    let offering = pool.and_then(|pool| pool.offerings.iter().find(|offering| offering.id == *id));
+    let today = offering.and_then(|offering| offering.price.as_ref());
+    today
+        .filter(|today| today.currency == recorded.currency && today.monthly > recorded.monthly)
+        .unwrap_or(recorded)
 }
 
 /// A server of unknown price counts at today's price for its offering, or else at the highest of its pool,

@@ -49,7 +49,7 @@ pub(crate) fn explain<'a>(
     for ((pods, before), after) in replicas.into_iter().zip(before).zip(after) {
         for (&pod, key) in pods.iter().filter_map(|pod| Some((pod, &pod.pod?.key))) {
             let ((fate, reason), pools) = match seats.get(key) {
-                Some(node) => (seated(node), before.clone()),
+                Some(node) => (seated(node), crediting_buyer(before.clone(), node)),
                 None => ((Fate::Nothing, unseated(pass, trial, pod, &after)), after.clone()),
             };
             explanations.push(Explanation { pod: key.clone(), fate, reason, pools });
@@ -83,6 +83,16 @@ fn seated(node: &TrialNode) -> (Fate, Reason) {
         }
         NodeState::Ready | NodeState::Closed => waits("FitsExistingNode", format!("it fits on node {name}")),
     }
+}
+
+/// A verdict is on the pod alone, but the pods that are bought for with it can be what lets it fit.
+fn crediting_buyer(mut verdicts: Vec<Verdict>, node: &TrialNode) -> Vec<Verdict> {
+    let is_buyer =
+        |verdict: &&mut Verdict| node.state == NodeState::Planned && node.pool == Some(&verdict.pool);
+    if let Some(verdict) = verdicts.iter_mut().find(is_buyer).filter(|it| &*it.reason.code != verdict::FITS) {
+        verdict.reason = Reason::new(verdict::FITS, "fits once the other pending pods are placed");
+    }
+    verdicts
 }
 
 fn unseated<'a>(pass: &Pass, trial: &Trial<'a>, pod: TrialPod<'a>, verdicts: &[Verdict]) -> Reason {

@@ -9,7 +9,7 @@ use serde::{Deserialize, Serialize};
 
 use crate::life::Member;
 use crate::pass::Pass;
-use crate::rules::Misfit;
+use crate::rules::{Misfit, taints};
 use crate::trial::{NodeId, Trial, TrialPod};
 use crate::{
     Memory, Name, NodeTemplate, OfferingId, Phase, Placement, Reason, Resources, Shape, Subject, Time,
@@ -124,7 +124,8 @@ pub(super) fn measure_nodes(pass: &mut Pass) {
             let mut offerings = pool.offerings.iter();
             offerings.any(|it| it.id.server_type == *server_type && it.node.allocatable == *predicted)
         };
-        let is_current = spec.pool_hash == pool.hash || spec.adopted.is_some();
+        let is_current =
+            if spec.adopted.is_some() { !pool.boots_by_agent } else { spec.pool_hash == pool.hash };
         if !is_current || known.is_some() && !is_as_delivered(member, pass.now) || !is_on_offer() {
             continue;
         }
@@ -177,9 +178,16 @@ pub(super) fn from_misfit<'a>(
     let spec = &member.machine.spec;
     let is_about_size = matches!(misfit, Misfit::Insufficient(_) | Misfit::VolumeLimit(_));
     let is_passing = matches!(misfit, Misfit::Closed | Misfit::Cordoned)
-        || matches!(misfit, Misfit::Taint(taint) if taint.key.starts_with("node.kubernetes.io/"));
-    // A claim may have been tied to another node or zone since the purchase, which is no fault of this one.
-    let was_foreseeable = matches!(misfit, Misfit::Claim(..)) && !fits_as_predicted(trial, pod, member);
+        || matches!(misfit, Misfit::Taint(taint) if taints::shows_condition(taint));
+    // Since the purchase a claim may have been tied elsewhere, or a DaemonSet added: no fault of this node.
+    let may_be_as_predicted = match misfit {
+        Misfit::Claim(..) | Misfit::HostPort(_) => true,
+        Misfit::Insufficient(name) => {
+            trial.node(id).allocatable.amount(name) >= spec.node.allocatable.amount(name)
+        }
+        _ => false,
+    };
+    let was_foreseeable = may_be_as_predicted && !fits_as_predicted(trial, pod, member);
     if is_passing || was_foreseeable || !is_as_delivered(member, pass.now) {
         return true;
     }

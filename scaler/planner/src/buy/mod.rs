@@ -1,5 +1,6 @@
 //! The buying stage: nodes for pending pods, then for headroom, then for each pool's minimum.
 
+mod approach;
 mod caps;
 mod demand;
 mod explain;
@@ -13,6 +14,7 @@ mod scheduler;
 mod seats;
 mod shelf;
 mod shortfall;
+mod skew;
 mod verdict;
 mod waves;
 
@@ -78,6 +80,7 @@ pub(crate) fn run<'a>(pass: &mut Pass<'a>, trial: &mut Trial<'a>, market: &mut M
     if pass.snapshot.uninstalling {
         return;
     }
+    caps::report_idle_currency(pass);
     let pending = pending_pods(pass, trial);
     let soon_gone = if pending.is_empty() { Vec::new() } else { lift_terminating(pass, trial) };
     let unseated = seats.restore(pass, trial, &pending);

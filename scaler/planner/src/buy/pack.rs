@@ -1,36 +1,20 @@
 //! Turns pods that fit nowhere into new nodes of the trial cluster.
 
-use std::cmp::Reverse;
-
+use super::approach::Approach;
 use super::caps::Balance;
 use super::market::{Market, Order};
 use super::shelf::Shelf;
 use super::{largest_first, layout};
-use crate::rules::Misfit;
 use crate::trial::{NodeState, Trial, TrialPod};
 
 #[derive(Clone)]
 pub(super) struct Packer<'m, 'a> {
     pub market: &'m Market<'a>,
-    offers: Vec<usize>,
+    pub offers: Vec<usize>,
     /// A new node can unblock a pod's spread or affinity, and so let it on to a node that is already there.
     uses_old_nodes: bool,
     pub balance: Balance,
     pub orders: Vec<Order<'a>>,
-}
-
-/// No one way of packing is always the best, so where it can matter several are tried.
-#[derive(Clone, Copy, Default)]
-struct Approach {
-    /// Nodes opened for particular pods take in plain ones before they are trimmed, not after.
-    roomy: bool,
-    /// Added to the cost of every node, as a multiple of the dearest. It favours few large ones under a cap.
-    surcharge: f64,
-    by_priority: bool,
-    /// Particular pods open the largest nodes, so that those that must share a host have room to.
-    largest_nodes: bool,
-    /// Pods that spread come after the others, whose nodes may add to the domains that they spread over.
-    spread_last: bool,
 }
 
 /// Only chains of pod affinity or a row of caps need more than two.
@@ -41,24 +25,8 @@ impl<'m, 'a> Packer<'m, 'a> {
         Self { market, offers, uses_old_nodes, balance: market.caps.balance.clone(), orders: Vec::new() }
     }
 
-    /// Returns the pods that got no node.
-    pub fn pack(&mut self, trial: &mut Trial<'a>, pods: Vec<TrialPod<'a>>) -> Vec<TrialPod<'a>> {
-        let (market, offers) = (self.market, self.offers.clone());
-        self.until_settled(pods, |packer, mut pods| {
-            for tier in
-                offers.chunk_by(|&one, &other| market.offers[one].tier() == market.offers[other].tier())
-            {
-                if !pods.is_empty() && !packer.affordable(tier).is_empty() {
-                    largest_first(&mut pods);
-                    pods = packer.pack_tier(trial, tier, pods);
-                }
-            }
-            pods
-        })
-    }
-
     /// A round that places no pod can still free room under a cap, by trimming or merging nodes.
-    fn until_settled(
+    pub fn until_settled(
         &mut self,
         mut pods: Vec<TrialPod<'a>>,
         mut round: impl FnMut(&mut Self, Vec<TrialPod<'a>>) -> Vec<TrialPod<'a>>,
@@ -77,8 +45,9 @@ impl<'m, 'a> Packer<'m, 'a> {
         self.market.offers[offer].terms.as_ref().is_ok_and(|terms| self.balance.allows(&terms.charge))
     }
 
-    fn affordable(&self, offers: &[usize]) -> Vec<usize> {
-        offers.iter().copied().filter(|&offer| self.can_afford(offer)).collect()
+    /// Nodes that are already opened may have gaps to fill, even if no more can be had.
+    pub fn may_use(&self, offer: usize) -> bool {
+        self.can_afford(offer) || self.orders.iter().any(|order| order.offer == offer)
     }
 
     pub fn keep(&mut self, order: Order<'a>) {
@@ -88,110 +57,14 @@ impl<'m, 'a> Packer<'m, 'a> {
         self.orders.push(order);
     }
 
-    fn cost(&self) -> f64 {
-        self.orders.iter().map(|order| self.market.offers[order.offer].cost).sum()
-    }
-
-    /// How many pods on the new nodes break their spread, now that all those nodes are there.
-    fn count_skewed(&self, trial: &mut Trial<'a>) -> usize {
-        let mut skewed = 0;
-        for node in self.orders.iter().map(|order| order.node) {
-            let pods = trial.node(node).pods.iter().copied();
-            let spreading: Vec<_> =
-                pods.filter(|pod| !pod.is_resident() && !pod.shape.spread.is_empty()).collect();
-            for pod in spreading {
-                let mark = trial.mark();
-                trial.unplace(pod, node);
-                skewed +=
-                    usize::from(matches!(trial.rules().check_neighbours(pod, node), Err(Misfit::Spread(_))));
-                trial.undo(mark);
-            }
-        }
-        skewed
-    }
-
-    fn pack_tier(
-        &mut self,
-        trial: &mut Trial<'a>,
-        tier: &[usize],
-        pods: Vec<TrialPod<'a>>,
-    ) -> Vec<TrialPod<'a>> {
-        let mark = trial.mark();
-        let attempt = |trial: &mut Trial<'a>, approach| {
-            trial.undo(mark);
-            let mut packer = self.clone();
-            let left = packer.follow(approach, trial, tier, pods.clone());
-            let skewed = packer.count_skewed(trial);
-            (packer, left, skewed)
-        };
-        let mut best = Approach::default();
-        let (mut packer, mut left, mut skewed) = attempt(trial, best);
-        let hit_cap = !left.is_empty() && packer.affordable(tier).len() < self.affordable(tier).len();
-        let particular = pods.iter().filter(|&&pod| is_particular(trial, pod)).count();
-        let mut others = Vec::new();
-        if hit_cap {
-            let by_priority = pods.iter().any(|pod| pod.shape.priority != pods[0].shape.priority);
-            let surcharges = [0.0, 0.3, 100.0].into_iter().skip(usize::from(!by_priority));
-            others.extend(surcharges.map(|surcharge| Approach {
-                roomy: true,
-                surcharge,
-                by_priority,
-                ..best
-            }));
-        } else if particular > 0 && particular < pods.len() {
-            others.push(Approach { roomy: true, ..best });
-        }
-        if left.iter().any(|pod| !pod.shape.affinity.is_empty()) {
-            others.push(Approach { largest_nodes: true, ..best });
-        }
-        if skewed > 0 && pods.iter().any(|pod| pod.shape.spread.is_empty()) {
-            others.push(Approach { spread_last: true, ..best });
-        }
-        let mut trial_holds_best = true;
-        for approach in others {
-            let (other, other_left, other_skewed) = attempt(trial, approach);
-            trial_holds_best = (shortfall(&other_left), other_skewed, other.cost())
-                < (shortfall(&left), skewed, packer.cost());
-            if trial_holds_best {
-                (best, packer, left, skewed) = (approach, other, other_left, other_skewed);
-            }
-        }
-        if !trial_holds_best {
-            (packer, left, _) = attempt(trial, best);
-        }
-        *self = packer;
-        left
-    }
-
-    fn follow(
-        &mut self,
-        approach: Approach,
-        trial: &mut Trial<'a>,
-        tier: &[usize],
-        mut pods: Vec<TrialPod<'a>>,
-    ) -> Vec<TrialPod<'a>> {
-        let rank = |pod: &TrialPod| {
-            let priority = if approach.by_priority { pod.shape.priority } else { 0 };
-            (Reverse(priority), approach.spread_last && !pod.shape.spread.is_empty())
-        };
-        pods.sort_by_key(rank);
-        let mut left = Vec::new();
-        for level in pods.chunk_by(|one, other| rank(one) == rank(other)) {
-            let round = |packer: &mut Self, pods| packer.round(approach, trial, tier, pods);
-            left.extend(self.until_settled(level.to_vec(), round));
-        }
-        left
-    }
-
-    fn round(
+    pub fn round(
         &mut self,
         approach: Approach,
         trial: &mut Trial<'a>,
         tier: &[usize],
         pods: Vec<TrialPod<'a>>,
     ) -> Vec<TrialPod<'a>> {
-        let in_use = |offer: usize| self.orders.iter().any(|order| order.offer == offer);
-        let offers = tier.iter().copied().filter(|&offer| self.can_afford(offer) || in_use(offer)).collect();
+        let offers = tier.iter().copied().filter(|&offer| self.may_use(offer)).collect();
         let shelf = Shelf::new(self.market, trial, offers, &pods, approach.surcharge);
         let (particular, plain): (Vec<_>, Vec<_>) =
             pods.into_iter().partition(|&pod| is_particular(trial, pod));
@@ -201,6 +74,7 @@ impl<'m, 'a> Packer<'m, 'a> {
             shelf.by_value_for(particular.iter().chain(&plain))
         };
         let mut left = self.place_one_by_one(trial, &shelf, &bins, particular);
+        self.even_out(trial);
         if !approach.roomy {
             self.trim(trial, &shelf);
         }
@@ -236,7 +110,7 @@ impl<'m, 'a> Packer<'m, 'a> {
         pods
     }
 
-    fn seat(&self, trial: &mut Trial<'a>, pod: TrialPod<'a>) -> bool {
+    pub fn seat(&self, trial: &mut Trial<'a>, pod: TrialPod<'a>) -> bool {
         let first_own = self.orders.iter().map(|order| order.node).min();
         let may_use_old = self.uses_old_nodes && trial.rules().may_wait_for_neighbours(pod);
         let seat = trial.seat(pod, |id, node| {
@@ -302,13 +176,6 @@ impl<'m, 'a> Packer<'m, 'a> {
 }
 
 /// Whether more than its size and the kind of node decides where it fits.
-fn is_particular<'a>(trial: &Trial<'a>, pod: TrialPod<'a>) -> bool {
+pub(super) fn is_particular<'a>(trial: &Trial<'a>, pod: TrialPod<'a>) -> bool {
     trial.rules().minds_neighbours(pod) || !pod.shape.host_ports.is_empty() || !pod.shape.claims.is_empty()
-}
-
-/// Orders outcomes by the most important pods that they leave out.
-fn shortfall(left: &[TrialPod]) -> Vec<i32> {
-    let mut priorities: Vec<_> = left.iter().map(|pod| pod.shape.priority).collect();
-    priorities.sort_unstable_by_key(|&priority| Reverse(priority));
-    priorities
 }

@@ -5,7 +5,7 @@ use super::pack::Packer;
 use super::seats::seat_all;
 use super::{mark_limited, verdict};
 use crate::pass::Pass;
-use crate::trial::{NodeState, Trial, TrialPod};
+use crate::trial::{NodeId, NodeState, Trial, TrialPod};
 use crate::{Pool, Reason};
 
 /// Buys the minimums at once if they would also hold all the pods, which then need no nodes of their own.
@@ -30,11 +30,31 @@ pub(super) fn minimums_that_suffice<'a>(
 
 /// Leaves all the headroom that fits seated in the trial. While pods are about to be bought for, buys nothing.
 pub(super) fn run<'a>(pass: &mut Pass<'a>, trial: &mut Trial<'a>, market: &mut Market<'a>, only_seat: bool) {
+    let expendable = lift_expendable(pass, trial);
     if only_seat {
         seat_all(trial, trial.headroom().to_vec());
-        return;
+    } else {
+        keep_headroom(pass, trial, market);
+        keep_minimums(pass, trial, market);
     }
-    keep_headroom(pass, trial, market);
+    expendable.into_iter().for_each(|(pod, node)| trial.place(pod, node));
+}
+
+/// Pods that buy no node would buy one after all if they could use up headroom.
+fn lift_expendable<'a>(pass: &Pass<'a>, trial: &mut Trial<'a>) -> Vec<(TrialPod<'a>, NodeId)> {
+    let mut lifted = Vec::new();
+    for pool in pass.snapshot.pools.iter().filter(|pool| !pool.headroom.is_empty()) {
+        let is_expendable =
+            |pod: &&TrialPod| !pod.is_resident() && pool.overlooks(pod.shape, &pass.snapshot.settings);
+        for id in trial.nodes().filter(|&id| trial.node(id).pool == Some(&pool.name)) {
+            lifted.extend(trial.node(id).pods.iter().filter(is_expendable).map(|&pod| (pod, id)));
+        }
+    }
+    lifted.iter().for_each(|&(pod, id)| trial.unplace(pod, id));
+    lifted
+}
+
+fn keep_minimums<'a>(pass: &mut Pass<'a>, trial: &mut Trial<'a>, market: &mut Market<'a>) {
     let orders = quote_minimums(pass, trial, market);
     commit_minimums(pass, trial, market, &orders);
     for pool in &pass.snapshot.pools {

@@ -7,6 +7,8 @@ use crate::rules::Misfit;
 use crate::trial::{Trial, TrialPod};
 use crate::{Name, Offering, Pool, Reason};
 
+pub(super) const FITS: &str = "Fits";
+
 /// What one pool has to say about one pod.
 #[derive(Debug, Clone, PartialEq)]
 pub struct Verdict {
@@ -55,7 +57,7 @@ impl<'m, 'a> Finding<'m, 'a> {
             Self::Misfit(misfit) => Reason::new("DoesNotFit", misfit.to_string()),
             Self::Objection(reason) => reason,
             Self::Barred(reason) | Self::Capped(reason) => reason.clone(),
-            Self::Fits => Reason::new("Fits", format!("fits {}", describe(offering))),
+            Self::Fits => Reason::new(FITS, format!("fits {}", describe(offering))),
         }
     }
 }

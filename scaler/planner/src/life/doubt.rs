@@ -41,7 +41,7 @@ pub(super) fn weigh(pass: &mut Pass<'_>, matches: &[Match<'_>]) {
         // Every start begins without a listing, which is nothing to warn of.
         if snapshot.clouds.get(cloud).is_some_and(|view| view.listing.is_some() || view.failure.is_some()) {
             for pool in pools {
-                super::flag(pass, pool, "DeletionsStopped", &doubt.reason);
+                pass.flag(pool, "DeletionsStopped", &doubt.reason);
             }
         }
         pass.fleet.held.insert(cloud.clone(), doubt.reason);

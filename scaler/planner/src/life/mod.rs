@@ -27,7 +27,7 @@ pub(crate) use fleet::*;
 use matching::Index;
 use track::Track;
 
-use crate::{Action, Condition, Machine, Name, Pass, Placement, Reason, Subject, Time};
+use crate::{Action, Machine, Name, Pass, Placement, Reason, Time};
 
 /// Why a Machine that never worked is being deleted. Upstream's name, as is the next.
 pub(crate) const JOIN_FAILED: &str = "ScaleUpTimedOut";
@@ -90,10 +90,4 @@ fn release_pools(pass: &mut Pass<'_>) {
             pass.plan.actions.push(Action::ReleasePool { pool: pool.name.clone() });
         }
     }
-}
-
-/// Stands on the pool as a condition, and is said once as an Event.
-fn flag(pass: &mut Pass<'_>, pool: &Name, kind: &'static str, reason: &Reason) {
-    pass.warn(Subject::Pool(pool.clone()), reason.clone());
-    pass.plan.conditions.push(Condition { pool: pool.clone(), kind, reason: reason.clone() });
 }

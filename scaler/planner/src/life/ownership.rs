@@ -132,7 +132,7 @@ fn report_strays(pass: &mut Pass<'_>) {
             by_pool.entry(&pool.name).or_default().push(server.name.to_string());
         }
     }
-    by_pool.into_iter().for_each(|(pool, names)| super::flag(pass, pool, "StrayServers", &strays(names)));
+    by_pool.into_iter().for_each(|(pool, names)| pass.flag(pool, "StrayServers", &strays(names)));
 }
 
 fn strays(mut names: Vec<String>) -> Reason {

@@ -192,14 +192,14 @@ fn while_paused(pass: &mut Pass<'_>, pool: &Pool) -> Option<Allowance> {
         pause.cause,
     );
     let reason = Reason::new("JoinsFailing", message);
-    super::flag(pass, &pool.name, "Paused", &reason);
+    pass.flag(&pool.name, "Paused", &reason);
     let at_most = probing(pass, pool, until, |member| member.is_booting() && member.machine.created >= since);
     Some(Allowance { at_most, reason })
 }
 
 fn after_setback(pass: &mut Pass<'_>, pool: &Pool) -> Option<Allowance> {
     let Setback { until, reason, .. } = pass.plan.memory.life.setbacks.get(&pool.name)?.clone();
-    super::flag(pass, &pool.name, "LaunchesFailing", &reason);
+    pass.flag(&pool.name, "LaunchesFailing", &reason);
     let at_most = probing(pass, pool, until, |member| member.status.phase == Phase::Requested);
     Some(Allowance { at_most, reason })
 }
@@ -222,7 +222,7 @@ fn by_the_hour(pass: &mut Pass<'_>, pool: &Pool) -> Option<Allowance> {
     let reason = Reason::new("TooManyUnusedServers", message);
     pass.wake_at(oldest + HOUR);
     if at_most == 0 {
-        super::flag(pass, &pool.name, "PurchasesLimited", &reason);
+        pass.flag(&pool.name, "PurchasesLimited", &reason);
     }
     Some(Allowance { at_most, reason })
 }

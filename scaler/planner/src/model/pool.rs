@@ -3,7 +3,7 @@ use std::time::Duration;
 
 use serde::{Deserialize, Serialize};
 
-use crate::{Disruption, Money, Name, NodeTemplate, Price, Reason, Resources};
+use crate::{Disruption, Money, Name, NodeTemplate, Price, Reason, Resources, Settings, Shape};
 
 #[derive(Debug, Clone, Default, PartialEq)]
 pub struct Pool {
@@ -27,10 +27,19 @@ pub struct Pool {
     pub fault: Option<Reason>,
     /// Of the node fields that the user wrote, as `version:digest`. Only equal versions compare.
     pub hash: Name,
+    /// Slipway's agent sets up its new nodes, so the servers that it adopts may be of another make.
+    pub boots_by_agent: bool,
     pub join_timeout: Duration,
     pub disruption: Disruption,
     /// The user deleted the NodePool.
     pub deleting: bool,
+}
+
+impl Pool {
+    /// Whether pods of this shape neither buy nor keep one of its nodes.
+    pub(crate) fn overlooks(&self, shape: &Shape, settings: &Settings) -> bool {
+        shape.priority < settings.priority_cutoff || self.disruption.ignores(shape)
+    }
 }
 
 /// A limit on several pools together, such as a placement group's.

@@ -2,7 +2,7 @@
 
 use super::Misfit;
 use crate::trial::TrialNode;
-use crate::{Taint, TaintEffect, Toleration};
+use crate::{Pool, Taint, TaintEffect, Toleration};
 
 pub(crate) const CORDON: &str = "node.kubernetes.io/unschedulable";
 
@@ -11,6 +11,21 @@ pub(crate) fn check<'a>(tolerations: &[Toleration], node: &TrialNode<'a>) -> Res
         return Err(Misfit::Cordoned);
     }
     first_untolerated(tolerations, node).map_or(Ok(()), |taint| Err(Misfit::Taint(taint)))
+}
+
+/// Whether the pool's own pods could start there. Taints that people add may well be meant for those pods.
+pub(crate) fn check_in_service<'a>(node: &TrialNode<'a>, pool: &Pool) -> Result<(), Misfit<'a>> {
+    if node.cordoned {
+        return Err(Misfit::Cordoned);
+    }
+    let is_declared = |taint| pool.offerings.iter().any(|offering| offering.node.taints.contains(taint));
+    let trouble = node.taints.iter().copied().find(|taint| shows_condition(taint) && !is_declared(taint));
+    trouble.map_or(Ok(()), |taint| Err(Misfit::Taint(taint)))
+}
+
+/// Whether Kubernetes sets it for as long as the node is in some state, such as short of disk.
+pub(crate) fn shows_condition(taint: &Taint) -> bool {
+    taint.key.starts_with("node.kubernetes.io/")
 }
 
 pub(super) fn first_untolerated<'a>(tolerations: &[Toleration], node: &TrialNode<'a>) -> Option<&'a Taint> {

@@ -76,8 +76,7 @@ pub(super) fn tenants<'a>(pass: &Pass<'a>, pool: &Pool, node: &Node) -> Vec<&'a 
 
 /// On the scaler's own node no pod is ignored, as any of them may be the scaler.
 pub(super) fn needs_room(snapshot: &Snapshot, pool: &Pool, node: &Node, shape: &Shape) -> bool {
-    let ignored = || shape.priority < snapshot.settings.priority_cutoff || pool.disruption.ignores(shape);
-    !shape.stays_with_node() && (!ignored() || hosts_scaler(snapshot, node))
+    !shape.stays_with_node() && (!pool.overlooks(shape, &snapshot.settings) || hosts_scaler(snapshot, node))
 }
 
 pub(super) fn in_planned_reboot(pass: &Pass, node: &Node) -> bool {

@@ -21,7 +21,7 @@ const LONGEST_REBOOT: Duration = Duration::from_mins(30);
 /// Bounds the memory and time that one entry of a pool's headroom can take.
 const MOST_HEADROOM: i64 = 10_000;
 
-/// Headroom tolerates every taint, since it is tied to its pool anyway.
+/// Headroom tolerates taints, since it is tied to its pool anyway. [`taints::check_in_service`] has the exceptions.
 static HEADROOM: LazyLock<Shape> =
     LazyLock::new(|| Shape { tolerations: vec![Toleration::default()], ..Shape::default() });
 

@@ -110,8 +110,10 @@ impl<'a> Trial<'a> {
         if node.state == NodeState::Closed || !self.room[id.index()].present {
             return Err(Misfit::Closed);
         }
-        if pod.headroom_of.is_some_and(|pool| node.pool != Some(&pool.name)) {
-            return Err(Misfit::OtherPool);
+        match pod.headroom_of {
+            Some(pool) if node.pool != Some(&pool.name) => return Err(Misfit::OtherPool),
+            Some(pool) => taints::check_in_service(node, pool)?,
+            None => {}
         }
         self.rules.check_node(pod, node)
     }

@@ -62,6 +62,20 @@ fn a_type_that_turns_out_larger_than_predicted_is_used_to_the_full() {
 }
 
 #[test]
+fn an_adopted_node_speaks_for_its_type_only_if_new_ones_boot_as_it_did() {
+    for (boots_by_agent, server_type) in [(false, "small"), (true, "medium")] {
+        let mut scene = Scene::new([Pool { boots_by_agent, ..workers() }]);
+        scene.pend(1, shape("first", 1900, 64));
+        scene.plan();
+        scene.arrive(0).allocatable.memory_bytes = 3800 << 20;
+        Arc::make_mut(&mut scene.snapshot.machines[0].spec).adopted = Some("scene://machine-0".into());
+        scene.schedule();
+        scene.pend(1, shape("second", 1000, 3700));
+        assert_eq!(scene.buy(), [server_type]);
+    }
+}
+
+#[test]
 fn a_pod_that_the_image_brings_along_counts_against_its_type() {
     let mut scene = Scene::new([workers()]);
     scene.pend(1, shape("web", 1800, 64));
@@ -69,6 +83,21 @@ fn a_pod_that_the_image_brings_along_counts_against_its_type() {
     let node = scene.arrive(0).name.clone();
     scene.run_on(&node, 1, Shape { owner: slipway_planner::Owner::Mirror, ..shape("kube-proxy", 250, 64) });
     assert_eq!(scene.buy(), ["medium"]);
+}
+
+#[test]
+fn a_daemon_set_that_came_after_the_purchase_bars_a_type_only_while_it_exists() {
+    let mut scene = Scene::new([workers()]);
+    scene.pend(1, shape("web", 1800, 64));
+    assert_eq!(scene.buy(), ["small"]);
+    scene.add_daemon_set(shape("profiler", 500, 64));
+    scene.arrive(0);
+    assert_eq!(scene.buy(), ["medium"]);
+
+    (scene.snapshot.machines, scene.snapshot.nodes) = (Vec::new(), Vec::new());
+    scene.snapshot.daemon_sets.clear();
+    scene.snapshot.pods.truncate(1);
+    assert_eq!(scene.buy(), ["small"]);
 }
 
 #[test]

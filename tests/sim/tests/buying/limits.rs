@@ -1,8 +1,8 @@
 //! Minimums, headroom, and caps in nodes and in money.
 
-use slipway_planner::{Money, Shape, SharedCap};
+use slipway_planner::{Money, Name, Node, PodMatch, Shape, SharedCap};
 use slipway_sim::scene::{Scene, purchases, shape};
-use slipway_sim::{HOURLY, PER_SECOND, POOL_LABEL, pool, resources};
+use slipway_sim::{HOURLY, PER_SECOND, POOL_LABEL, minutes, pool, resources};
 
 use crate::*;
 
@@ -39,6 +39,41 @@ fn headroom_is_kept_free_as_pods_use_it_up() {
     assert_eq!(scene.buy(), ["small"]);
 }
 
+/// One `medium` node that holds the pool's headroom and nothing else.
+fn with_headroom_met() -> (Scene, Name) {
+    let mut scene = Scene::new([Pool { headroom: vec![(resources(1000, 512), 3)], ..workers() }]);
+    assert_eq!(scene.buy(), ["medium"]);
+    let node = scene.arrive(0).name.clone();
+    (scene, node)
+}
+
+#[test]
+fn pods_that_buy_no_node_do_not_use_up_headroom() {
+    let (mut scene, node) = with_headroom_met();
+    let ignored = PodMatch { namespace: None, selector: label("app", "ignored") };
+    edit_pool(&mut scene).disruption.ignored_pods.push(ignored);
+    for filler in [Shape { priority: -100, ..shape("expendable", 1000, 512) }, shape("ignored", 1000, 512)] {
+        let mut scene = scene.clone();
+        scene.run_on(&node, 3, filler);
+        let mut scene = shrinking_at_once(scene);
+        scene.wait(minutes(20));
+        assert_eq!(changes(&scene.plan()), Vec::<&Action>::new());
+    }
+}
+
+#[test]
+fn a_node_that_is_cordoned_or_under_pressure_holds_no_headroom() {
+    let bought_after = |spoil: fn(&mut Node)| {
+        let (mut scene, _) = with_headroom_met();
+        scene.wait(minutes(5));
+        spoil(Arc::make_mut(&mut scene.snapshot.nodes[0]));
+        scene.buy()
+    };
+    assert_eq!(bought_after(|node| node.cordoned = true), ["medium"]);
+    assert_eq!(bought_after(|node| node.taints.push(taint("node.kubernetes.io/disk-pressure"))), ["medium"]);
+    assert_eq!(bought_after(|node| node.taints.push(taint("example.com/dedicated"))), NOTHING);
+}
+
 #[test]
 fn a_pool_near_its_maximum_buys_nodes_that_are_large_enough_for_all() {
     let mut pool = Pool { max_nodes: 2, ..workers() };
@@ -60,6 +95,18 @@ fn the_last_node_goes_to_the_pods_of_highest_priority() {
 }
 
 #[test]
+fn the_last_node_goes_to_the_pod_of_highest_priority_though_a_heavier_pool_has_pods_to_buy_for() {
+    let mut scene = Scene::new([Pool { weight: 1, ..workers() }, pool("special", HOURLY)]);
+    scene.pend(1, shape("batch", 7000, 512));
+    scene.pend(1, selecting(Shape { priority: 10, ..shape("urgent", 1000, 512) }, POOL_LABEL, "special"));
+    for (most, buyers) in [(1, &["special"][..]), (2, &["workers", "special"])] {
+        let mut scene = scene.clone();
+        scene.snapshot.settings.max_nodes_total = Some(most);
+        assert_eq!(purchases(&scene.plan()).iter().map(|it| &*it.pool).collect::<Vec<_>>(), buyers);
+    }
+}
+
+#[test]
 fn a_cap_in_money_counts_booting_servers_and_the_blocked_pod_says_so() {
     let mut scene = Scene::new([Pool { max_monthly_cost: Some(Money(22_000_000)), ..workers() }]);
     scene.pend(1, shape("first", 7500, 512));
@@ -68,6 +115,23 @@ fn a_cap_in_money_counts_booting_servers_and_the_blocked_pod_says_so() {
     let plan = scene.plan();
     assert_eq!(&*purchases(&plan)[0].offering.server_type, "small");
     assert_eq!(refusals(&plan), ["workers: another server would pass the pool's maxMonthlyCost of 22.00"]);
+}
+
+#[test]
+fn a_server_counts_against_a_cap_at_the_higher_of_its_own_price_and_todays() {
+    let mut scene = Scene::new([Pool { max_monthly_cost: Some(Money(22_000_000)), ..workers() }]);
+    scene.pend(1, shape("first", 7500, 512));
+    assert_eq!(scene.buy(), ["large"]);
+    scene.pend(1, shape("second", 1500, 512));
+    let bought_at = |today, cap| {
+        let mut scene = scene.clone();
+        edit_pool(&mut scene).offerings[2].price.as_mut().unwrap().monthly = Money(today);
+        edit_pool(&mut scene).max_monthly_cost = Some(Money(cap));
+        scene.buy()
+    };
+    assert_eq!(bought_at(17_000_000, 23_000_000), ["small"]);
+    assert_eq!(bought_at(17_000_000, 22_000_000), NOTHING);
+    assert_eq!(bought_at(10_000_000, 21_000_000), NOTHING);
 }
 
 #[test]
@@ -82,6 +146,19 @@ fn the_clusters_cap_holds_for_each_currency_apart() {
         ["euros", "euros", "dollars"]
     );
     assert_eq!(refusals(&plan).len(), 2);
+}
+
+#[test]
+fn a_cap_in_a_currency_that_no_pool_uses_is_reported_on_the_pools_that_it_leaves_uncapped() {
+    let uncapped = |currencies: &[&str]| {
+        let mut scene = Scene::new([pool("dollars", PER_SECOND), pool("euros", HOURLY)]);
+        let caps = currencies.iter().map(|&currency| (currency.into(), Money(20_000_000)));
+        scene.snapshot.settings.max_monthly_cost = caps.collect();
+        scene.plan().conditions.iter().map(|it| format!("{} {}", it.pool, it.kind)).collect::<Vec<_>>()
+    };
+    assert_eq!(uncapped(&["USD", "ERU"]), ["euros Uncapped"]);
+    assert_eq!(uncapped(&["USD"]), NOTHING);
+    assert_eq!(uncapped(&["", "ERU"]), NOTHING);
 }
 
 #[test]

@@ -11,10 +11,11 @@ mod waves;
 use std::sync::Arc;
 
 use slipway_planner::{
-    Labels, Plan, PodSet, PodTerm, Pool, Resources, Selector, Shape, Spread, Subject, Taint, TaintEffect,
+    Action, Labels, Phase, Plan, PodSet, PodTerm, Pool, Resources, Selector, Shape, Spread, Subject, Taint,
+    TaintEffect,
 };
 use slipway_sim::scene::{Scene, purchases};
-use slipway_sim::{HOURLY, pool};
+use slipway_sim::{HOURLY, pool, seconds};
 
 const ZONE: &str = "topology.kubernetes.io/zone";
 const NOTHING: [&str; 0] = [];
@@ -90,4 +91,23 @@ fn refusals(plan: &Plan) -> Vec<&str> {
 fn with_other(mut resources: Resources, name: &str, amount: i64) -> Resources {
     resources.other.insert(name.into(), amount);
     resources
+}
+
+/// Its purchases, and the Machines that it starts to remove.
+fn changes(plan: &Plan) -> Vec<&Action> {
+    let is_change = |action: &&Action| match action {
+        Action::Advance { step, .. } => {
+            step.status.as_ref().is_some_and(|status| status.phase > Phase::Ready)
+        }
+        _ => true,
+    };
+    plan.actions.iter().filter(is_change).collect()
+}
+
+/// With no wait before an unneeded node goes.
+fn shrinking_at_once(mut scene: Scene) -> Scene {
+    for rules in scene.snapshot.pools.iter_mut().map(|pool| &mut Arc::make_mut(pool).disruption) {
+        (rules.shrink, rules.hold_paid_hour, rules.idle_after) = (true, false, seconds(0));
+    }
+    scene
 }

@@ -6,9 +6,7 @@ use std::panic::{RefUnwindSafe, catch_unwind};
 use rand::rngs::StdRng;
 use rand::seq::IndexedRandom;
 use rand::{RngExt, SeedableRng};
-use slipway_planner::{
-    Action, Fate, HostPort, Machine, Money, Phase, Plan, Purchase, Shape, SharedCap, Toleration,
-};
+use slipway_planner::{Fate, HostPort, Machine, Money, Purchase, Shape, SharedCap, Toleration};
 use slipway_sim::scene::{HOSTNAME, Scene, purchases, shape};
 use slipway_sim::{HOURLY, PER_SECOND, POOL_LABEL, pool, resources, seconds};
 
@@ -175,25 +173,6 @@ fn a_pod_is_refused_only_when_no_pool_could_take_it() {
     });
 }
 
-/// Its purchases, and the Machines that it starts to remove.
-fn changes(plan: &Plan) -> Vec<&Action> {
-    let is_change = |action: &&Action| match action {
-        Action::Advance { step, .. } => {
-            step.status.as_ref().is_some_and(|status| status.phase > Phase::Ready)
-        }
-        _ => true,
-    };
-    plan.actions.iter().filter(is_change).collect()
-}
-
-/// With no wait before an unneeded node goes.
-fn shrinking_at_once(mut scene: Scene) -> Scene {
-    for rules in scene.snapshot.pools.iter_mut().map(|pool| &mut Arc::make_mut(pool).disruption) {
-        (rules.shrink, rules.hold_paid_hour, rules.idle_after) = (true, false, seconds(0));
-    }
-    scene
-}
-
 #[test]
 fn planning_again_after_applying_a_plan_changes_nothing() {
     for_each_scene(|seed, scene| {
@@ -217,6 +196,19 @@ fn planning_again_once_the_nodes_have_come_buys_nothing_unless_pods_spread() {
             scene.wait(seconds(pause));
             assert_eq!(purchases(&scene.plan()), Vec::<&Purchase>::new(), "seed {seed}");
         }
+    });
+}
+
+#[test]
+fn pods_under_the_cut_off_cause_no_purchase_wherever_they_run() {
+    for_each_scene(|seed, mut scene| {
+        scene.snapshot.pods.clear();
+        scene.plan();
+        for machine in scene.booting() {
+            let node = scene.arrive(machine).name.clone();
+            scene.run_on(&node, 3, Shape { priority: -100, ..shape("filler", 500, 256) });
+        }
+        assert_eq!(purchases(&scene.plan()), Vec::<&Purchase>::new(), "seed {seed}");
     });
 }
 

@@ -135,6 +135,8 @@ fn a_pod_and_the_pending_pod_that_it_seeks_get_one_node() {
     let mut scene = Scene::new([workers()]);
     scene.pend(1, Shape { affinity: term("cache", HOSTNAME), ..shape("web", 2000, 64) });
     scene.pend(1, shape("cache", 1000, 64));
+    let web = slipway_planner::explain(&scene.snapshot, &scene.memory, scene.now).remove(0);
+    assert_eq!((&*web.reason.code, &*web.pools[0].reason.code), ("TriggeredScaleUp", "Fits"));
     let plan = scene.plan();
     assert_eq!(purchases(&plan).iter().map(|it| it.pods.len()).collect::<Vec<_>>(), [2]);
 }
@@ -183,6 +185,23 @@ fn spread_buys_only_in_the_zone_that_holds_the_others_back() {
     scene.run_on("roomy", 1, web.clone());
     scene.pend(5, web);
     assert_eq!(locations(&scene.plan()), ["b"]);
+}
+
+#[test]
+fn replicas_that_spread_over_hosts_all_fit_when_their_nodes_come_together() {
+    for replicas in 1..=50 {
+        let mut scene = Scene::new([workers()]);
+        scene.pend(replicas, Shape { spread: spread("web", HOSTNAME, 1), ..shape("web", 1000, 64) });
+        let plan = scene.plan();
+        // No node may hold more than one beyond what the smallest can.
+        let room = purchases(&plan).into_iter().map(|it| it.node.allocatable.cpu_millis as usize / 1000);
+        let level = room.clone().min().unwrap() + 1;
+        assert!(room.map(|room| room.min(level)).sum::<usize>() >= replicas, "{replicas} replicas");
+        assert!(purchases(&plan).len() <= replicas.div_ceil(7), "{replicas} replicas");
+
+        scene.booting().into_iter().for_each(|machine| _ = scene.arrive(machine));
+        assert_eq!(scene.buy(), NOTHING, "{replicas} replicas");
+    }
 }
 
 #[test]
