@@ -48,6 +48,8 @@ async fn the_planner_agrees_with_kube_scheduler_on_every_rule() -> Result<()> {
     }
     tally.retain(|_, it| it.bound.min(it.refused).min(it.decided.unwrap_or(rounds)) < rounds.div_ceil(10));
     ensure!(tally.is_empty(), "too rare to prove much: {tally:?}");
+    let most_replays = (cases as usize / 1000).max(2);
+    ensure!(replayed <= most_replays, "{replayed} cases agree only when replayed: too many to blame on lag");
     Ok(())
 }
 
