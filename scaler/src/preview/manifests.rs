@@ -1,17 +1,18 @@
 //! Objects from files, laid over a snapshot as `kubectl apply` would lay them over a cluster.
 
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, BTreeSet};
 use std::path::PathBuf;
 use std::sync::Arc;
 
 use anyhow::{Context, Result, bail, ensure};
 use k8s_openapi::api::apps::v1::DaemonSet;
-use k8s_openapi::api::core::v1::Pod;
+use k8s_openapi::api::core::v1::{PersistentVolumeClaim, Pod};
 use kube::ResourceExt;
 use serde::de::DeserializeOwned;
 use serde_json::Value;
-use slipway_planner::{self as planner, Name, Placement, Snapshot, StorageClass, Time};
+use slipway_planner::{self as planner, Placement, PodKey, Snapshot, Time};
 
+use super::claims;
 use super::workload::{KINDS, Makers, Workload};
 use crate::api::NodePool;
 use crate::compact::{self, Interner};
@@ -99,6 +100,7 @@ impl Manifests {
             |it| it.key.clone(),
         )?;
         self.overlay("Pod", &mut snapshot.pods, |it| self.pod(it, names), |it| it.key.clone())?;
+        let applied_claims = self.applied_claims(snapshot, names)?;
         self.apply_storage(snapshot, names)?;
         for machine in self.all("Machine").filter(|machine| !is_foreign(machine)) {
             let machine = KnownMachine::new(decode(machine)?).planned;
@@ -114,12 +116,30 @@ impl Manifests {
                 .and_then(|it| it.map_or(Ok(()), apply))
                 .with_context(|| describe(object))?;
         }
-        give_claims_a_class(snapshot);
+        claims::give_a_class(snapshot);
+        claims::provision(snapshot, &applied_claims);
         Ok(())
+    }
+
+    /// Those of the cluster, and those that were saved from one.
+    fn applied_claims(&self, snapshot: &Snapshot, names: &mut Interner) -> Result<BTreeSet<PodKey>> {
+        let mut keys: BTreeSet<_> = snapshot.claims.iter().map(|claim| claim.key.clone()).collect();
+        for saved in self.all("PersistentVolumeClaim").filter(|claim| claim["metadata"]["uid"].is_string()) {
+            keys.extend(
+                compact::claim(&decode::<PersistentVolumeClaim>(saved)?, names).map(|claim| claim.key),
+            );
+        }
+        Ok(keys)
     }
 
     fn apply_storage(&self, snapshot: &mut Snapshot, names: &mut Interner) -> Result<()> {
         let Snapshot { claims, volumes, storage_classes, csi_nodes, .. } = snapshot;
+        let mut ephemeral = Vec::new();
+        for pod in self.all("Pod") {
+            let own = claims::ephemeral(&decode(pod)?);
+            ephemeral.extend(own.iter().filter_map(|claim| compact::claim(claim, names)).map(Arc::new));
+        }
+        *claims = replace(&ephemeral, claims.clone(), |claim| claim.key.clone());
         // Applying a claim again does not unbind it.
         let bound: Vec<_> = claims.iter().filter(|claim| claim.volume.is_some()).cloned().collect();
         self.overlay("PersistentVolumeClaim", claims, |it| compact::claim(it, names), |it| it.key.clone())?;
@@ -211,26 +231,4 @@ fn replace<T, Key: Ord>(old: &[Arc<T>], new: Vec<Arc<T>>, key: impl Fn(&T) -> Ke
     let by_key: BTreeMap<_, _> =
         old.iter().cloned().chain(new).map(|record| (key(&record), record)).collect();
     by_key.into_values().collect()
-}
-
-/// Does what admission would. Where no class is known at all, a volume can be made wherever its pod goes.
-fn give_claims_a_class(snapshot: &mut Snapshot) {
-    let unbound = || snapshot.claims.iter().filter(|claim| claim.volume.is_none());
-    if snapshot.storage_classes.is_empty() {
-        let mut names: Vec<Name> = unbound().map(|claim| claim.class.clone().unwrap_or_default()).collect();
-        names.sort();
-        names.dedup();
-        let anywhere = names.into_iter().map(|name| StorageClass {
-            is_default: name.is_empty(),
-            provisioner: Some(name.clone()),
-            waits_for_pod: true,
-            name,
-            ..StorageClass::default()
-        });
-        snapshot.storage_classes = anywhere.map(Arc::new).collect();
-    }
-    let default = snapshot.storage_classes.iter().find(|class| class.is_default).map(|class| &class.name);
-    for claim in snapshot.claims.iter_mut().filter(|claim| claim.volume.is_none() && claim.class.is_none()) {
-        Arc::make_mut(claim).class = default.cloned();
-    }
 }

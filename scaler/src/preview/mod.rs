@@ -1,6 +1,8 @@
 //! What the scaler would do, for `slipway plan` and `slipway explain`. Nothing here writes to a cluster or a cloud.
 
+mod adoption;
 mod catalogue;
+mod claims;
 mod manifests;
 mod report;
 mod template;
@@ -41,9 +43,10 @@ impl Preview {
     /// A live cluster, as if the manifests had been applied to it.
     pub async fn live(mut context: Context, manifests: Manifests, resting: &[Resting]) -> Result<Self> {
         context.unapplied_pools.extend(manifests.pools.iter().cloned());
-        let mut view = World::look(Arc::new(context)).await?;
+        let context = Arc::new(context);
+        let mut view = World::look(context.clone()).await?;
         manifests.apply(&mut view.snapshot)?;
-        Ok(Self::new(view).heeding(resting))
+        Ok(Self::new(view).adopting(&context.identity).heeding(resting))
     }
 
     /// A cluster that holds the manifests and nothing else.
@@ -64,13 +67,15 @@ impl Preview {
         Ok(Self::new(view))
     }
 
-    /// Takes out the waits that only postpone a decision: batching, idle time and the paid hour.
+    /// Takes out the waits that only postpone a decision: batching, scale-up delays, idle time and the paid hour.
     fn new(mut view: View) -> Self {
         let snapshot = &mut view.snapshot;
         for pod in
             snapshot.pods.iter_mut().filter(|pod| matches!(pod.placement, Placement::Unschedulable { .. }))
         {
-            Arc::make_mut(pod).placement = Placement::Unschedulable { since: Time::default() };
+            let pod = Arc::make_mut(pod);
+            pod.placement = Placement::Unschedulable { since: Time::default() };
+            pod.created = pod.created - pod.shape.scale_up_delay;
         }
         for rules in snapshot.pools.iter_mut().map(|pool| &mut Arc::make_mut(pool).disruption) {
             (rules.idle_after, rules.delay_after_add, rules.hold_paid_hour) =

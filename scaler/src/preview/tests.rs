@@ -1,6 +1,7 @@
 use serde_json::json;
 
 use super::*;
+use crate::identity::Identity;
 use crate::input;
 
 const POOL: &str = "
@@ -183,6 +184,67 @@ allowedTopologies: [{matchLabelExpressions: [{key: csi.hetzner.cloud/location, v
         plan(&[POOL, &set, elsewhere]).unwrap().pods[1].message,
         "workers: claim data-db-1 cannot be mounted there"
     );
+}
+
+#[test]
+fn a_new_claim_whose_class_waits_for_no_pod_is_taken_to_be_bound_at_once() {
+    let class = "kind: StorageClass\nmetadata: {name: eager}\nprovisioner: driver.longhorn.io";
+    let claim = "kind: PersistentVolumeClaim\nmetadata: {name: data}\nspec: {storageClassName: eager}";
+    let volumes = "volumes: [{name: data, persistentVolumeClaim: {claimName: data}}]";
+    let web = with_spec(&workload("Deployment", "web", "1", ""), volumes);
+    let answer = |class: &str, claim: &str| plan(&[POOL, class, claim, &web]).unwrap().pods.remove(0).message;
+    assert_eq!(answer(class, claim), "pool workers buys a node for it");
+
+    let unbound = "claim data is not bound yet";
+    assert_eq!(answer(class, &claim.replace("{name: data}", "{name: data, uid: saved}")), unbound);
+    assert_eq!(answer(&class.replace("driver.longhorn.io", "kubernetes.io/no-provisioner"), claim), unbound);
+    let far =
+        format!("{class}\nallowedTopologies: [{{matchLabelExpressions: [{{key: rack, values: [far]}}]}}]");
+    assert_eq!(answer(&far, claim), "workers: claim data cannot be mounted there");
+}
+
+#[test]
+fn ephemeral_volumes_get_their_claims() {
+    let volumes = "volumes: [{name: scratch, ephemeral: {volumeClaimTemplate: {spec: {}}}}]";
+    let bare = running("bare", "100m").replace("nodeName: static", volumes);
+    let web = with_spec(&workload("Deployment", "web", "100m", ""), volumes);
+    let mut pods = plan(&[POOL, &bare, &web]).unwrap().buy.remove(0).pods;
+    pods.sort();
+    assert_eq!(pods, ["default/bare", "default/web-0"]);
+}
+
+#[test]
+fn a_pod_s_own_scale_up_delay_is_not_waited_for() {
+    let delayed = "annotations: {cluster-autoscaler.kubernetes.io/pod-scale-up-delay: 10m}, labels:";
+    let web = workload("Deployment", "web", "1", "").replace("{labels:", &format!("{{{delayed}"));
+    assert_eq!(plan(&[POOL, &web]).unwrap().buy.len(), 1);
+}
+
+#[test]
+fn a_server_that_would_be_adopted_is_in_the_total_and_can_be_removed() {
+    let node = NODE.replace("status: {all", "spec: {providerID: 'hcloud://7'}\nstatus: {all");
+    let report = |more: &[&str]| {
+        let files = [&[POOL, &node], more].concat().join("\n---\n");
+        let manifests = Manifests::new(input::documents(&files).unwrap()).unwrap();
+        let mut preview = Preview::offline(Settings::default(), manifests, &catalogue()).unwrap();
+        let snapshot = &mut preview.view.snapshot;
+        let pool = Arc::make_mut(&mut snapshot.pools[0]);
+        pool.group = Some("workers".into());
+        let server = planner::Server {
+            provider_id: "hcloud://7".into(),
+            name: "static".into(),
+            offering: pool.offerings[0].id.clone(),
+            owner: planner::ServerOwner { group: pool.group.clone(), ..Default::default() },
+            ..Default::default()
+        };
+        let listing = Listing { servers: [server].into(), ..Listing::default() };
+        snapshot.clouds.get_mut(&pool.cloud).unwrap().listing = Some(listing);
+        let report = preview.adopting(&Identity::new("cluster".into(), "kube-system", "slipway")).plan();
+        let total = &report.monthly_cost[0];
+        (report.remove.len(), format!("{:.2} to {:.2}", total.now, total.after))
+    };
+    assert_eq!(report(&[]), (1, "5.99 to 0.00".into()));
+    assert_eq!(report(&[&running("web-a", "1")]), (0, "5.99 to 5.99".into()));
 }
 
 #[test]

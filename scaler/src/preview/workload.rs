@@ -13,6 +13,7 @@ use serde::Deserialize;
 use serde_json::Value;
 use slipway_planner::{self as planner, PodKey, Snapshot};
 
+use super::claims;
 use super::template::Template;
 use crate::compact::{self, Interner};
 use crate::input;
@@ -153,18 +154,6 @@ impl Workload {
         }
         let mut claims = Vec::new();
         if let Some(volumes) = spec.as_mut().map(|spec| spec.volumes.get_or_insert_default()) {
-            for volume in volumes.iter() {
-                if let Some(template) =
-                    volume.ephemeral.as_ref().and_then(|it| it.volume_claim_template.as_ref())
-                {
-                    let metadata = named(format!("{name}-{}", volume.name));
-                    claims.push(PersistentVolumeClaim {
-                        metadata,
-                        spec: Some(template.spec.clone()),
-                        status: None,
-                    });
-                }
-            }
             for template in &self.spec.volume_claim_templates {
                 let claim_name = format!("{}-{name}", template.metadata.name.as_deref().unwrap_or_default());
                 claims
@@ -176,6 +165,8 @@ impl Workload {
         let owner =
             OwnerReference { kind: "ReplicaSet".into(), controller: Some(true), ..OwnerReference::default() };
         let metadata = ObjectMeta { labels, annotations, owner_references: Some(vec![owner]), ..named(name) };
-        (Pod { metadata, spec, status: None }, claims)
+        let pod = Pod { metadata, spec, status: None };
+        claims.extend(claims::ephemeral(&pod));
+        (pod, claims)
     }
 }
