@@ -8,7 +8,7 @@ use super::cost::{Cost, currency, prepaid};
 use super::findings::Inquiry;
 use super::paid_hour::Exit;
 use super::removal::Spare;
-use super::waste::{Rated, complements, may_succeed};
+use super::waste::{Rated, complements, may_succeed, other_pairs};
 use crate::buy::Order;
 use crate::{Money, Offering, Pool, Reason};
 
@@ -16,7 +16,9 @@ const CHEAPER: &str = "Cheaper";
 
 /// The most nodes that are replaced together.
 const LARGEST_GROUP: usize = 8;
-/// No larger group is tried once the search from one node has taken this many steps.
+/// With how many partners, besides its best, a node is tried alone.
+const OTHER_PAIRS: usize = 8;
+/// No further group is tried once the search from one node has taken this many steps.
 const STEPS_PER_ANCHOR: usize = 2_000_000;
 /// A replacement must earn back the paid time that it throws away within this many hours.
 const PAYBACK_HOURS: f64 = 4.0;
@@ -78,7 +80,7 @@ impl<'a> Shrink<'_, 'a> {
         self.may_buy_successor(spare.node.pool)
     }
 
-    /// Grows a group from `anchor`, and returns it at the size that saves most beyond the pool's minimum.
+    /// Tries groups around `anchor`, and returns the one that saves most beyond the pool's minimum.
     fn best_group<'n>(
         &mut self,
         anchor: &'n Candidate<'a>,
@@ -88,8 +90,11 @@ impl<'a> Shrink<'_, 'a> {
         let (rated, others): (Vec<_>, Vec<_>) = in_pool.partition(|it| it.node.member == anchor.member);
         let wasteful: Vec<_> =
             [anchor].into_iter().chain(others.iter().map(|it| it.node)).take(LARGEST_GROUP).collect();
-        let matched = complements(rated.first().ok_or_else(no_saving)?, &others, LARGEST_GROUP);
+        let rated = rated.first().ok_or_else(no_saving)?;
+        let matched = complements(rated, &others, LARGEST_GROUP);
+        let pairs = other_pairs(rated, &others, OTHER_PAIRS);
         let groups = (2..=wasteful.len()).flat_map(|size| [&wasteful[..size], &matched[..size]]);
+        let groups = groups.chain(pairs.iter().map(|pair| &pair[..]));
         let step_limit = self.steps + STEPS_PER_ANCHOR;
         let offers = [&wasteful[..1]].into_iter().chain(groups).filter_map(|group| {
             let has_steps = self.steps < step_limit;

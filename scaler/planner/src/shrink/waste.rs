@@ -20,6 +20,26 @@ pub(super) struct Rated<'n, 'a> {
     tariff: Rc<Tariff>,
 }
 
+impl Rated<'_, '_> {
+    /// Ranks partners by what they would add to the saving on a group with this load.
+    fn gain(&self, load: Load, partner: &Rated) -> f64 {
+        let kept = 1.0 - f64::from(self.node.pool.disruption.min_saving_percent) / 100.0;
+        partner.hourly * kept - self.tariff.price(load + partner.load)
+    }
+}
+
+/// The anchor with each of the `most` partners that come after its best one. The estimate knows nothing of pods'
+/// sizes, which decide whether two nodes can be packed anew.
+pub(super) fn other_pairs<'n, 'a>(
+    anchor: &Rated<'n, 'a>,
+    partners: &[&Rated<'n, 'a>],
+    most: usize,
+) -> Vec<[&'n Candidate<'a>; 2]> {
+    let mut ranked: Vec<_> = partners.iter().map(|it| (anchor.gain(anchor.load, it), it.node)).collect();
+    ranked.sort_by(|one, other| other.0.total_cmp(&one.0));
+    ranked.into_iter().skip(1).take(most).map(|(_, partner)| [anchor.node, partner]).collect()
+}
+
 /// Up to `most` of the partners, after the anchor, in the order in which they do most for its saving: a node that
 /// is full of CPU requests makes up for one that is full of memory requests.
 pub(super) fn complements<'n, 'a>(
@@ -27,11 +47,9 @@ pub(super) fn complements<'n, 'a>(
     partners: &[&Rated<'n, 'a>],
     most: usize,
 ) -> Vec<&'n Candidate<'a>> {
-    let kept = 1.0 - f64::from(anchor.node.pool.disruption.min_saving_percent) / 100.0;
     let (mut left, mut group, mut load) = (partners.to_vec(), vec![anchor.node], anchor.load);
     while group.len() < most {
-        let gain = |it: &Rated| it.hourly * kept - anchor.tariff.price(load + it.load);
-        let gains = left.iter().map(|it| gain(it)).zip(0..);
+        let gains = left.iter().map(|it| anchor.gain(load, it)).zip(0..);
         let Some((_, best)) = gains.max_by(|one, other| one.0.total_cmp(&other.0)) else { break };
         let best = left.swap_remove(best);
         group.push(best.node);

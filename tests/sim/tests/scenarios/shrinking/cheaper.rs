@@ -288,3 +288,15 @@ fn a_pool_whose_swaps_keep_being_left_half_done_stops_trying() {
     assert_eq!(sim.bought().count(), before);
     sim.wait_for("another try", minutes(20), |sim| sim.bought().count() > before);
 }
+
+#[test]
+fn two_nodes_are_merged_although_emptier_ones_cannot_be() {
+    let node_selector = [("node.kubernetes.io/instance-type".into(), "small".into())].into();
+    let pinned = Workload { node_selector, ..Workload::new("pinned", 7, 1000, 512) };
+    let mut sim = started(pool(POOL, PER_SECOND), [pinned, Workload::new("web", 1, 1800, 512)]);
+    sim.scale("web", 2);
+    sim.run_for(minutes(3));
+    assert_eq!(types(&sim), ["small"; 9]);
+    await_types(&mut sim, &[&["medium"][..], &["small"; 7]].concat());
+    assert_eq!(sim.stats.evictions, 2);
+}
