@@ -198,6 +198,8 @@ fn a_new_claim_whose_class_waits_for_no_pod_is_taken_to_be_bound_at_once() {
     let unbound = "claim data is not bound yet";
     assert_eq!(answer(class, &claim.replace("{name: data}", "{name: data, uid: saved}")), unbound);
     assert_eq!(answer(&class.replace("driver.longhorn.io", "kubernetes.io/no-provisioner"), claim), unbound);
+    let classless = "claim data is not bound, and has no storage class that exists";
+    assert_eq!(answer(class, &claim.replace("eager", "typo")), classless);
     let far =
         format!("{class}\nallowedTopologies: [{{matchLabelExpressions: [{{key: rack, values: [far]}}]}}]");
     assert_eq!(answer(&far, claim), "workers: claim data cannot be mounted there");

@@ -53,7 +53,10 @@ impl<'a> Storage<'a> {
             return Ok(Mount { claim, driver: volume.driver.as_ref(), nodes: &volume.nodes });
         }
         let class = claim.class.as_ref().and_then(|class| self.classes.get(class));
-        let class = class.filter(|class| class.waits_for_pod).ok_or("is not bound yet")?;
+        let class = class.ok_or("is not bound, and has no storage class that exists")?;
+        if !class.waits_for_pod {
+            return Err("is not bound yet");
+        }
         let driver = class.provisioner.as_ref().ok_or("waits for a volume that is made by hand")?;
         Ok(Mount { claim, driver: Some(driver), nodes: &class.nodes })
     }
