@@ -111,7 +111,9 @@ async fn pruned_crds_leave_servers_running_and_reinstalling_adopts_them(lab: &La
         lab.api.delete("CustomResourceDefinition", crd).await?;
     }
     wait::until("the CRDs are gone", async || {
-        ensure!(lab.api.list("CustomResourceDefinition").await?.is_empty());
+        let mut crds = lab.api.list("CustomResourceDefinition").await?;
+        crds.retain(|crd| crd.text("/spec/group") == "slipway.dev");
+        ensure!(crds.is_empty(), "still there: {:?}", crds.iter().map(Object::name).collect::<Vec<_>>());
         Ok(())
     })
     .await?;
