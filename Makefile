@@ -11,12 +11,14 @@ export CHECKPOINT_DISABLE := 1
 .DEFAULT_GOAL := help
 include $(sort $(wildcard make/*.mk))
 
-.PHONY: help test test-full
+.PHONY: help test-prereqs test test-full
 
 help: ## List the targets
 	@grep -hE '^[a-z0-9-]+:.*## ' $(MAKEFILE_LIST) | sort | awk -F ':.*## ' '{ printf "%-18s %s\n", $$1, $$2 }'
 
-test: $(TEST_PREREQS) ## Fetch what the tests need, then run them
+test-prereqs: $(TEST_PREREQS)
+
+test: test-prereqs ## Fetch what the tests need, then run them
 	$(CARGO) build --workspace --all-targets
 	$(CARGO) test --workspace --no-fail-fast
 
