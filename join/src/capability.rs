@@ -13,9 +13,17 @@ pub const TAILSCALE: &str = "tailscale";
 pub const FILES: &str = "files";
 pub const REGISTRIES: &str = "registries";
 pub const SETTINGS: &str = "settings";
+pub const IP_FAMILIES: &str = "ip-families";
+pub const PRE_PULL: &str = "pre-pull";
+/// Writes the drop-ins for SELinux and the unit itself, and keeps flannel on the private network. For an agent
+/// that does not, the scaler sends the same as files and settings.
+pub const DROP_INS: &str = "drop-ins";
+
+/// Raised whenever [`ALL`] grows. Images carry it as a label, so that the scaler knows before it buys.
+pub const REVISION: u32 = 2;
 
 /// Everything that this release's agent can do.
-pub const ALL: [&str; 12] = [
+pub const ALL: [&str; 15] = [
     K3S,
     RKE2,
     K0S,
@@ -28,7 +36,15 @@ pub const ALL: [&str; 12] = [
     FILES,
     REGISTRIES,
     SETTINGS,
+    IP_FAMILIES,
+    PRE_PULL,
+    DROP_INS,
 ];
+
+/// What the agents of a [`REVISION`] can do.
+pub fn of_revision(revision: u32) -> &'static [&'static str] {
+    if revision < 2 { &ALL[..12] } else { &ALL }
+}
 
 pub(crate) fn those_used<const N: usize>(uses: [(&'static str, bool); N]) -> Vec<&'static str> {
     uses.into_iter().filter_map(|(capability, used)| used.then_some(capability)).collect()

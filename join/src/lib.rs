@@ -5,9 +5,11 @@
 //! unknown fields are ignored, new fields are optional, and a setting that an agent must not
 //! ignore comes with a [`capability`].
 
+mod backport;
 mod boot;
 pub mod capability;
 mod distribution;
+mod ip_family;
 pub mod labels;
 mod message;
 mod secret;
@@ -21,6 +23,7 @@ mod worker;
 
 pub use boot::{BOOT_FILE_PATH, BootFile, Cloud, DefaultRoute, PrivateNetwork};
 pub use distribution::{Addresses, Distribution, Installation};
+pub use ip_family::IpFamily;
 pub use message::{
     Caller, JOIN_PATH, JoinReply, JoinRequest, MAX_REPLY_BYTES, MAX_REQUEST_BYTES, PING_PATH, REPORT_PATH,
     Refusal, Report, ReportReply, SERVER_NAME,

@@ -65,6 +65,11 @@ pub struct Report {
     pub stage_millis: BTreeMap<String, u64>,
 }
 
+impl Report {
+    /// How the problem ends when nothing is known to be wrong but that time passes.
+    pub const NOT_REGISTERED: &str = "was started, but no Node has registered";
+}
+
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
 pub struct ReportReply {
     /// The Node exists, so the agent's work is done.

@@ -7,7 +7,7 @@ use serde::{Deserialize, Serialize};
 use serde_json::Value;
 
 use crate::syntax::{consists_of, is_authority, require_https_origin};
-use crate::{Distribution, Invalid, Secret, capability, labels, require};
+use crate::{Distribution, Invalid, IpFamily, Secret, capability, labels, require};
 
 /// Kubelet flags that carry a node's identity, which only Slipway may set.
 const OWN_KUBELET_FLAGS: [&str; 6] =
@@ -48,6 +48,12 @@ pub struct Worker {
     pub registries: Vec<Registry>,
     #[serde(default)]
     pub files: Vec<File>,
+    /// Those of the cluster's pods, the primary one first. None stands for IPv4 alone.
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    pub ip_families: Vec<IpFamily>,
+    /// Container images to pull while the node joins. They only save time, so an older agent may ignore them.
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    pub pre_pull_images: Vec<String>,
 }
 
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
@@ -166,6 +172,8 @@ impl Worker {
             tailscale: None,
             registries: Vec::new(),
             files: Vec::new(),
+            ip_families: Vec::new(),
+            pre_pull_images: Vec::new(),
         }
     }
 
@@ -178,6 +186,7 @@ impl Worker {
             (capability::TAILSCALE, self.tailscale.is_some()),
             (capability::REGISTRIES, !self.registries.is_empty()),
             (capability::FILES, !self.files.is_empty()),
+            (capability::IP_FAMILIES, self.needs_ipv6()),
         ])
     }
 
@@ -204,6 +213,14 @@ impl Worker {
             registry.validate()?;
             let is_first = self.registries[..position].iter().all(|earlier| earlier.host != registry.host);
             require(is_first, "registries", || format!("{} is listed twice", registry.host))?;
+        }
+        for image in &self.pre_pull_images {
+            let is_name = image.starts_with(|first: char| first.is_ascii_alphanumeric())
+                && consists_of(image, "./-_:@")
+                && !image.contains("//");
+            require(is_name, "prePullImages", || {
+                format!("{image:?} is not an image's name, such as registry.example/app:1.2")
+            })?;
         }
         self.files.iter().try_for_each(File::validate)
     }

@@ -1,5 +1,6 @@
 //! The join, stage by stage.
 
+use std::net::Ipv6Addr;
 use std::time::Duration;
 
 use anyhow::{Context, Result, anyhow};
@@ -12,6 +13,7 @@ use tokio::time::{Instant, sleep, timeout};
 
 use crate::host::{self, Host};
 use crate::metadata::Metadata;
+use crate::pre_pull::PrePull;
 use crate::scaler::Scaler;
 use crate::state::State;
 use crate::stopwatch::Stopwatch;
@@ -20,8 +22,9 @@ use crate::{network, one_line, unit};
 const LONGEST_TIMEOUT: Duration = Duration::from_secs(24 * 3600);
 /// A report is a courtesy, and must not hold up the join for long.
 const REPORT_TIMEOUT: Duration = Duration::from_secs(10);
-/// A healthy unit registers its Node well within this; after it, its log is worth sending.
+/// After this the unit's log is worth sending, though a unit that imports images may well need longer.
 const SLOW_REGISTRATION: Duration = Duration::from_secs(30);
+const OVERDUE_REGISTRATION: Duration = Duration::from_secs(300);
 /// A token lasts minutes, and a slow unit or an outage of the API server can last longer.
 const TOKEN_RENEWAL: Duration = Duration::from_secs(120);
 
@@ -48,9 +51,16 @@ pub async fn run(host: &Host, metadata_url: Option<String>) -> Result<()> {
         stopwatch: Stopwatch::start(Stage::ReadingMetadata),
         instance_id: None,
         is_reported: true,
+        needs_ipv6: false,
+        ipv6: None,
+        pre_pull: None,
     };
     let outcome = join.pass_all_stages().await;
-    join.finish(outcome).await
+    join.finish(outcome).await?;
+    if let Some(pre_pull) = join.pre_pull {
+        pre_pull.finish().await;
+    }
+    Ok(())
 }
 
 struct Join<'a> {
@@ -63,6 +73,10 @@ struct Join<'a> {
     instance_id: Option<String>,
     /// Whether the scaler has heard of the present problem.
     is_reported: bool,
+    /// Only the scaler's reply tells.
+    needs_ipv6: bool,
+    ipv6: Option<Ipv6Addr>,
+    pre_pull: Option<PrePull>,
 }
 
 impl Join<'_> {
@@ -77,7 +91,7 @@ impl Join<'_> {
         worker.distribution.check_skew(installed, control_plane).map_err(anyhow::Error::msg)?;
 
         self.enter(Stage::WritingFiles);
-        let installation = worker.installation(installed, &addresses)?;
+        let installation = worker.installation_with_ipv6(installed, &addresses, self.ipv6)?;
         for file in &installation.files {
             self.host.write(&file.path, file.mode, file.content.expose())?;
         }
@@ -89,6 +103,8 @@ impl Join<'_> {
             host::run(command).await?;
         }
         unit::start(worker.distribution, was_started_before).await?;
+        self.pre_pull =
+            Some(PrePull::start(self.host.path(worker.cri_socket()), worker.pre_pull_images.clone()));
 
         self.enter(Stage::Registering);
         self.state.save(self.host)?;
@@ -122,14 +138,26 @@ impl Join<'_> {
         if self.instance_id.is_none() {
             self.instance_id = Some(metadata.instance_id().await?);
         }
-        self.attempt(Stage::WaitingForNetwork);
-        let mut addresses = network::prepare(self.host, &self.boot, metadata).await?;
+        let mut addresses = self.prepare_network(metadata).await?;
         self.attempt(Stage::RequestingToken);
         let reply = self.scaler.join(&self.request()?).await?;
-        if reply.worker.external_ip {
+        if reply.worker.needs_ipv6() && !self.needs_ipv6 {
+            self.needs_ipv6 = true;
+            addresses = self.prepare_network(metadata).await?;
+        }
+        if reply.worker.external_ip || (self.needs_ipv6 && addresses.private.is_none()) {
             addresses.public = metadata.public_ip().await?;
         }
         Ok((reply, addresses))
+    }
+
+    async fn prepare_network(&mut self, metadata: &Metadata) -> Result<Addresses> {
+        self.attempt(Stage::WaitingForNetwork);
+        let addresses = network::prepare(self.host, &self.boot, metadata, self.needs_ipv6).await?;
+        if self.needs_ipv6 {
+            self.ipv6 = Some(network::ipv6_address().await?);
+        }
+        Ok(addresses)
     }
 
     /// Watches the unit and tells the scaler of its troubles until the Node exists.
@@ -145,14 +173,12 @@ impl Join<'_> {
             let health = unit::is_active(worker.distribution).await;
             let problem = match &health {
                 Err(error) => Some(one_line(error)),
-                Ok(_) if started.elapsed() < SLOW_REGISTRATION => None,
-                Ok(_) => {
-                    Some(format!("{} was started, but no Node has registered", worker.distribution.unit()))
-                }
+                Ok(_) if started.elapsed() < OVERDUE_REGISTRATION => None,
+                Ok(_) => Some(format!("{} {}", worker.distribution.unit(), Report::NOT_REGISTERED)),
             };
-            self.state.log = match problem {
-                Some(_) => unit::last_log_lines(worker.distribution, &worker.secrets()).await,
-                None => Vec::new(),
+            self.state.log = match problem.is_some() || started.elapsed() >= SLOW_REGISTRATION {
+                true => unit::last_log_lines(worker.distribution, &worker.secrets()).await,
+                false => Vec::new(),
             };
             self.note(problem)?;
             match self.report().await {

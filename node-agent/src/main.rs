@@ -6,6 +6,7 @@ mod host;
 mod join;
 mod metadata;
 mod network;
+mod pre_pull;
 mod scaler;
 mod state;
 mod stopwatch;

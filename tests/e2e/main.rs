@@ -41,6 +41,7 @@ mod installing;
 mod join_keys;
 mod join_port;
 mod node_settings;
+mod old_images;
 mod operating;
 mod ownership;
 mod planning;

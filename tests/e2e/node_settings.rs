@@ -18,7 +18,7 @@ pub async fn apply_secret(lab: &Lab, labels: Value) -> Result<()> {
         .await
 }
 
-fn pool_with(agent: Value) -> Value {
+pub fn pool_with(agent: Value) -> Value {
     json!({"limits": {"minNodes": 1, "maxNodes": 1}, "boot": {"agent": agent}})
 }
 
@@ -26,7 +26,7 @@ pub fn secret_file() -> Value {
     json!({"path": "/etc/app/key", "secretRef": {"name": "for-nodes", "key": "api-key"}})
 }
 
-async fn await_fault(lab: &Lab, pool: &str, text: &str) -> Result<()> {
+pub async fn await_fault(lab: &Lab, pool: &str, text: &str) -> Result<()> {
     let says = |pool: &Object| pool.condition("Ready").is_some_and(|ready| ready.to_string().contains(text));
     lab.await_object("NodePool", pool, &format!("says {text:?}"), says).await.map(drop)
 }

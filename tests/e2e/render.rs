@@ -3,8 +3,8 @@
 use anyhow::{Context, Result, ensure};
 use jiff::{SignedDuration, Timestamp};
 use serde_json::json;
+use slipway_lab::Lab;
 use slipway_lab::host::AGENT_LOG;
-use slipway_lab::{Distribution, Lab};
 
 use crate::node_settings::{apply_secret, secret_file};
 
@@ -63,7 +63,7 @@ async fn render_shows_the_files_that_a_node_gets_without_their_secrets(lab: &Lab
         .lines()
         .filter_map(|line| line.strip_prefix("==> ")?.strip_suffix(") <==")?.split_once(" (mode "));
     let files: Vec<_> = titles.collect();
-    assert_eq!(files.len(), if lab.distribution() == Distribution::K0s { 5 } else { 4 }, "{text}");
+    assert_eq!(files.len(), 5, "{text}");
     for (path, mode) in files {
         assert_eq!(format!("{:04o}", host.disk.mode(path)?), mode);
     }
@@ -86,5 +86,15 @@ async fn render_shows_the_files_that_a_node_gets_without_their_secrets(lab: &Lab
         render(lab, &["absent"]).await.is_err_and(|error| error.to_string().contains("there is no NodePool"))
     );
     assert_eq!(lab.join_tokens().await?, []);
+    Ok(())
+}
+
+in_the_lab!(the_hetzner_k3s_example_keeps_flannel_on_the_private_network);
+async fn the_hetzner_k3s_example_keeps_flannel_on_the_private_network(lab: &Lab) -> Result<()> {
+    lab.api.apply(include_str!("../../examples/hetzner-k3s/pools.yaml")).await?;
+    let (text, _) = render(lab, &["workers"]).await?;
+    for line in ["flannel-iface: enp7s0", "node-ip: 198.51.100.2", "node-external-ip: 203.0.113.2"] {
+        assert!(text.replace('"', "").lines().any(|shown| shown == line), "{line} is not in {text}");
+    }
     Ok(())
 }

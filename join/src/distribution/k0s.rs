@@ -2,7 +2,7 @@
 
 use std::fmt::Write;
 
-use super::{Addresses, Installation, Profile, setting_values};
+use super::{Installation, Profile, SELINUX, Target, setting_values};
 use crate::{File, Invalid, Registry, Version, Worker, capability, require};
 
 const TOKEN_FILE: &str = "/etc/k0s/join-token";
@@ -24,28 +24,30 @@ pub(super) const PROFILE: Profile = Profile {
         "force",
         "start",
     ],
+    cri_socket: "/run/k0s/containerd.sock",
+    cri_setting: "cri-socket",
     install,
 };
 
-fn install(worker: &Worker, installed: Version, addresses: &Addresses) -> Result<Installation, Invalid> {
+fn install(worker: &Worker, target: &Target) -> Result<Installation, Invalid> {
     worker.refuse_tailscale()?;
     require(!worker.external_ip, "externalIP", || {
         "k0s has no such setting; give it a routed VPN instead".into()
     })?;
     // The token stays after it is revoked: some releases decode it at every start.
     let mut files = vec![File::private(TOKEN_FILE, worker.token.expose())];
-    files.extend(registry_files(&worker.registries, installed));
+    files.extend(registry_files(&worker.registries, target.installed));
     let reload = vec!["systemctl".into(), "daemon-reload".into()];
-    Ok(Installation { files, commands: vec![install_command(worker, addresses)?, reload] })
+    Ok(Installation { files, commands: vec![install_command(worker, target)?, reload] })
 }
 
-fn install_command(worker: &Worker, addresses: &Addresses) -> Result<Vec<String>, Invalid> {
+fn install_command(worker: &Worker, target: &Target) -> Result<Vec<String>, Invalid> {
     let mut command: Vec<String> = ["k0s", "install", "worker", "--force"].map(String::from).into();
     let lists = [
         ("token-file", TOKEN_FILE.to_owned()),
         ("labels", worker.label_pairs().join(",")),
         ("taints", worker.taint_specs().join(",")),
-        ("kubelet-extra-args", kubelet_flags(worker, addresses)?.join(" ")),
+        ("kubelet-extra-args", kubelet_flags(worker, target)?.join(" ")),
     ];
     command.extend(
         lists.iter().filter(|(_, list)| !list.is_empty()).map(|(flag, list)| format!("--{flag}={list}")),
@@ -53,7 +55,7 @@ fn install_command(worker: &Worker, addresses: &Addresses) -> Result<Vec<String>
     if worker.external_cloud_provider {
         command.push("--enable-cloud-provider".into());
     }
-    for (flag, setting) in &worker.settings {
+    for (flag, setting) in worker.settings.iter().filter(|(flag, _)| *flag != SELINUX) {
         for value in setting_values(setting).unwrap_or_default() {
             command.push(unit_safe_flag("settings", &format!("{flag}={value}"))?);
         }
@@ -61,9 +63,9 @@ fn install_command(worker: &Worker, addresses: &Addresses) -> Result<Vec<String>
     Ok(command)
 }
 
-fn kubelet_flags(worker: &Worker, addresses: &Addresses) -> Result<Vec<String>, Invalid> {
+fn kubelet_flags(worker: &Worker, target: &Target) -> Result<Vec<String>, Invalid> {
     let name = worker.node_name.iter().map(|name| format!("hostname-override={name}"));
-    let address = addresses.private.iter().map(|address| format!("node-ip={address}"));
+    let address = worker.node_ip(target.addresses, target.ipv6)?.map(|address| format!("node-ip={address}"));
     name.chain(address)
         .chain(worker.kubelet_pairs())
         .map(|pair| unit_safe_flag("kubeletArgs", &pair))
@@ -83,13 +85,32 @@ fn unit_safe_flag(field: &str, pair: &str) -> Result<String, Invalid> {
     Ok(format!("--{pair}"))
 }
 
+/// The format of containerd's drop-ins, and the table for one part of its CRI plugin. k0s 1.36 brings
+/// containerd 2, and refuses to start on a drop-in of the older format.
+fn cri_table(installed: Version, part: &str) -> (u8, String) {
+    match installed.minor {
+        36.. => (3, format!(r#"plugins."io.containerd.cri.v1.{part}""#)),
+        _ => (2, r#"plugins."io.containerd.grpc.v1.cri""#.to_owned()),
+    }
+}
+
+/// Replaces the image's own drop-in. Off is containerd's default, and so fits every release.
+pub(super) fn selinux_file(confined: bool, installed: Option<Version>) -> Option<File> {
+    let content = if confined {
+        let (format, table) = cri_table(installed?, "runtime");
+        format!("version = {format}\n\n[{table}]\nenable_selinux = true\n")
+    } else {
+        "# This node's pool turns SELinux off for containers.\n".to_owned()
+    };
+    Some(File::private("/etc/k0s/containerd.d/selinux.toml", content))
+}
+
 fn registry_files(registries: &[Registry], installed: Version) -> Vec<File> {
     if registries.is_empty() {
         return Vec::new();
     }
-    // k0s 1.36 brings containerd 2, and refuses to start on a drop-in of the older format.
-    let (format, plugin) = if installed.minor >= 36 { (3, "cri.v1.images") } else { (2, "grpc.v1.cri") };
-    let table = format!(r#"plugins."io.containerd.{plugin}".registry"#);
+    let (format, plugin) = cri_table(installed, "images");
+    let table = format!("{plugin}.registry");
     let mut drop_in = format!("version = {format}\n\n[{table}]\nconfig_path = {}\n", quoted(HOSTS_FOLDER));
     for Registry { host, login, .. } in registries {
         let Some(login) = login else { continue };

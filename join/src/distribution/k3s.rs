@@ -1,6 +1,6 @@
-use super::{Addresses, Installation, Profile, rancher};
+use super::{Installation, Profile, Target, rancher};
 use crate::syntax::{consists_of, require_https_origin};
-use crate::{File, Invalid, Tailscale, Version, Worker, capability, require};
+use crate::{File, Invalid, Tailscale, Worker, capability, require};
 
 const VPN_AUTH_FILE: &str = "/etc/rancher/k3s/vpn-auth";
 
@@ -11,17 +11,19 @@ pub(super) const PROFILE: Profile = Profile {
     identity_file: "/var/lib/rancher/k3s/agent/client-kubelet.crt",
     join_port: None,
     own_settings: rancher::OWN_SETTINGS,
+    cri_socket: rancher::CRI_SOCKET,
+    cri_setting: rancher::CRI_SETTING,
     install,
 };
 
-fn install(worker: &Worker, _: Version, addresses: &Addresses) -> Result<Installation, Invalid> {
-    let mut config = rancher::config(worker, addresses)?;
+fn install(worker: &Worker, target: &Target) -> Result<Installation, Invalid> {
+    let mut config = rancher::config(worker, target)?;
     let vpn_auth = worker.tailscale.as_ref().map(vpn_auth).transpose()?;
     if vpn_auth.is_some() {
         // k3s takes address and interface from Tailscale.
         config.remove("node-ip");
         config.insert("vpn-auth-file".into(), VPN_AUTH_FILE.into());
-    } else if let Some(interface) = addresses.private_interface.as_deref().filter(|_| !worker.external_ip) {
+    } else if let Some(interface) = target.addresses.private_interface.as_deref() {
         config.entry("flannel-iface".into()).or_insert(interface.into());
     }
     let mut installation = rancher::installation(worker, &config)?;

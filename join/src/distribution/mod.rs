@@ -1,17 +1,19 @@
 //! How each distribution turns a [`Worker`] into files, commands and a unit.
 
+mod drop_in;
 mod k0s;
 mod k3s;
 mod rancher;
 mod rke2;
 
 use std::fmt;
-use std::net::IpAddr;
+use std::net::{IpAddr, Ipv6Addr};
 use std::str::FromStr;
 
 use serde::{Deserialize, Serialize};
 use serde_json::Value;
 
+pub(crate) use self::drop_in::{SELINUX, drop_ins};
 use crate::worker::{overlap, require_flag};
 use crate::{File, Invalid, Version, Worker, capability, require};
 
@@ -42,6 +44,13 @@ pub struct Installation {
     pub commands: Vec<Vec<String>>,
 }
 
+/// The machine that an installation is for.
+struct Target<'a> {
+    installed: Version,
+    addresses: &'a Addresses,
+    ipv6: Option<Ipv6Addr>,
+}
+
 /// Everything that differs between distributions.
 struct Profile {
     name: &'static str,
@@ -53,7 +62,11 @@ struct Profile {
     join_port: Option<u16>,
     /// Settings that Slipway derives from other fields.
     own_settings: &'static [&'static str],
-    install: fn(&Worker, Version, &Addresses) -> Result<Installation, Invalid>,
+    /// Where its own containerd listens.
+    cri_socket: &'static str,
+    /// The setting that names another runtime's socket.
+    cri_setting: &'static str,
+    install: fn(&Worker, &Target) -> Result<Installation, Invalid>,
 }
 
 impl Distribution {
@@ -133,6 +146,16 @@ impl Worker {
     /// What makes a machine with these addresses this worker. The scaler calls it to check a pool
     /// and to render one; the agent calls it to join.
     pub fn installation(&self, installed: Version, addresses: &Addresses) -> Result<Installation, Invalid> {
+        self.installation_with_ipv6(installed, addresses, None)
+    }
+
+    /// The same for a machine that may have an IPv6 address, as one must that [needs it](Self::needs_ipv6).
+    pub fn installation_with_ipv6(
+        &self,
+        installed: Version,
+        addresses: &Addresses,
+        ipv6: Option<Ipv6Addr>,
+    ) -> Result<Installation, Invalid> {
         let profile = self.distribution.profile();
         self.validate()?;
         for (key, value) in &self.settings {
@@ -141,7 +164,8 @@ impl Worker {
                 format!("{key} must be one line of text, a number, true, false, or a list of these")
             })?;
         }
-        let mut installation = (profile.install)(self, installed, addresses)?;
+        let mut installation = (profile.install)(self, &Target { installed, addresses, ipv6 })?;
+        installation.files.extend(drop_ins(self, Some(installed))?);
         for file in &self.files {
             let clash = installation.files.iter().find(|other| overlap(&other.path, &file.path));
             if let Some(File { path, .. }) = clash {
@@ -153,6 +177,14 @@ impl Worker {
             installation.files.push(file.clone());
         }
         Ok(installation)
+    }
+
+    /// The path at which the container runtime serves the CRI.
+    pub fn cri_socket(&self) -> &str {
+        let profile = self.distribution.profile();
+        let stated = self.settings.get(profile.cri_setting).and_then(Value::as_str);
+        // k0s puts the runtime's kind in front, as in remote:unix:///run/crio/crio.sock.
+        stated.map_or(profile.cri_socket, |endpoint| endpoint.rsplit("unix://").next().unwrap_or(endpoint))
     }
 
     fn refuse_tailscale(&self) -> Result<(), Invalid> {

@@ -4,7 +4,7 @@ use std::collections::BTreeMap;
 
 use serde_json::{Value, json};
 
-use super::{Addresses, Installation};
+use super::{Installation, Target};
 use crate::{File, Invalid, Registry, Worker};
 
 pub(super) const OWN_SETTINGS: &[&str] = &[
@@ -21,28 +21,27 @@ pub(super) const OWN_SETTINGS: &[&str] = &[
     "vpn-auth",
 ];
 
+pub(super) const CRI_SOCKET: &str = "/run/k3s/containerd/containerd.sock";
+pub(super) const CRI_SETTING: &str = "container-runtime-endpoint";
+
 pub(super) type Config = BTreeMap<String, Value>;
 
 /// The keys of `config.yaml` that both distributions know.
-pub(super) fn config(worker: &Worker, addresses: &Addresses) -> Result<Config, Invalid> {
+pub(super) fn config(worker: &Worker, target: &Target) -> Result<Config, Invalid> {
+    let node_ip = worker.node_ip(target.addresses, target.ipv6)?;
+    let external_ip = worker.external_ips(target.addresses, target.ipv6)?;
     let mut kubelet_args = worker.kubelet_pairs();
     if worker.external_cloud_provider {
         kubelet_args.push("cloud-provider=external".into());
+    } else if let Some(both) = node_ip.as_ref().filter(|_| worker.ip_families.len() > 1) {
+        // With its own cloud controller off, k3s gives the kubelet neither of two addresses.
+        kubelet_args.push(format!("node-ip={both}"));
     }
-    let external_ip = match (worker.external_ip, addresses.public) {
-        (true, None) => {
-            return Err(Invalid::new(
-                "externalIP",
-                "the server has no public IPv4 address; give it one or turn this off",
-            ));
-        }
-        (wanted, address) => address.filter(|_| wanted),
-    };
     let own = [
         ("server", json!(worker.server.trim_end_matches('/'))),
         ("token", json!(worker.token)),
         ("node-name", json!(worker.node_name)),
-        ("node-ip", json!(addresses.private)),
+        ("node-ip", json!(node_ip)),
         ("node-external-ip", json!(external_ip)),
         ("node-label", json!(worker.label_pairs())),
         ("node-taint", json!(worker.taint_specs())),

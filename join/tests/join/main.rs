@@ -1,6 +1,8 @@
 //! The shared formats and the distributions' files, through the crate's public face.
 
+mod drop_ins;
 mod formats;
+mod ip_families;
 mod rules;
 mod tokens;
 mod workers;

@@ -15,11 +15,11 @@ pub fn addresses() -> Addresses {
 }
 
 /// With everything that all three distributions can do.
-fn worker(distribution: Distribution) -> Worker {
+pub fn worker(distribution: Distribution) -> Worker {
     Worker { distribution, external_ip: false, tailscale: None, token: Secret::new("TOKEN"), ..full_worker() }
 }
 
-fn install(worker: &Worker) -> Installation {
+pub fn install(worker: &Worker) -> Installation {
     worker.installation(VERSION, &addresses()).unwrap()
 }
 
@@ -57,10 +57,13 @@ fn k3s_and_rke2_get_one_configuration_file_and_only_k3s_has_flannel() {
 }
 
 #[test]
-fn k3s_between_sites_announces_its_public_address_and_leaves_flannel_to_find_its_way() {
+fn k3s_between_sites_announces_its_public_address_and_keeps_flannel_on_the_private_network() {
     let worker = Worker { external_ip: true, ..worker(Distribution::K3s) };
     let config = yaml(&worker, "config.yaml");
-    assert_eq!((&config["node-external-ip"], &config["flannel-iface"]), (&json!("192.0.2.7"), &Value::Null));
+    assert_eq!(
+        (&config["node-external-ip"], &config["flannel-iface"]),
+        (&json!("192.0.2.7"), &json!("eth1"))
+    );
     let private_only = Addresses { public: None, ..addresses() };
     assert_eq!(worker.installation(VERSION, &private_only).unwrap_err().field, "externalIP");
 }
@@ -168,6 +171,13 @@ fn settings_that_would_undo_the_pools_own_or_break_a_list_are_refused() {
                 "settings"
             );
         }
+        for image in ["", "-v", "a b", "a\nb", "https://registry.example/app"] {
+            assert_eq!(refused(&|worker| worker.pre_pull_images = vec![image.into()]), "prePullImages");
+        }
+        assert_eq!(
+            refused(&|worker| drop(worker.settings.insert("selinux".into(), json!("maybe")))),
+            "settings"
+        );
         assert_eq!(refused(&|worker| worker.taints[0].effect = "Never".into()), "taints");
         assert_eq!(refused(&|worker| worker.registries[0].host = "../../x".into()), "registries");
         assert_eq!(

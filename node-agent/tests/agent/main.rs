@@ -2,6 +2,7 @@
 //! a scaler that misbehaves, and restarts at chosen moments.
 
 mod mock;
+mod pre_pull;
 mod server;
 
 use std::sync::mpsc;
@@ -90,6 +91,45 @@ fn what_network_manager_failed_to_load_is_loaded_again() {
     );
     assert!(server.read(PROFILE).contains(MAC));
     assert_eq!(server.read("etc/NetworkManager/conf.d/90-slipway-dns.conf"), "[main]\ndns=none\n");
+}
+
+#[test]
+fn systemd_networkd_is_told_the_default_route_too() {
+    let server = welcoming();
+    server.set_boot("privateNetwork", json!({ "network": "cluster", "defaultRoute": {} }));
+    server.write("run/systemd/netif/state", "");
+    server.plug("enp7s0", MAC);
+    server.join();
+    let network = server.read("etc/systemd/network/05-slipway-private.network");
+    assert!(network.contains(MAC) && network.contains("[Route]\nGateway=10.0.0.1\n"), "{network}");
+    assert!(server.read("commands").starts_with("networkctl reload\n"));
+}
+
+#[test]
+fn in_a_dual_stack_cluster_the_agent_waits_for_a_lasting_ipv6_address() {
+    let server = Server::new(|_| granting(json!({ "ipFamilies": ["IPv4", "IPv6"] }), true));
+    server.set_boot("privateNetwork", json!({ "network": "cluster" }));
+    server.set_boot("timeoutSeconds", json!(0));
+    server.plug("enp7s0", MAC);
+    server.write("routes", "[]");
+    assert!(server.failure("run").contains("has no IPv6 default route"));
+
+    let mut addresses = vec![
+        json!({ "local": "192.0.2.7", "scope": "global" }),
+        json!({ "local": "fe80::7", "scope": "link" }),
+        json!({ "local": "2001:db8::a", "scope": "global", "temporary": true }),
+        json!({ "local": "2001:db8::b", "scope": "global", "tentative": true }),
+    ];
+    server.write("routes", r#"[{"dst": "default", "gateway": "fe80::1", "dev": "eth0"}]"#);
+    server.write("addresses", &json!([{ "addr_info": addresses }]).to_string());
+    assert!(server.failure("run").contains("eth0 has no global IPv6 address"));
+
+    addresses.push(json!({ "local": "2001:db8::1", "scope": "global" }));
+    server.write("addresses", &json!([{ "addr_info": addresses }]).to_string());
+    server.join();
+    assert_eq!(server.config()["node-ip"], "10.0.1.7,2001:db8::1");
+    let profile = server.read("etc/NetworkManager/system-connections/slipway-private.nmconnection");
+    assert!(profile.ends_with("[ipv6]\nmethod=link-local\n"), "{profile}");
 }
 
 #[test]

@@ -41,7 +41,7 @@ impl Server {
         server.write("unit", "ActiveState=active\nSubState=running\nNRestarts=0\n");
         fs::create_dir_all(server.path("sys/class/net")).unwrap();
         fs::create_dir(server.path("bin")).unwrap();
-        for program in ["ip", "nmcli", "systemctl", "journalctl", "k3s"] {
+        for program in ["ip", "nmcli", "networkctl", "systemctl", "journalctl", "k3s"] {
             symlink(
                 concat!(env!("CARGO_MANIFEST_DIR"), "/tests/agent/programs.sh"),
                 server.path("bin").join(program),

@@ -125,12 +125,24 @@ spec:
                         description: "What reads user data in the image: `cloud-init` (the default) or `ignition`."
                         nullable: true
                         type: string
+                      ipFamilies:
+                        description: "Those of the cluster's pods, the primary one first, such as `[IPv4, IPv6]`. Default: as the cluster shows."
+                        items:
+                          type: string
+                        type: array
                       kubeletArgs:
                         description: "Kubelet flags without their dashes, such as `{image-gc-high-threshold: 70}`."
                         type: object
                         x-kubernetes-preserve-unknown-fields: true
                       nameservers:
                         description: Addresses of DNS servers, in place of those from DHCP.
+                        items:
+                          type: string
+                        type: array
+                      prePullImages:
+                        description: >-
+                          Container images to pull while the node joins, so that its first pods need not
+                          wait for them.
                         items:
                           type: string
                         type: array
@@ -169,6 +181,10 @@ spec:
                         items:
                           type: string
                         type: array
+                      selinux:
+                        description: "Whether SELinux confines containers. Default: as the image has it, which is on for MicroOS and Leap Micro."
+                        nullable: true
+                        type: boolean
                       server:
                         description: "The URL that workers join, such as `https://10.0.0.2:6443`. Default: the API server's own address."
                         nullable: true
@@ -1055,6 +1071,14 @@ spec:
                 description: What the agent has said.
                 nullable: true
                 properties:
+                  agentStartedAt:
+                    description: >-
+                      Time is a wrapper around time.Time which supports correct marshaling to YAML
+                      and JSON.  Wrappers are provided for many of the factory methods that the time
+                      package offers.
+                    format: date-time
+                    nullable: true
+                    type: string
                   agentVersion:
                     nullable: true
                     type: string
@@ -1066,12 +1090,26 @@ spec:
                     description: Binds the ticket to the first agent that used it.
                     nullable: true
                     type: string
+                  registeredAt:
+                    description: When its Node was created.
+                    format: date-time
+                    nullable: true
+                    type: string
+                  renewsCertificates:
+                    description: The node was set up to renew its certificates before they expire.
+                    nullable: true
+                    type: boolean
                   stage:
                     description: The last stage reached.
                     nullable: true
                     type: string
                   tokenID:
                     description: The public half of its bootstrap token.
+                    nullable: true
+                    type: string
+                  unitStartedAt:
+                    description: When the agent started the distribution's unit.
+                    format: date-time
                     nullable: true
                     type: string
                   updatedAt:

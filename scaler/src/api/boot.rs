@@ -69,6 +69,20 @@ pub struct AgentSpec {
     pub external_ip: Option<bool>,
     /// Join k3s over Tailscale, which the image must hold.
     pub tailscale: Option<TailscaleSpec>,
+    /// Whether SELinux confines containers. Default: as the image has it, which is on for MicroOS and Leap Micro.
+    pub selinux: Option<bool>,
+    /// Those of the cluster's pods, the primary one first, such as `[IPv4, IPv6]`. Default: as the cluster shows.
+    #[serde(default, skip_serializing_if = "is_default")]
+    pub ip_families: Vec<String>,
+    /// Container images to pull while the node joins, so that its first pods need not wait for them.
+    #[serde(default, skip_serializing_if = "is_default")]
+    pub pre_pull_images: Vec<String>,
+}
+
+impl AgentSpec {
+    pub(crate) fn needs_ipv6(&self) -> bool {
+        self.ip_families.iter().any(|family| family.eq_ignore_ascii_case("IPv6"))
+    }
 }
 
 #[skip_serializing_none]

@@ -158,4 +158,11 @@ pub struct BootStatus {
     #[serde(rename = "tokenID")]
     pub token_id: Option<String>,
     pub agent_version: Option<String>,
+    pub agent_started_at: Option<Time>,
+    /// When the agent started the distribution's unit.
+    pub unit_started_at: Option<Time>,
+    /// When its Node was created.
+    pub registered_at: Option<Time>,
+    /// The node was set up to renew its certificates before they expire.
+    pub renews_certificates: Option<bool>,
 }

@@ -1,5 +1,7 @@
 //! `slipway status`.
 
+mod boot_times;
+
 use std::collections::HashMap;
 use std::fmt;
 use std::io::IsTerminal;
@@ -13,8 +15,10 @@ use kube::{Api, Client, ResourceExt};
 use serde::Serialize;
 use slipway_join::text::printable_lines;
 
+use self::boot_times::BootTimes;
 use super::Connection;
 use super::report::{Output, table};
+use crate::api::{Machine, SCALER_LABEL};
 use crate::identity::Identity;
 use crate::status::{PoolStatus, Spend, Status};
 
@@ -47,6 +51,7 @@ struct Report {
     /// False if the scaler has stopped publishing.
     current: bool,
     pending_pods: Vec<PendingPod>,
+    boot_times: Vec<BootTimes>,
 }
 
 #[derive(PartialEq, Serialize)]
@@ -84,7 +89,8 @@ impl Report {
             )
         })?;
         let pending_pods = pending_pods(client).await.context("cannot list pending pods")?;
-        Ok(Self { current: status.is_current(), status, pending_pods })
+        let boot_times = boot_times(client, identity).await.context("cannot list Machines")?;
+        Ok(Self { current: status.is_current(), status, pending_pods, boot_times })
     }
 
     async fn next(&self, client: &Client, identity: &Identity) -> Self {
@@ -102,6 +108,15 @@ impl Report {
         self.current
             && self.status.stray_servers == 0
             && !self.status.pools.iter().any(PoolStatus::is_in_trouble)
+    }
+}
+
+/// Whoever may not list Machines still gets the rest.
+async fn boot_times(client: &Client, identity: &Identity) -> kube::Result<Vec<BootTimes>> {
+    let ours = ListParams::default().labels(&format!("{SCALER_LABEL}={}", identity.scaler));
+    match Api::<Machine>::all(client.clone()).list(&ours).await {
+        Err(kube::Error::Api(status)) if matches!(status.code, 403 | 404) => Ok(Vec::new()),
+        machines => Ok(BootTimes::by_pool(&machines?.items)),
     }
 }
 
@@ -160,6 +175,8 @@ impl fmt::Display for Report {
         }
 
         section(f, ["POOL", "READY", "MIN", "MAX", "NODES", "MONTHLY"], status.pools.iter().map(pool_row))?;
+        let stages = ["BOOT (MEDIAN / WORST)", "NODES", "CREATED", "AGENT", "UNIT", "REGISTERED", "READY"];
+        section(f, stages, self.boot_times.iter().map(BootTimes::row))?;
         let conditions = status.pools.iter().flat_map(|pool| {
             pool.conditions
                 .iter()

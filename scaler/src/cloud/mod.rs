@@ -104,6 +104,9 @@ pub struct Catalogue {
     /// The ranges of a Hetzner pool's private network that hold cloud servers.
     #[serde(skip_serializing_if = "Vec::is_empty")]
     pub network_ranges: Vec<String>,
+    /// The pool's public keys, for a first boot that does not ask the cloud for them.
+    #[serde(skip)]
+    pub ssh_keys: Vec<String>,
     /// The most user data that a server may have, in bytes.
     pub max_user_data: usize,
 }

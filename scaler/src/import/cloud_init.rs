@@ -54,7 +54,7 @@ pub(super) fn lift(user_data: &str, pool: &mut NodePool, namespace: &str, import
     }
     let mut settings = boot.take_configuration();
     settings.extend(boot.commands.iter().flat_map(|command| install_settings(command)));
-    let name = pool.name_any();
+    let (name, loads_policy) = (pool.name_any(), boot.loads_selinux_policy());
     pool.spec.boot.user_data = None;
 
     let mut worker = Worker::new(&mut pool.spec, &mut boot.files);
@@ -64,6 +64,9 @@ pub(super) fn lift(user_data: &str, pool: &mut NodePool, namespace: &str, import
         worker.agent.server.is_some(),
         "its user data names no k3s or RKE2 server to join; import it without --agent"
     );
+    if let Some(note) = selinux_note(worker.agent.selinux, loads_policy) {
+        import.note(format!("{name}: {note}; docs/migrating.md names the workloads that this affects"));
+    }
     worker.finish().iter().for_each(|note| import.note(format!("{name}: {note}")));
 
     let registries = boot.files.extract_if(.., |path, _| path.ends_with("/registries.yaml")).last();
@@ -76,6 +79,21 @@ pub(super) fn lift(user_data: &str, pool: &mut NodePool, namespace: &str, import
     }
     import.note("no command of the user data is carried over; add what you still need to spec.boot.agent.extraUserData");
     Ok(())
+}
+
+fn selinux_note(confined: Option<bool>, loads_policy: bool) -> Option<&'static str> {
+    match confined {
+        Some(false) => None,
+        _ if loads_policy => Some(
+            "its user data loads SELinux rules, which are not carried over: \
+             build them into the image, or set spec.boot.agent.selinux to false",
+        ),
+        Some(true) => None,
+        None => Some(
+            "its user data does not turn SELinux on, but MicroOS and Leap Micro images do: \
+             to keep containers unconfined, set spec.boot.agent.selinux to false",
+        ),
+    }
 }
 
 /// cloud-init undoes base64, then gzip, then MIME.
@@ -123,6 +141,12 @@ impl Boot {
         self.files.extend(files);
     }
 
+    fn loads_selinux_policy(&self) -> bool {
+        let mut programs = self.commands.iter().flatten().filter_map(|word| word.rsplit('/').next());
+        programs.any(|program| ["semodule", "semanage", "setsebool"].contains(&program))
+            || self.files.keys().any(|path| path.ends_with(".te") || path.ends_with(".cil"))
+    }
+
     /// The entries of `config.yaml` and its drop-ins, in the order in which they count.
     fn take_configuration(&mut self) -> Vec<(String, Value)> {
         let is_configuration = |path: &str| {
@@ -160,7 +184,9 @@ fn install_settings(command: &[String]) -> Vec<(String, Value)> {
     if server.is_none() && more_flags.is_none() && !starts_agent {
         return Vec::new();
     }
-    let mut settings = Vec::from_iter(server.map(|url| ("server".to_owned(), url.to_owned())));
+    let stated = [("server", server), ("selinux", variable("K3S_SELINUX").or(variable("RKE2_SELINUX")))];
+    let mut settings: Vec<_> =
+        stated.into_iter().filter_map(|(key, value)| Some((key.to_owned(), value?.to_owned()))).collect();
     settings.extend(shell::flags(&more_flags.and_then(shlex::split).unwrap_or_default()));
     settings.extend(shell::flags(command));
     settings.into_iter().map(|(key, value)| (key, value.into())).collect()

@@ -99,7 +99,7 @@ async fn what_is_missing_or_ambiguous_is_named() {
 async fn the_agent_takes_over_from_zipped_mime_as_kube_hetzner_writes_it() {
     let config = json!({
         "server": "https://10.255.0.101:6443", "token": TOKEN, "flannel-iface": "eth1", "selinux": true,
-        "prefer-bundled-bin": true, "node-label": ["k3s_upgrade=true"],
+        "prefer-bundled-bin": true, "node-label": ["k3s_upgrade=true", "rke2_upgrade=true", "team=web"],
         "node-taint": ["node.cilium.io/agent-not-ready:NoExecute", "db=yes:NoSchedule"],
         "kubelet-arg": ["cloud-provider=external", "volume-plugin-dir=/v", "kube-reserved=cpu=50m,memory=300Mi", "config=/etc/k.yaml"],
     });
@@ -124,7 +124,7 @@ async fn the_agent_takes_over_from_zipped_mime_as_kube_hetzner_writes_it() {
     let spec = json!(import.pools[0].spec);
     let agent = json!({
         "server": "https://10.255.0.101:6443", "privateInterface": "eth1", "defaultRoute": "gateway",
-        "nameservers": ["192.0.2.53"], "settings": {"prefer-bundled-bin": true},
+        "nameservers": ["192.0.2.53"], "settings": {"prefer-bundled-bin": true}, "selinux": true,
         "kubeletArgs": {"volume-plugin-dir": "/v", "config": "/etc/k.yaml"},
         "files": [{"path": "/etc/k.yaml", "content": "kind: KubeletConfiguration"}],
         "registries": [
@@ -135,7 +135,7 @@ async fn the_agent_takes_over_from_zipped_mime_as_kube_hetzner_writes_it() {
     });
     assert_eq!(spec["boot"], json!({"agent": agent, "joinTimeout": "15m"}));
     let node = json!({
-        "labels": {"k3s_upgrade": "true"},
+        "labels": {"team": "web"},
         "taints": [{"key": "db", "value": "yes", "effect": "NoSchedule"}],
         "startupTaints": [{"key": "node.cilium.io/agent-not-ready", "effect": "NoExecute"}],
         "kubeReserved": {"cpu": "50m", "memory": "300Mi"},
@@ -148,7 +148,9 @@ async fn the_agent_takes_over_from_zipped_mime_as_kube_hetzner_writes_it() {
     assert_eq!(spec["hetzner"]["cloudController"], "external");
     assert_eq!(json!(import.secrets[0].string_data), json!({"username": "u", "password": "1234"}));
     assert!(
-        ["/etc/motd", "ssh_authorized_keys", "rewrite"].iter().all(|left| says(&import, left)),
+        ["/etc/motd", "ssh_authorized_keys", "rewrite", "k3s_upgrade", "rke2_upgrade"]
+            .iter()
+            .all(|left| says(&import, left)),
         "{:?}",
         import.notes
     );
@@ -192,6 +194,24 @@ curl -sfL https://installer.example | \
         says(&import, "resolv-conf is not carried over") && says(&import, "vpn-auth is not carried over")
     );
     assert!(!import.to_string().contains("never-print-me"));
+}
+
+#[tokio::test]
+async fn selinux_is_carried_over_and_rules_that_are_not_are_warned_of() {
+    let (rules, default) = ("loads SELinux rules", "does not turn SELinux on");
+    for (script, selinux, note) in [
+        ("k3s agent --selinux=false\nsemodule -i a.pp", Some(false), None),
+        ("k3s agent --selinux", Some(true), None),
+        ("K3S_SELINUX=true k3s agent\n/sbin/semodule -i a.pp", Some(true), Some(rules)),
+        ("k3s agent --selinux\nsetsebool -P virt_use_samba 1", Some(true), Some(rules)),
+        ("cat >/root/own.te <<E\nE", None, Some(rules)),
+        ("", None, Some(default)),
+    ] {
+        let user_data = format!("#!/bin/sh\nK3S_URL=https://10.0.0.2:6443 sh install\n{script}");
+        let import = import(manifests(&user_data), true).await.unwrap();
+        let said = [rules, default].into_iter().find(|text| says(&import, text));
+        assert_eq!((import.pools[0].spec.agent().unwrap().selinux, said), (selinux, note), "{script}");
+    }
 }
 
 fn k0sctl(spec: &str) -> Import {

@@ -6,16 +6,15 @@ use serde_json::Value;
 
 use super::{shell, text_of};
 use crate::api::{AgentSpec, CloudController, FileSpec, NodePoolSpec, ResourceList, Taint};
-use crate::upstream::spelled;
+use crate::upstream::{go_bool, spelled};
 
 /// The agent or the image sets these anew on each node.
-const SET_PER_NODE: [&str; 10] = [
+const SET_PER_NODE: [&str; 9] = [
     "token",
     "token-file",
     "node-name",
     "with-node-id",
     "node-ip",
-    "selinux",
     "provider-id",
     "hostname-override",
     "force",
@@ -24,6 +23,8 @@ const SET_PER_NODE: [&str; 10] = [
 /// The planner could not follow them, or the agent has its own place for them.
 const REFUSED: [&str; 5] =
     ["eviction-hard", "pods-per-core", "reserved-cpus", "data-dir", "private-registry"];
+/// system-upgrade-controller drains each node that has one of these, however new the node is.
+const UPGRADE_LABELS: [&str; 2] = ["k3s_upgrade", "rke2_upgrade"];
 /// Their value is a file that has to be on the node.
 const NAMING_A_FILE: [&str; 4] = ["config", "config-dir", "resolv-conf", "image-credential-provider-config"];
 
@@ -45,6 +46,13 @@ impl<'a> Worker<'a> {
         if self.pool.hetzner.as_ref().is_some_and(|hetzner| hetzner.public_ipv4 == Some(false)) {
             self.agent.external_ip = None;
             self.agent.default_route = Some("gateway".to_owned());
+        }
+        for label in UPGRADE_LABELS {
+            if self.pool.node.labels.remove(label).is_some() {
+                let why =
+                    "system-upgrade-controller would drain each new node; upgrade by building a new image";
+                self.leave(&format!("the label {label}"), why);
+            }
         }
         self.pool.boot.agent = Some(self.agent);
         self.notes
@@ -72,6 +80,10 @@ impl<'a> Worker<'a> {
             // The agent finds the private network's interface by itself.
             "flannel-iface" if text_of(value).contains('$') => {}
             _ if value.is_null() || !self.can_carry(key, &text_of(value)) => {}
+            "selinux" => match go_bool(&text_of(value)) {
+                Ok(confined) => self.agent.selinux = Some(confined),
+                Err(_) => self.leave(key, "it is neither true nor false"),
+            },
             "server" => self.agent.server = Some(text_of(value)),
             "flannel-iface" => self.agent.private_interface = Some(text_of(value)),
             _ => drop(self.agent.settings.insert(key.to_owned(), value.clone())),

@@ -3,29 +3,39 @@
 use std::net::{IpAddr, SocketAddr};
 use std::time::Duration;
 
-use k8s_openapi::api::core::v1::ConfigMap;
+use k8s_openapi::api::core::v1::{ConfigMap, Node};
 use k8s_openapi::api::discovery::v1::EndpointSlice;
+use kube::api::ListParams;
 use kube::config::Kubeconfig;
 use kube::{Api, Client};
-use slipway_join::Distribution;
+use slipway_join::{Distribution, IpFamily};
 
 use super::cache::Cache;
 use super::recipe::{AGENT, field};
-use super::unavailable;
+use super::{ip_families, unavailable};
 use crate::api::Problem;
 
 const LIFETIME: Duration = Duration::from_secs(30);
+/// Nodes agree on their families, but for those that are older than the second one.
+const SAMPLED_NODES: u32 = 5;
 
 pub struct ControlPlane {
     client: Client,
     version: Cache<(), String>,
     ca: Cache<(), String>,
     server: Cache<Distribution, String>,
+    ip_families: Cache<(), Vec<IpFamily>>,
 }
 
 impl ControlPlane {
     pub fn new(client: Client) -> Self {
-        Self { client, version: Cache::new(LIFETIME), ca: Cache::new(LIFETIME), server: Cache::new(LIFETIME) }
+        Self {
+            client,
+            version: Cache::new(LIFETIME),
+            ca: Cache::new(LIFETIME),
+            server: Cache::new(LIFETIME),
+            ip_families: Cache::new(LIFETIME),
+        }
     }
 
     /// Such as `v1.34.3+k3s1`.
@@ -68,6 +78,22 @@ impl ControlPlane {
             url.ok_or_else(|| Problem::new("JoinURLUnknown", field("server"), message))
         };
         self.server.get(distribution, load).await
+    }
+
+    /// Those of the pods, the primary one first. None, if nothing in the cluster tells.
+    pub async fn ip_families(&self) -> Result<Vec<IpFamily>, Problem> {
+        let load = async {
+            let (api, some) =
+                (Api::<Node>::all(self.client.clone()), ListParams::default().limit(SAMPLED_NODES));
+            let list =
+                async |which| api.list(&which).await.map_err(|error| unavailable("list Nodes", &error));
+            let mut nodes = list(some.clone().labels("node-role.kubernetes.io/control-plane")).await?.items;
+            nodes.extend(list(some).await?);
+            // k0s's controllers are not Nodes, so it may have none.
+            let kube_proxy = self.system_setting("kube-proxy", "config.conf").await?;
+            Ok(ip_families::of_cluster(kube_proxy.as_deref(), &nodes))
+        };
+        self.ip_families.get((), load).await
     }
 
     async fn system_setting(&self, name: &str, key: &str) -> Result<Option<String>, Problem> {

@@ -5,6 +5,7 @@ use std::sync::Arc;
 use std::time::Instant;
 
 use jiff::Timestamp;
+use k8s_openapi::api::core::v1::Node;
 use k8s_openapi::apimachinery::pkg::apis::meta::v1::Time;
 use kube::api::{Patch, PatchParams};
 use kube::{Api, Resource};
@@ -20,9 +21,9 @@ use super::admission::{self, Refused};
 use super::bootstrap_token::BootstrapToken;
 use super::keys::Keys;
 use super::rate::RateLimit;
-use super::recipe::Recipe;
+use super::recipe::{Recipe, invalid};
 use super::stage_times::StageTimes;
-use super::{Join, has_code, ticket, unavailable};
+use super::{Join, has_code, progress, ticket, unavailable};
 use crate::api::{BootStatus, Machine, NodePool, Problem};
 
 /// For each Machine. A ticket stays readable on its node, and must not be a way to load the API server.
@@ -99,16 +100,18 @@ impl<'a> Visit<'a> {
         let recipe = self.recipe(machine, request).await;
         let token = BootstrapToken::of(machine, self.keys, &self.caller.nonce);
         // The ticket is bound before any token exists, and also when the answer is no.
-        self.record(machine, |boot| BootStatus {
+        self.record(machine, None, |boot| BootStatus {
             stage: Some(Stage::RequestingToken.to_string()),
             failure: recipe.as_ref().err().map(|refused| refused.body().message),
             token_id: recipe.is_ok().then(|| token.id.clone()).or(boot.token_id),
             agent_version: agent_version.clone(),
+            renews_certificates: Some(true),
             ..boot
         })
         .await?;
         let recipe = recipe?;
         let mut worker = recipe.with_token(recipe.worker_for(&machine.spec.node), &token.text())?;
+        worker = worker.for_agent(&recipe.boot, &request.capabilities).map_err(invalid)?;
         worker.node_name = machine.metadata.name.clone();
         worker.provider_id = machine.status.as_ref().and_then(|status| status.provider_id.clone());
         token
@@ -126,8 +129,7 @@ impl<'a> Visit<'a> {
             Recipe::gather(self.join.secrets(), control_plane, &pool).await.map(Arc::new)
         };
         let recipe = recipes.get(machine.spec.pool.clone(), load).await?;
-        let mut missing = [recipe.worker.needs(), recipe.boot_needs.clone()].concat();
-        missing.retain(|needed| !request.capabilities.iter().any(|offered| offered == needed));
+        let missing = recipe.missing(&request.capabilities)?;
         if missing.is_empty() {
             return Ok(recipe);
         }
@@ -141,9 +143,11 @@ impl<'a> Visit<'a> {
     pub async fn report(&self, report: &Report) -> Result<ReportReply, Refused> {
         let _turn = self.join.gate.turns.acquire().await;
         let machine = self.machine().await?;
-        let (stage, failure) = (printable(&report.stage, WORD_BYTES), describe(report));
+        let judged =
+            Report { problem: progress::problem(report, &machine, Timestamp::now()), ..report.clone() };
+        let (stage, failure) = (printable(&report.stage, WORD_BYTES), describe(&judged));
         let update = |boot| BootStatus { stage: Some(stage.clone()), failure: failure.clone(), ..boot };
-        match self.record(&machine, update).await {
+        match self.record(&machine, Some(report), update).await {
             Ok(()) => {
                 if let Some(failure) = failure.filter(|_| report.failed) {
                     self.join.events.publish(
@@ -156,7 +160,7 @@ impl<'a> Visit<'a> {
                 Ok(ReportReply { registered: false })
             }
             Err(Refused::AlreadyJoined) => {
-                if self.mark_joined(machine).await {
+                if self.mark_joined(machine, report).await {
                     self.join.gate.stage_times.observe(&report.stage_millis);
                 }
                 Ok(ReportReply { registered: true })
@@ -173,16 +177,21 @@ impl<'a> Visit<'a> {
     async fn record(
         &self,
         machine: &Machine,
+        report: Option<&Report>,
         update: impl Fn(BootStatus) -> BootStatus,
     ) -> Result<(), Refused> {
         let mut machine = machine.clone();
         for _ in 0..WRITE_ATTEMPTS {
             admission::admit(&machine, self.caller, Timestamp::now())?;
-            let old = machine.status.and_then(|status| status.boot).unwrap_or_default();
-            let new =
+            let old = boot_of(&machine).unwrap_or_default();
+            let mut new =
                 BootStatus { nonce_hash: Some(admission::nonce_hash(self.caller)), ..update(old.clone()) };
             if new == old {
                 return Ok(());
+            }
+            // Times alone cause no write: older CRDs drop them, and each report would write again.
+            if let Some(report) = report {
+                new = progress::with_times(new, &machine, report, Timestamp::now());
             }
             match self.write(machine.metadata.resource_version, new).await {
                 Err(error) if has_code(&error, 409) => machine = self.machine().await?,
@@ -194,13 +203,14 @@ impl<'a> Visit<'a> {
 
     /// Only for the record: the join is complete whether or not this is written.
     /// True for the one call, at whichever replica, that writes it.
-    async fn mark_joined(&self, mut machine: Machine) -> bool {
-        let joined = BootStatus { stage: Some(Stage::Joined.to_string()), ..BootStatus::default() };
+    async fn mark_joined(&self, mut machine: Machine, report: &Report) -> bool {
+        let (stage, heard) = (Some(Stage::Joined.to_string()), Timestamp::now());
         for _ in 0..WRITE_ATTEMPTS {
-            if machine.status.and_then(|status| status.boot).is_none_or(|boot| boot.stage == joined.stage) {
-                break;
-            }
-            match self.write(machine.metadata.resource_version, joined.clone()).await {
+            let Some(boot) = boot_of(&machine).filter(|boot| boot.stage != stage) else { break };
+            let registered_at = self.registration_time(&machine).await;
+            let joined = BootStatus { stage: stage.clone(), failure: None, registered_at, ..boot };
+            let joined = progress::with_times(joined, &machine, report, heard);
+            match self.write(machine.metadata.resource_version, joined).await {
                 Err(error) if has_code(&error, 409) => {}
                 outcome => return outcome.is_ok(),
             }
@@ -208,6 +218,11 @@ impl<'a> Visit<'a> {
             machine = newer;
         }
         false
+    }
+
+    async fn registration_time(&self, machine: &Machine) -> Option<Time> {
+        let name = machine.status.as_ref()?.node_name.as_ref()?;
+        Api::<Node>::all(self.join.client.clone()).get_metadata(name).await.ok()?.metadata.creation_timestamp
     }
 
     async fn write(&self, resource_version: Option<String>, boot: BootStatus) -> kube::Result<()> {
@@ -244,6 +259,10 @@ impl<'a> Visit<'a> {
             self.join.events.publish(machine.object_ref(&()), true, "JoinRefused", &message);
         }
     }
+}
+
+fn boot_of(machine: &Machine) -> Option<BootStatus> {
+    machine.status.as_ref()?.boot.clone()
 }
 
 impl From<Problem> for Refused {

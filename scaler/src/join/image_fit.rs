@@ -2,15 +2,20 @@
 
 use std::collections::BTreeMap;
 
-use slipway_join::{Distribution, Version};
+use slipway_join::{Distribution, IpFamily, Version, capability};
 
-use super::recipe::Recipe;
+use super::ip_families;
+use super::recipe::{Recipe, invalid};
 use super::user_data::Format;
 use crate::api::{NodePool, Problem};
 
 const DISTRIBUTION_LABEL: &str = "slipway.dev/distribution";
 const VERSION_LABEL: &str = "slipway.dev/distribution-version";
 const FORMAT_LABEL: &str = "slipway.dev/first-boot";
+const SELINUX_LABEL: &str = "slipway.dev/selinux";
+const AGENT_VERSION_LABEL: &str = "slipway.dev/agent-version";
+/// The first images have only the agent's version.
+const AGENT_REVISION_LABEL: &str = "slipway.dev/agent-revision";
 /// Warn while the image still survives one more upgrade of the control plane.
 const WARN_AT_HEADROOM: u16 = 1;
 
@@ -22,6 +27,10 @@ pub struct Checked {
     pub version: String,
     control_plane: Version,
     format: Format,
+    needs_selinux: bool,
+    ip_families: Vec<IpFamily>,
+    /// For each earlier revision of the agent, from 1 on.
+    older_agents: Vec<ImageFit>,
 }
 
 #[derive(Debug, Clone, PartialEq)]
@@ -39,10 +48,41 @@ impl Checked {
             version: recipe.release.clone(),
             control_plane: recipe.version,
             format: Format::of(pool)?,
+            needs_selinux: recipe.worker.selinux().map_err(invalid)? == Some(true),
+            ip_families: recipe.worker.ip_families.clone(),
+            older_agents: (1..capability::REVISION)
+                .map(|old| older_agent(recipe, old))
+                .collect::<Result<_, _>>()?,
         })
     }
 
+    /// As [`Join::with_ip_families`](super::Join::with_ip_families) did when the pool was checked.
+    pub(crate) fn fill_in(&self, pool: &mut NodePool) {
+        ip_families::fill_in(pool, &self.ip_families);
+    }
+
     pub fn fit(&self, image_labels: &BTreeMap<String, String>) -> ImageFit {
+        if self.needs_selinux && image_labels.get(SELINUX_LABEL).is_some_and(|state| state == "disabled") {
+            return ImageFit::Unfit("the pool turns SELinux on, and the image has none".to_owned());
+        }
+        match (self.fit_of_release(image_labels), self.fit_of_agent(image_labels)) {
+            (ImageFit::Fits, Some(fit)) | (ImageFit::FallingBehind(_), Some(fit @ ImageFit::Unfit(_))) => {
+                fit.clone()
+            }
+            (fit, _) => fit,
+        }
+    }
+
+    /// Nothing, if the agent is today's or the labels do not tell.
+    fn fit_of_agent(&self, image_labels: &BTreeMap<String, String>) -> Option<&ImageFit> {
+        let revision = match image_labels.get(AGENT_REVISION_LABEL) {
+            Some(revision) => revision.parse::<usize>().ok()?,
+            None => image_labels.get(AGENT_VERSION_LABEL).map(|_| 1)?,
+        };
+        self.older_agents.get(revision.checked_sub(1)?)
+    }
+
+    fn fit_of_release(&self, image_labels: &BTreeMap<String, String>) -> ImageFit {
         let Self { distribution, control_plane, format, .. } = self;
         for (label, needed) in [(DISTRIBUTION_LABEL, distribution.name()), (FORMAT_LABEL, format.name())] {
             if let Some(found) = image_labels.get(label).filter(|found| *found != needed) {
@@ -67,6 +107,27 @@ impl Checked {
     }
 }
 
+fn older_agent(recipe: &Recipe, revision: u32) -> Result<ImageFit, Problem> {
+    let capabilities = capability::of_revision(revision);
+    let lacks = |wanted| !capabilities.contains(&wanted);
+    let too_old = |what: &str| format!("the image's agent is too old {what}; build a new image");
+    let missing = recipe.missing(capabilities)?;
+    let worker = recipe.worker.for_agent(&recipe.boot, capabilities).map_err(invalid)?;
+    let strands_flannel = recipe.boot.private_network.is_some() && worker.leaves_flannel_to_old_agents();
+    Ok(if missing.contains(&capability::IP_FAMILIES) {
+        ImageFit::Unfit(too_old("for a cluster whose pods use IPv6"))
+    } else if !missing.is_empty() {
+        ImageFit::Unfit(too_old(&format!("for {}", missing.join(", "))))
+    } else if lacks(capability::DROP_INS) && strands_flannel {
+        let what = "to keep flannel on the private network beside externalIP, unless privateInterface is set";
+        ImageFit::FallingBehind(too_old(what))
+    } else if lacks(capability::PRE_PULL) && !worker.pre_pull_images.is_empty() {
+        ImageFit::FallingBehind(too_old("to pull prePullImages"))
+    } else {
+        ImageFit::Fits
+    })
+}
+
 #[cfg(test)]
 mod tests {
     use super::*;
@@ -78,6 +139,9 @@ mod tests {
                 version: String::new(),
                 control_plane: Version { major: 1, minor: 34, patch: 3 },
                 format: Format::CloudInit,
+                needs_selinux: false,
+                ip_families: Vec::new(),
+                older_agents: Vec::new(),
             }
         }
     }
@@ -98,6 +162,15 @@ mod tests {
             matches!(fit(VERSION_LABEL, "v1.31.0_k3s1"), ImageFit::FallingBehind(why) if why.contains("reaches v1.35"))
         );
         assert!(matches!(fit(VERSION_LABEL, "v1.30.0_k3s1"), ImageFit::Unfit(_)));
+    }
+
+    #[test]
+    fn a_pool_that_turns_selinux_on_passes_over_an_image_without_it() {
+        let confining = Checked { needs_selinux: true, ..Checked::k3s_1_34() };
+        let fits =
+            |state: &str| confining.fit(&[(SELINUX_LABEL.into(), state.into())].into()) == ImageFit::Fits;
+        assert!(fits("enabled") && !fits("disabled"));
+        assert_eq!(fit(SELINUX_LABEL, "disabled"), ImageFit::Fits);
     }
 
     #[test]

@@ -9,10 +9,12 @@ mod control_plane;
 mod door;
 mod exchange;
 mod image_fit;
+mod ip_families;
 mod keyring;
 mod keys;
 mod listener;
 mod node_secret;
+mod progress;
 mod rate;
 mod recipe;
 mod render;
@@ -38,6 +40,7 @@ pub use image_fit::{Checked, ImageFit};
 pub use node_secret::{NODE_SECRET_LABEL, node_secret};
 pub use render::{Rendered, Renderer};
 pub use standalone::Standalone;
+pub(crate) use user_data::Format;
 
 use self::cache::Cache;
 use self::control_plane::ControlPlane;
@@ -138,6 +141,15 @@ impl Join {
 
     /// Finds out whether servers of this agent pool could join, before any is bought.
     pub async fn check(&self, pool: &NodePool, max_user_data: usize) -> Result<Checked, Problem> {
+        self.check_with_keys(pool, max_user_data, &[]).await
+    }
+
+    pub(crate) async fn check_with_keys(
+        &self,
+        pool: &NodePool,
+        max_user_data: usize,
+        ssh_keys: &[String],
+    ) -> Result<Checked, Problem> {
         let recipe = Recipe::gather(self.secrets(), &self.control_plane, pool).await?;
         let boot = BootFile {
             machine: "m".repeat(63),
@@ -147,8 +159,18 @@ impl Join {
             timeout_seconds: u32::MAX.into(),
             ..boot_file::template(pool)?
         };
-        user_data::require_size(&user_data::with_boot_file(pool, &boot)?, max_user_data)?;
+        user_data::require_size(&user_data::with_boot_file(pool, &boot, ssh_keys)?, max_user_data)?;
         Checked::new(pool, &recipe)
+    }
+
+    /// The pool with `ipFamilies` filled in if its servers need IPv6, and emptied if not, for its cloud to follow.
+    pub(crate) async fn with_ip_families(&self, pool: &NodePool) -> Result<NodePool, Problem> {
+        let mut pool = pool.clone();
+        if pool.spec.agent().is_some() {
+            let families = recipe::families(&self.control_plane, &pool).await?;
+            ip_families::fill_in(&mut pool, &families);
+        }
+        Ok(pool)
     }
 
     pub fn address(&self) -> &JoinAddress {
@@ -163,6 +185,15 @@ impl Join {
 
     /// The same bytes every time for one Machine, from any replica, as a retried order needs.
     pub async fn user_data(&self, pool: &NodePool, machine: &Machine) -> Result<SecretString, Problem> {
+        self.user_data_with_keys(pool, machine, &[]).await
+    }
+
+    pub(crate) async fn user_data_with_keys(
+        &self,
+        pool: &NodePool,
+        machine: &Machine,
+        ssh_keys: &[String],
+    ) -> Result<SecretString, Problem> {
         let keys = self.keyring.fresh().await?;
         let boot = BootFile {
             machine: machine.name_any(),
@@ -172,7 +203,7 @@ impl Join {
             timeout_seconds: u64::from(machine.spec.join_timeout_seconds) + OUTAGE_ALLOWANCE.as_secs(),
             ..boot_file::template(pool)?
         };
-        user_data::with_boot_file(pool, &boot).map(SecretString::from)
+        user_data::with_boot_file(pool, &boot, ssh_keys).map(SecretString::from)
     }
 
     /// Deletes the Machine's bootstrap token, if it has one.

@@ -1,18 +1,19 @@
 //! A pool's agent settings, checked and completed from the cluster and its Secrets.
 
 use std::collections::BTreeMap;
-use std::net::Ipv4Addr;
+use std::net::{Ipv4Addr, Ipv6Addr};
 
 use jiff::Timestamp;
 use serde_json::Value;
 use slipway_join::token::{self, Target};
 use slipway_join::{
-    Addresses, Distribution, Installation, Invalid, MAX_REPLY_BYTES, Secret, Taint, Version, Worker, labels,
+    Addresses, BootFile, Distribution, Installation, Invalid, IpFamily, MAX_REPLY_BYTES, Secret, Taint,
+    Version, Worker, labels,
 };
 
-use super::boot_file;
 use super::control_plane::ControlPlane;
 use super::node_secret::Secrets;
+use super::{boot_file, ip_families};
 use crate::api::{AgentSpec, NodePool, PredictedNode, Problem, ResourceList};
 
 pub const AGENT: &str = "spec.boot.agent";
@@ -44,8 +45,8 @@ pub struct Recipe {
     /// The control plane's, as it spells it.
     pub release: String,
     pub version: Version,
-    /// What the boot file asks of an agent.
-    pub boot_needs: Vec<&'static str>,
+    /// The part of the boot file that the pool alone decides.
+    pub boot: BootFile,
     /// All that the pool's nodes share. It has no token.
     pub worker: Worker,
     cluster_ca: String,
@@ -73,11 +74,14 @@ impl Recipe {
         };
         let mut worker = Worker::new(distribution, server, Secret::masked());
         worker.kubelet_args = kubelet_args(&agent)?;
-        worker.settings = agent.settings.clone();
+        worker.settings = settings(&agent)?;
+        worker.pre_pull_images = agent.pre_pull_images.clone();
+        worker.ip_families = families(control_plane, pool).await?;
+        ip_families::require_addresses(pool, &worker.ip_families)?;
         worker.external_ip = external_ip(pool, &agent)?;
         secrets.fill_in(&mut worker, &agent).await?;
-        let boot_needs = boot_file::template(pool)?.needs();
-        let recipe = Self { release, version, boot_needs, worker, cluster_ca: control_plane.ca().await? };
+        let boot = boot_file::template(pool)?;
+        let recipe = Self { release, version, boot, worker, cluster_ca: control_plane.ca().await? };
         recipe.rehearse()?;
         Ok(recipe)
     }
@@ -86,7 +90,7 @@ impl Recipe {
     fn rehearse(&self) -> Result<(), Problem> {
         self.with_token(self.worker.clone(), &Secret::masked())?;
         let any_address = Addresses { public: Some(Ipv4Addr::UNSPECIFIED.into()), ..Addresses::default() };
-        self.installation(&self.worker, &any_address)?;
+        self.installation(&self.worker, &any_address, Some(Ipv6Addr::UNSPECIFIED))?;
         let (size, limit) =
             (serde_json::to_vec(&self.worker).map_or(0, |json| json.len()), MAX_REPLY_BYTES / 2);
         if size > limit {
@@ -98,8 +102,21 @@ impl Recipe {
         Ok(())
     }
 
-    pub fn installation(&self, worker: &Worker, addresses: &Addresses) -> Result<Installation, Problem> {
-        worker.installation(self.version, addresses).map_err(invalid)
+    pub fn installation(
+        &self,
+        worker: &Worker,
+        addresses: &Addresses,
+        ipv6: Option<Ipv6Addr>,
+    ) -> Result<Installation, Problem> {
+        worker.installation_with_ipv6(self.version, addresses, ipv6).map_err(invalid)
+    }
+
+    /// What the pool needs and an agent with these capabilities cannot be made to do.
+    pub fn missing(&self, capabilities: &[impl AsRef<str>]) -> Result<Vec<&'static str>, Problem> {
+        let worker = self.worker.for_agent(&self.boot, capabilities).map_err(invalid)?;
+        let mut missing = [worker.needs(), self.boot.needs()].concat();
+        missing.retain(|needed| capabilities.iter().all(|offered| offered.as_ref() != *needed));
+        Ok(missing)
     }
 
     /// A worker that comes out as the planner predicted.
@@ -158,6 +175,27 @@ async fn distribution(
         let message = format!("the API server's version, {reported}, names none; set k3s, k0s or rke2");
         Problem::new("DistributionUnknown", field("distribution"), message)
     })
+}
+
+/// Those that the node must be told of: none where IPv4 is alone, or where Tailscale supplies the addresses.
+pub async fn families(control_plane: &ControlPlane, pool: &NodePool) -> Result<Vec<IpFamily>, Problem> {
+    let families = match ip_families::stated(pool)? {
+        _ if agent_of(pool).tailscale.is_some() => Vec::new(),
+        Some(stated) => stated,
+        None => control_plane.ip_families().await?,
+    };
+    Ok(if families.contains(&IpFamily::IPv6) { families } else { Vec::new() })
+}
+
+fn settings(agent: &AgentSpec) -> Result<BTreeMap<String, Value>, Problem> {
+    let mut settings = agent.settings.clone();
+    let Some(confined) = agent.selinux else { return Ok(settings) };
+    match settings.insert("selinux".to_owned(), confined.into()) {
+        Some(other) if other != confined => {
+            Err(Problem::invalid(field("selinux"), "settings.selinux says otherwise; remove that one"))
+        }
+        _ => Ok(settings),
+    }
 }
 
 fn kubelet_args(agent: &AgentSpec) -> Result<BTreeMap<String, String>, Problem> {

@@ -1,6 +1,7 @@
 //! Shows what a pool's nodes get.
 
 use std::fmt::Write;
+use std::net::Ipv6Addr;
 
 use kube::{Client, ResourceExt};
 use slipway_join::text::printable_lines;
@@ -21,6 +22,7 @@ use crate::identity::Identity;
 const EXAMPLE_SUFFIX: &str = "example";
 const EXAMPLE_PRIVATE_IP: [u8; 4] = [198, 51, 100, 2];
 const EXAMPLE_PUBLIC_IP: [u8; 4] = [203, 0, 113, 2];
+const EXAMPLE_IPV6: Ipv6Addr = Ipv6Addr::new(0x2001, 0xdb8, 0, 0, 0, 0, 0, 2);
 const EXAMPLE_INTERFACE: &str = "enp7s0";
 const EXAMPLE_SCALER: &str = "https://scaler.example:9443";
 
@@ -62,17 +64,22 @@ impl Renderer {
         worker.node_name = Some(boot.machine.clone());
         worker.provider_id =
             Some(if pool.spec.hetzner.is_some() { "hcloud://ID" } else { "aws:///ZONE/ID" }.to_owned());
-        let installation = recipe.installation(&worker, &example_addresses(pool, &boot))?;
+        let installation =
+            recipe.installation(&worker, &example_addresses(pool, &boot), Some(EXAMPLE_IPV6))?;
         notes.extend(
             restricted_labels(node)
                 .map(|keys| format!("The scaler itself puts these labels on the Node: {keys}.")),
         );
 
+        if Format::of(pool)? == Format::Ignition {
+            notes.push("The user data also authorises the pool's SSH keys for root.".to_owned());
+        }
+
         let mut text = String::new();
         section(
             &mut text,
             &format!("user data for {}", Format::of(pool)?.name()),
-            &user_data::with_boot_file(pool, &boot)?,
+            &user_data::with_boot_file(pool, &boot, &[])?,
         );
         for file in &installation.files {
             section(&mut text, &format!("{} (mode {:04o})", file.path, file.mode), file.content.expose());
@@ -80,6 +87,9 @@ impl Renderer {
         let commands: Vec<_> =
             commands(installation, worker.distribution).iter().map(|words| as_typed(words)).collect();
         section(&mut text, "commands", &commands.join("\n"));
+        if !worker.pre_pull_images.is_empty() {
+            section(&mut text, "images to pull", &worker.pre_pull_images.join("\n"));
+        }
         Ok(Rendered { text: printable_lines(text.trim_end()) + "\n", notes })
     }
 

@@ -30,8 +30,10 @@ impl Renderer {
         require_self_contained(pool)?;
         let recipe = Recipe::gather(Secrets::Masked, &self.control_plane, pool).await?;
         let token = BootstrapToken::random();
-        let worker = recipe.with_token(recipe.worker_for(node), &token.text())?;
-        let installation = recipe.installation(&worker, &Addresses::default())?;
+        let mut worker = recipe.with_token(recipe.worker_for(node), &token.text())?;
+        // Nobody knows the addresses yet, so the distribution has to find them.
+        worker.ip_families.clear();
+        let installation = recipe.installation(&worker, &Addresses::default(), None)?;
         let files = installation.files.clone();
         let download = options.install.then(|| download_command(worker.distribution, &recipe.release));
         let commands: Vec<_> =
@@ -56,8 +58,11 @@ impl Renderer {
         if pool.spec.hetzner.is_none() {
             notes.push("These nodes register with no provider ID. Hetzner's cloud controller deletes such Nodes; beside it, use an EC2 pool.".to_owned());
         }
-        if !recipe.boot_needs.is_empty() {
+        if !recipe.boot.needs().is_empty() {
             notes.push("Without the agent nothing sets up the private network, and the kubelet picks its own address.".to_owned());
+        }
+        if !worker.pre_pull_images.is_empty() {
+            notes.push("Without the agent nothing pulls prePullImages.".to_owned());
         }
         Ok(Rendered { text: format!("{config}# The join token expires at {expiry:.0}.\n"), notes })
     }

@@ -221,11 +221,14 @@ fn user_data_of(agent: Value) -> Result<(String, BootFile), String> {
     let pool = pool(agent);
     let template = boot_file::template(&pool).map_err(|problem| problem.to_string())?;
     let boot = BootFile {
+        machine: "workers-1".into(),
         scalers: vec!["https://10.0.0.2:9443".into()],
         ca: released_keys().ca().into(),
         ..template
     };
-    user_data::with_boot_file(&pool, &boot).map(|text| (text, boot)).map_err(|problem| problem.to_string())
+    user_data::with_boot_file(&pool, &boot, &["ssh-ed25519 AAAA pool\n".into()])
+        .map(|text| (text, boot))
+        .map_err(|problem| problem.to_string())
 }
 
 #[test]
@@ -248,10 +251,24 @@ fn ignition_gets_the_boot_file_beside_the_pools_own_parts() {
     let encoded = files[0]["contents"]["source"].as_str().unwrap().strip_prefix("data:;base64,").unwrap();
     assert_eq!(BootFile::parse(&BASE64_STANDARD.decode(encoded).unwrap()), Ok(boot));
     assert_eq!(config["ignition"]["version"], "3.3.0");
+    assert_eq!((&files[0]["mode"], &files[1]["path"]), (&json!(0o600), &json!("/etc/motd")));
+    let name = format!("data:;base64,{}", BASE64_STANDARD.encode("workers-1\n"));
+    assert_eq!([&files[2]["path"], &files[2]["contents"]["source"]], ["/etc/hostname", &name]);
     assert_eq!(
-        (&files[0]["mode"], &files[1]["path"], &config["passwd"]),
-        (&json!(0o600), &json!("/etc/motd"), &own["passwd"])
+        config["passwd"]["users"],
+        json!([{"name": "root", "sshAuthorizedKeys": ["ssh-ed25519 AAAA pool"]}])
     );
+}
+
+#[test]
+fn ignition_keeps_the_pools_own_host_name_and_lists_no_user_or_key_twice() {
+    let users =
+        json!([{"name": "root", "sshAuthorizedKeys": ["own", "ssh-ed25519 AAAA pool"]}, {"name": "core"}]);
+    let own = json!({"storage": {"files": [{"path": "/etc/hostname"}]}, "passwd": {"users": users}});
+    let (text, _) = user_data_of(json!({ "format": "ignition", "extraUserData": own })).unwrap();
+    let config: Value = serde_json::from_str(&text).unwrap();
+    assert_eq!(config["storage"]["files"].as_array().unwrap()[1..], [json!({"path": "/etc/hostname"})]);
+    assert_eq!(config["passwd"]["users"], users);
 }
 
 #[test]

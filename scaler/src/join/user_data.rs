@@ -10,6 +10,7 @@ use crate::api::{NodePool, Problem};
 
 /// The oldest that has all we use; every Ignition that knows Hetzner reads it.
 const IGNITION_VERSION: &str = "3.3.0";
+const HOST_NAME_FILE: &str = "/etc/hostname";
 
 #[derive(Debug, Clone, Copy, PartialEq)]
 pub enum Format {
@@ -36,7 +37,7 @@ impl Format {
     }
 }
 
-pub fn with_boot_file(pool: &NodePool, boot: &BootFile) -> Result<String, Problem> {
+pub fn with_boot_file(pool: &NodePool, boot: &BootFile, ssh_keys: &[String]) -> Result<String, Problem> {
     boot.validate().map_err(|error| {
         let name = if error.field == "scalers" { "scalerURLs" } else { "privateInterface" };
         invalid(Invalid::new(name, error.problem))
@@ -45,7 +46,7 @@ pub fn with_boot_file(pool: &NodePool, boot: &BootFile) -> Result<String, Proble
     let file = File { path: BOOT_FILE_PATH.to_owned(), mode: 0o600, content: Secret::new(content) };
     match Format::of(pool)? {
         Format::CloudInit => cloud_config(pool, &[file], &[]),
-        Format::Ignition => ignition(pool, &file),
+        Format::Ignition => ignition(pool, file, &boot.machine, ssh_keys),
     }
 }
 
@@ -77,18 +78,49 @@ pub fn cloud_config(pool: &NodePool, files: &[File], commands: &[Vec<String>]) -
     Ok(format!("#cloud-config\n{yaml}"))
 }
 
-fn ignition(pool: &NodePool, file: &File) -> Result<String, Problem> {
+/// Unlike cloud-init, Ignition takes neither the host name nor SSH keys from the cloud.
+fn ignition(
+    pool: &NodePool,
+    boot_file: File,
+    host_name: &str,
+    ssh_keys: &[String],
+) -> Result<String, Problem> {
     const SECTIONS: [&str; 5] = ["ignition", "kernelArguments", "passwd", "storage", "systemd"];
     let mut config = own_part(pool)?;
     if let Some(key) = config.keys().find(|key| !SECTIONS.contains(&key.as_str())) {
         return Err(unusable(&format!("an Ignition config has no {key:?}, only {}", SECTIONS.join(", "))));
     }
     section(&mut config, "ignition")?.entry("version").or_insert(IGNITION_VERSION.into());
-    let source = format!("data:;base64,{}", STANDARD.encode(file.content.expose()));
-    let entry =
-        json!({ "path": file.path, "mode": file.mode, "overwrite": true, "contents": { "source": source } });
-    put_files_first(list(section(&mut config, "storage")?, "files")?, vec![entry])?;
+    let entry = |file: File| {
+        let source = format!("data:;base64,{}", STANDARD.encode(file.content.expose()));
+        json!({ "path": file.path, "mode": file.mode, "overwrite": true, "contents": { "source": source } })
+    };
+    let files = list(section(&mut config, "storage")?, "files")?;
+    put_files_first(files, vec![entry(boot_file)])?;
+    if files.iter().all(|file| file["path"] != HOST_NAME_FILE) {
+        let content = Secret::new(format!("{host_name}\n"));
+        files.push(entry(File { path: HOST_NAME_FILE.to_owned(), mode: 0o644, content }));
+    }
+    if !ssh_keys.is_empty() {
+        authorise_for_root(list(section(&mut config, "passwd")?, "users")?, ssh_keys)?;
+    }
     Ok(Value::Object(config).to_string())
+}
+
+/// Ignition refuses a user or a key that is listed twice.
+fn authorise_for_root(users: &mut Vec<Value>, ssh_keys: &[String]) -> Result<(), Problem> {
+    if users.iter().all(|user| user["name"] != "root") {
+        users.push(json!({ "name": "root" }));
+    }
+    for root in users.iter_mut().filter(|user| user["name"] == "root").filter_map(Value::as_object_mut) {
+        let authorised = list(root, "sshAuthorizedKeys")?;
+        for key in ssh_keys.iter().map(|key| Value::from(key.trim())) {
+            if !authorised.contains(&key) {
+                authorised.push(key);
+            }
+        }
+    }
+    Ok(())
 }
 
 fn put_files_first(theirs: &mut Vec<Value>, ours: Vec<Value>) -> Result<(), Problem> {

@@ -10,10 +10,12 @@ const VERSION: &str = "v1";
 
 /// Fields that choose among offerings, or only time things, change no existing node. Whether a node's
 /// type, location and image are still wanted is judged against the offerings themselves.
-const IGNORED: [&str; 12] = [
+const IGNORED: [&str; 14] = [
     "joinTimeout",
     "scalerURLs",
     "version",
+    "ipFamilies",
+    "prePullImages",
     "serverTypes",
     "locations",
     "image",

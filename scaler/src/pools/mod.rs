@@ -1,5 +1,6 @@
 //! From a NodePool as the user wrote it to the pool that the planner buys from.
 
+mod certificates;
 mod cloud_controller;
 mod hash;
 mod images;
@@ -13,6 +14,7 @@ use std::sync::Arc;
 use kube::ResourceExt;
 use slipway_planner::{self as planner, Name, OfferingId, Reason};
 
+pub(crate) use certificates::Expiring;
 pub use cloud_controller::{PROVIDED_BY_LABEL, hetzner_controller_runs};
 pub use predict::node_on_any_server;
 pub use user_data::user_data;
@@ -38,9 +40,12 @@ pub struct Findings {
 /// Asks the cloud and the cluster about every name in the pool. Writes nothing.
 pub async fn examine(pool: &NodePool, context: &Context) -> Result<Findings, CatalogueError> {
     validate(pool)?;
+    let pool = &context.join.with_ip_families(pool).await?;
     let catalogue = context.clouds.get(&cloud::key_of(&pool.spec))?.offerings(pool).await?;
     let agent = match pool.spec.agent() {
-        Some(_) => Some(context.join.check(pool, catalogue.max_user_data).await?),
+        Some(_) => {
+            Some(context.join.check_with_keys(pool, catalogue.max_user_data, &catalogue.ssh_keys).await?)
+        }
         None => user_data::check_own(context, pool, catalogue.max_user_data).await.map(|()| None)?,
     };
     Ok(Findings { catalogue, agent })
@@ -48,6 +53,7 @@ pub async fn examine(pool: &NodePool, context: &Context) -> Result<Findings, Cat
 
 #[derive(Debug)]
 pub struct ResolvedPool {
+    /// With the IP families that its servers are launched with.
     pub object: Arc<NodePool>,
     pub planned: Arc<planner::Pool>,
     pub findings: Arc<Findings>,
@@ -62,7 +68,7 @@ pub struct ResolvedPool {
 impl ResolvedPool {
     /// A pool with a fault still comes out, so that its Machines are looked after.
     pub fn new(
-        object: Arc<NodePool>,
+        mut object: Arc<NodePool>,
         findings: Result<Arc<Findings>, Reason>,
         controller_runs: bool,
     ) -> Self {
@@ -73,6 +79,9 @@ impl ResolvedPool {
             (Ok(spec), Err(fault)) => (spec, Arc::default(), Some(fault)),
             (Err(fault), _) => (ValidSpec::standstill(), Arc::default(), Some(fault)),
         };
+        if let Some(agent) = &findings.agent {
+            agent.fill_in(Arc::make_mut(&mut object));
+        }
         let external_cloud_controller = object.spec.hetzner.as_ref().is_some_and(|hetzner| {
             match hetzner.cloud_controller.unwrap_or_default() {
                 CloudController::Auto => controller_runs,

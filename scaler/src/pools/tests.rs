@@ -154,6 +154,8 @@ fn only_what_changes_a_node_changes_the_hash() {
         hash(json!({"hetzner": {"serverTypes": ["big"], "locations": ["there"], "image": {"id": 1}}})),
         plain
     );
+    assert_eq!(hash(json!({"boot": {"agent": {"prePullImages": ["a"], "ipFamilies": ["IPv6"]}}})), plain);
+    assert_ne!(hash(json!({"boot": {"agent": {"selinux": false}}})), plain);
     assert_ne!(hash(json!({"node": {"labels": {"version": ""}}})), plain);
 }
 
@@ -187,4 +189,28 @@ fn tailscale_beside_hetzner_s_cloud_controller_is_warned_of() {
         resolved.warnings.iter().any(|warning| warning.reason == "AddressNotReported")
     };
     assert_eq!([true, false].map(warned), [true, false]);
+}
+
+#[test]
+fn only_nodes_that_cannot_renew_their_certificates_limit_a_pool_s_age_and_never_at_once() {
+    let released = include_str!("../../tests/fixtures/0.1.0/machine.yaml");
+    let released: crate::api::Machine = serde_saphyr::from_str(released).unwrap();
+    let launched = released.status.as_ref().unwrap().launched_at.as_ref().unwrap().0;
+    let mut renewing = released.clone();
+    renewing.status.as_mut().unwrap().boot.as_mut().unwrap().renews_certificates = Some(true);
+    let outcome = |machine, distribution, days: u64, hours_watched| {
+        let (age, watched) = [days * 24, hours_watched].map(std::time::Duration::from_hours).into();
+        let expiring = Expiring::among([machine].into_iter(), &released.spec.pool, watched, launched + age);
+        let mut agent = Checked::k3s_1_34();
+        agent.distribution = distribution;
+        let findings = Arc::new(Findings { agent: Some(agent), ..Findings::default() });
+        let mut resolved = ResolvedPool::new(Arc::new(pool(json!({}))), Ok(findings), false);
+        expiring.apply_to(&mut resolved);
+        (resolved.warnings.len(), resolved.planned.disruption.max_node_age.map(|age| age.as_secs() / 86400))
+    };
+    let [k3s, rke2, k0s] = slipway_join::Distribution::ALL;
+    assert_eq!(outcome(&released, k3s, 299, 6), (0, None));
+    assert_eq!(outcome(&released, k3s, 340, 0), (1, None));
+    assert_eq!([k3s, rke2].map(|each| outcome(&released, each, 300, 6)), [(1, Some(300)); 2]);
+    assert_eq!([outcome(&released, k0s, 340, 6), outcome(&renewing, k3s, 340, 6)], [(0, None); 2]);
 }

@@ -3,7 +3,8 @@
 use secrecy::{ExposeSecret, SecretString};
 
 use crate::api::{Machine, NodePool, Problem, UserDataSpec};
-use crate::join::node_secret;
+use crate::cloud::{self, CatalogueError};
+use crate::join::{Format, node_secret};
 use crate::world::Context;
 
 const FIELD: &str = "spec.boot.userData";
@@ -14,8 +15,24 @@ pub async fn user_data(
     machine: &Machine,
 ) -> Result<SecretString, Problem> {
     match pool.spec.agent() {
-        Some(_) => context.join.user_data(pool, machine).await,
+        Some(_) => context.join.user_data_with_keys(pool, machine, &ssh_keys(context, pool).await?).await,
         None => own(context, pool).await,
+    }
+}
+
+/// cloud-init asks the cloud for them itself.
+async fn ssh_keys(context: &Context, pool: &NodePool) -> Result<Vec<String>, Problem> {
+    if Format::of(pool)? != Format::Ignition {
+        return Ok(Vec::new());
+    }
+    match context.clouds.get(&cloud::key_of(&pool.spec))?.offerings(pool).await {
+        Ok(catalogue) => Ok(catalogue.ssh_keys),
+        Err(CatalogueError::Invalid(problem)) => Err(problem),
+        Err(CatalogueError::Unavailable(error)) => Err(Problem::new(
+            "ApiUnavailable",
+            "spec.boot.agent.format",
+            format!("cannot look up SSH keys: {error}"),
+        )),
     }
 }
 

@@ -3,6 +3,7 @@
 use std::collections::BTreeMap;
 use std::sync::Arc;
 
+use jiff::Timestamp;
 use kube::ResourceExt;
 use slipway_planner::{CloudErrorKind, Name, Reason};
 use tokio::time::Instant;
@@ -12,7 +13,7 @@ use super::{Context, claim};
 use crate::api::{NodePool, Problem};
 use crate::cloud::CatalogueError;
 use crate::cluster::Shared;
-use crate::pools::{self, Findings, ResolvedPool};
+use crate::pools::{self, Expiring, Findings, ResolvedPool};
 
 pub type ResolvedPools = BTreeMap<Name, Arc<ResolvedPool>>;
 
@@ -25,7 +26,7 @@ pub(super) struct Pools {
 /// One generation of one pool.
 struct Entry {
     object: Arc<NodePool>,
-    findings: Refreshed<Arc<Findings>, CatalogueError>,
+    findings: Refreshed<(Arc<Findings>, Expiring), CatalogueError>,
     resolved: Option<Arc<ResolvedPool>>,
 }
 
@@ -72,6 +73,7 @@ fn generation(pool: &NodePool) -> (&Option<String>, Option<i64>) {
 impl Entry {
     fn start(object: Arc<NodePool>, context: &Arc<Context>, cluster: &Arc<Shared>) -> Self {
         let inputs = (object.clone(), context.clone(), cluster.clone());
+        let started = Instant::now();
         let findings = Refreshed::start(context.sync_interval, cluster.clone(), move || {
             let (object, context, cluster) = inputs.clone();
             async move {
@@ -80,7 +82,12 @@ impl Entry {
                         Problem::new("NotClaimed", "status.scaler", format!("cannot be written yet: {error}"))
                     })?;
                 }
-                pools::examine(&object, &context).await.map(Arc::new)
+                let findings = pools::examine(&object, &context).await?;
+                let tables = cluster.lock();
+                let machines = tables.machines.records().map(|machine| &machine.object);
+                let expiring =
+                    Expiring::among(machines, &object.name_any(), started.elapsed(), Timestamp::now());
+                Ok((Arc::new(findings), expiring))
             }
         });
         Self { object, findings, resolved: None }
@@ -88,7 +95,7 @@ impl Entry {
 
     fn resolve(&mut self, controller_runs: bool) -> ResolvedPool {
         let latest = self.findings.read();
-        let findings = match (&latest.value, &latest.error) {
+        let findings = match (latest.value.as_ref().map(|(findings, _)| findings), &latest.error) {
             (Some(findings), Some(CatalogueError::Invalid(problem))) if problem.is_transient() => {
                 Ok(findings.clone())
             }
@@ -105,6 +112,8 @@ impl Entry {
             }
             (None, None) => Err(Reason::new("Checking", "its cloud has not answered yet")),
         };
-        ResolvedPool::new(self.object.clone(), findings, controller_runs)
+        let mut resolved = ResolvedPool::new(self.object.clone(), findings, controller_runs);
+        latest.value.iter().for_each(|(_, expiring)| expiring.apply_to(&mut resolved));
+        resolved
     }
 }

@@ -177,6 +177,12 @@ impl Aws {
         self.change("ec2", "RunInstances", &order).await
     }
 
+    pub async fn add_ipv6_range(&self, subnet: usize) -> Result<()> {
+        let range = format!("2001:db8:0:{subnet}::/64");
+        let association = [("SubnetId", self.subnets[subnet].as_str()), ("Ipv6CidrBlock", &range)];
+        self.change("ec2", "AssociateSubnetCidrBlock", &association).await
+    }
+
     /// As when AWS reclaims a spot instance.
     pub async fn terminate(&self, id: &str) -> Result<()> {
         self.change("ec2", "TerminateInstances", &[("InstanceId.1", id)]).await

@@ -31,6 +31,8 @@ pub struct Quirks {
     pub unit_failure: Option<&'static str>,
     /// Changes the boot file before the agent reads it.
     pub edit_boot_file: Option<BootFileEdit>,
+    /// The first interface has an IPv6 address, and the distribution demands one of each family.
+    pub dual_stack: bool,
     /// The program to run in place of the workspace's own build of the agent.
     pub agent: Option<PathBuf>,
 }
@@ -87,6 +89,9 @@ async fn from_user_data(site: &Site, host: &Host, quirks: &Quirks) -> Result<()>
     programs::start_enabled_units(disk)?;
     if first {
         first_boot::apply(disk, &hardware.user_data)?;
+    }
+    if let Some(first) = hardware.interfaces.first().filter(|_| quirks.dual_stack) {
+        links::add_ipv6(disk, first)?;
     }
     let interfaces = hardware.interfaces.iter().map(|interface| {
         links::bring_up(

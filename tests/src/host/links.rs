@@ -10,6 +10,8 @@ use super::Disk;
 use crate::hardware::Interface;
 
 const LINKS: &str = "/sys/class/net";
+/// Nothing in the lab dials it, so every server can have the same.
+pub const IPV6_ADDRESS: &str = "2001:db8::1";
 
 /// How a server's private interface comes up.
 #[derive(Clone, Copy, Debug, Default)]
@@ -62,6 +64,15 @@ pub fn find(disk: &Disk, attribute: &str, value: &str) -> Option<String> {
     names.find(|name| get(disk, name, attribute).is_ok_and(|found| found == value))
 }
 
+/// Gives the first interface a global IPv6 address and the default route.
+pub fn add_ipv6(disk: &Disk, interface: &Interface) -> Result<()> {
+    set(disk, &interface.name, "lease6", IPV6_ADDRESS)
+}
+
+fn with_ipv6(disk: &Disk) -> Option<String> {
+    find(disk, "lease6", IPV6_ADDRESS)
+}
+
 pub fn is_up(disk: &Disk, name: &str) -> bool {
     get(disk, name, "operstate").is_ok_and(|state| state == "up")
 }
@@ -69,6 +80,11 @@ pub fn is_up(disk: &Disk, name: &str) -> bool {
 pub fn ip(disk: &Disk, arguments: &[&str]) -> Result<String> {
     match *arguments {
         ["-j", "addr", "show", "dev", name] => return show(disk, name),
+        ["-j", "-6", "route", "show", "default"] => {
+            let routes =
+                with_ipv6(disk).map(|name| json!({"dst": "default", "gateway": "fe80::1", "dev": name}));
+            return Ok(json!(Vec::from_iter(routes)).to_string());
+        }
         ["link", "set", "dev", name, state @ ("up" | "down")] => {
             let carrier = get(disk, name, "carrier")? == "1";
             set(disk, name, "operstate", if carrier { state } else { "down" })?;
@@ -92,8 +108,11 @@ fn show(disk: &Disk, name: &str) -> Result<String> {
         json!({"family": "inet", "local": get(disk, name, "lease")?, "prefixlen": 32, "scope": "global"});
     let link_local =
         json!({"family": "inet6", "local": "fe80::8400:ff:fe00:1", "prefixlen": 64, "scope": "link"});
+    let global = get(disk, name, "lease6")
+        .map(|ip| json!({"family": "inet6", "local": ip, "prefixlen": 64, "scope": "global"}));
+    let all: Vec<_> = [lease, link_local].into_iter().chain(global).collect();
     let (flags, state, addresses) = match up {
-        true => (json!(["BROADCAST", "MULTICAST", "UP", "LOWER_UP"]), "UP", json!([lease, link_local])),
+        true => (json!(["BROADCAST", "MULTICAST", "UP", "LOWER_UP"]), "UP", json!(all)),
         false => (json!(["BROADCAST", "MULTICAST"]), "DOWN", json!([])),
     };
     let link = json!({"ifname": name, "flags": flags, "mtu": 1450, "operstate": state, "address": mac, "addr_info": addresses});

@@ -24,7 +24,8 @@ use crate::node::{Kubelet, NodePlan, PodRunner, mark_unreachable};
 use crate::{ControlPlane, Distribution, Kubernetes, scratch};
 pub use boot::{BOOT_FILE, Boot, Quirks};
 pub use disk::{AGENT_LOG, COMMAND_LOG, Disk, JOURNAL};
-pub use links::PrivateLink;
+pub use links::{IPV6_ADDRESS, PrivateLink};
+pub use rancher::settings as rancher_settings;
 
 /// How long a stopped server's Node stays Ready. A real cluster takes 50 seconds to notice.
 const SILENCE: Duration = Duration::from_secs(3);

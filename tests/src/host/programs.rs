@@ -38,6 +38,14 @@ pub fn install(disk: &Disk, distribution: Distribution, release: &str) -> Result
     }
     if distribution != Distribution::K0s {
         disk.write(&format!("{UNIT_FILES}/{}", unit(distribution)), "agent", 0o644)?;
+        disk.write(
+            &format!("/etc/rancher/{distribution}/config.yaml.d/10-image.yaml"),
+            "selinux: true\n",
+            0o600,
+        )?;
+    } else {
+        let drop_in = "version = 2\n[plugins.\"io.containerd.grpc.v1.cri\"]\nenable_selinux = true\n";
+        disk.write("/etc/k0s/containerd.d/selinux.toml", drop_in, 0o644)?;
     }
     disk.write(RELEASE, format!("{distribution} {release}"), 0o644)
 }

@@ -15,7 +15,7 @@ const INERT_KEYS: &str =
     private-registry node-external-ip disable-default-registry-endpoint";
 
 pub fn read(disk: &Disk, distribution: Distribution, server_ca: &str) -> Result<Worker> {
-    let config = load(disk, &format!("/etc/rancher/{distribution}/config.yaml"))?;
+    let config = settings(disk, distribution)?;
     let k3s = distribution == Distribution::K3s;
     let (mut server, mut token, mut kubelet) = (None, None, KubeletFlags::default());
     kubelet.set("eviction-hard=imagefs.available<5%,nodefs.available<5%")?;
@@ -57,9 +57,9 @@ pub fn read(disk: &Disk, distribution: Distribution, server_ca: &str) -> Result<
 }
 
 /// The main file, then its drop-ins. The last value wins, and `key+` appends.
-fn load(disk: &Disk, main: &str) -> Result<Map<String, Value>> {
-    let mut config = Map::new();
-    let files = [main.to_owned()].into_iter().chain(disk.list(&format!("{main}.d")));
+pub fn settings(disk: &Disk, distribution: Distribution) -> Result<Map<String, Value>> {
+    let (mut config, main) = (Map::new(), format!("/etc/rancher/{distribution}/config.yaml"));
+    let files = [main.clone()].into_iter().chain(disk.list(&format!("{main}.d")));
     for path in files.filter(|path| path.ends_with(".yaml") && disk.has(path)) {
         let settings: Map<String, Value> = serde_saphyr::from_str(&disk.read(&path)?)?;
         for (key, value) in settings {

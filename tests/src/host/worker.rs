@@ -51,15 +51,27 @@ async fn start(site: &Site, host: &Host, quirks: &Quirks) -> Result<Kubelet> {
     let (disk, plane) = (&host.disk, &site.plane);
     let distribution = plane.distribution();
     let unit = disk.read(&format!("{LOADED}/{}", programs::unit(distribution)))?;
-    let worker = match distribution {
+    let mut worker = match distribution {
         Distribution::K0s => k0s::read(disk, &unit, plane.ca_pem())?,
         rancher => rancher::read(disk, rancher, plane.ca_pem())?,
     };
     // The address is compared, never dialled: a wrong one must not lead out of the lab.
     ensure!(worker.server == plane.join_url(), "dial {}: connection refused", worker.server);
-    if let Some(ip) = &worker.kubelet.node_ip {
-        let present = links::find(disk, "lease", ip).is_some_and(|name| links::is_up(disk, &name));
-        ensure!(present, "node IP {ip} not found in the host's network interfaces");
+    if let Some(stated) = worker.kubelet.node_ip.take() {
+        let ips: Vec<_> = stated.split(',').collect();
+        for ip in &ips {
+            let holder = links::find(disk, "lease", ip).or_else(|| links::find(disk, "lease6", ip));
+            ensure!(
+                holder.is_some_and(|name| links::is_up(disk, &name)),
+                "node IP {ip} not found in the host's network interfaces"
+            );
+        }
+        ensure!(
+            !quirks.dual_stack || ips.len() == 2,
+            "cluster-cidr and node-ip must share the same IP version"
+        );
+        // The stand-in kubelet announces one address.
+        worker.kubelet.node_ip = Some(ips[0].to_owned());
     }
 
     let mut plan = worker.kubelet.plan(&host.hardware())?;

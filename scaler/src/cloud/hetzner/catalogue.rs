@@ -56,8 +56,15 @@ pub async fn build(project: &Project, spec: &HetznerSpec) -> Result<Catalogue, C
         let none = || Problem::invalid(field("serverTypes"), "none of these is for amd64 or arm64");
         return Err(warnings.into_iter().next().unwrap_or_else(none).into());
     }
-    let network_ranges = setup.network_ranges.clone();
-    Ok(Catalogue { offers, warnings, network_ranges, max_user_data: MAX_USER_DATA, ..Catalogue::default() })
+    let (network_ranges, ssh_keys) = (setup.network_ranges, setup.public_keys);
+    Ok(Catalogue {
+        offers,
+        warnings,
+        network_ranges,
+        ssh_keys,
+        max_user_data: MAX_USER_DATA,
+        ..Catalogue::default()
+    })
 }
 
 struct Choice<'a> {

@@ -17,6 +17,7 @@ pub struct Setup {
     pub subnet: Option<Ipv4Net>,
     pub firewalls: Vec<Id>,
     pub ssh_keys: Vec<Id>,
+    pub public_keys: Vec<String>,
     pub placement_group: Option<Id>,
 }
 
@@ -40,6 +41,8 @@ impl Setup {
             None => None,
         };
         let ids = |found: Vec<Resource>| found.iter().map(|resource| resource.id).collect();
+        let firewalls = look_up.each(&FIREWALL, &spec.firewalls, "firewalls").await?;
+        let ssh_keys = look_up.each(&SSH_KEY, &spec.ssh_keys, "sshKeys").await?;
         Ok(Self {
             locations: locations.into_iter().map(|location| location.name).collect(),
             network: network.as_ref().map(|network| network.id),
@@ -47,8 +50,9 @@ impl Setup {
                 .filter_map(|subnet| subnet.ip_range.clone())
                 .collect(),
             subnet,
-            firewalls: ids(look_up.each(&FIREWALL, &spec.firewalls, "firewalls").await?),
-            ssh_keys: ids(look_up.each(&SSH_KEY, &spec.ssh_keys, "sshKeys").await?),
+            firewalls: ids(firewalls),
+            public_keys: ssh_keys.iter().filter_map(|key| key.public_key.clone()).collect(),
+            ssh_keys: ids(ssh_keys),
             placement_group,
         })
     }

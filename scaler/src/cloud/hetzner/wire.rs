@@ -153,6 +153,7 @@ pub struct Resource {
     pub id: Id,
     pub name: String,
     pub network_zone: Option<String>,
+    pub public_key: Option<String>,
     #[serde(default)]
     pub subnets: Vec<Subnet>,
     #[serde(default)]

@@ -14,10 +14,17 @@ use crate::cloud::names::{matcher, suggest};
 use crate::cloud::{Catalogue, CatalogueError, Image, Offer};
 
 impl Ec2 {
-    pub(super) async fn catalogue(&self, spec: &Ec2Spec) -> Result<Catalogue, CatalogueError> {
+    pub(super) async fn catalogue(
+        &self,
+        spec: &Ec2Spec,
+        needs_ipv6: bool,
+    ) -> Result<Catalogue, CatalogueError> {
         let region = &self.region;
         let stated = stated_prices(spec)?;
         let setup = self.vpc.resolve(spec, lifetime::NETWORK).await?;
+        if needs_ipv6 {
+            setup.require_ipv6()?;
+        }
         let zones: BTreeSet<_> = setup.subnets.iter().map(|subnet| subnet.zone.clone()).collect();
         let freshness = region.syncs.within(lifetime::CATALOGUE);
         let is_known = |sold: &Zones, entry: &String| sold.keys().map(String::as_str).any(matcher(entry));
@@ -53,7 +60,8 @@ impl Ec2 {
             return Err(warnings.into_iter().next().unwrap_or_else(none).into());
         }
         warnings.extend(self.add_prices(&mut offers, spec, &stated).await);
-        Ok(Catalogue { offers, warnings, max_user_data: MAX_USER_DATA, ..Catalogue::default() })
+        let ssh_keys = setup.public_key.into_iter().collect();
+        Ok(Catalogue { offers, warnings, ssh_keys, max_user_data: MAX_USER_DATA, ..Catalogue::default() })
     }
 
     fn offers(&self, spec: &Ec2Spec, instance_type: &InstanceType, zone: &str, amis: &[&Ami]) -> Vec<Offer> {

@@ -15,7 +15,7 @@ use slipway_planner::{CloudError, CloudErrorKind, ServerState};
 
 use super::images::Ami;
 use super::setup::Setup;
-use super::{Ec2, spec_of};
+use super::{Ec2, needs_ipv6, spec_of};
 use crate::api::{Ec2Spec, Machine};
 use crate::cloud::aws::client::Api;
 use crate::cloud::aws::error::late_refusal;
@@ -68,11 +68,14 @@ impl Ec2 {
             // One hop keeps the user data and the role from pods off the host's network.
             .set("MetadataOptions.HttpTokens", "required")
             .set("MetadataOptions.HttpPutResponseHopLimit", 1)
+            // An account can have this on by default, and EC2 then refuses tag keys with a slash.
+            .set("MetadataOptions.InstanceMetadataTags", "disabled")
             .set_if("KeyName", spec.key_name.as_deref().map(str::trim))
             .set_if("IamInstanceProfile.Arn", profile.filter(|profile| profile.starts_with("arn:")))
             .set_if("IamInstanceProfile.Name", profile.filter(|profile| !profile.starts_with("arn:")))
             .set_if("InstanceMarketOptions.MarketType", machine.spec.offering.spot.then_some("spot"));
-        Ok(with_tags(with_root_volume(with_network(params, spec, subnet, &setup), spec, ami), &tags))
+        let params = with_network(params, spec, subnet, &setup, needs_ipv6(order.pool));
+        Ok(with_tags(with_root_volume(params, spec, ami), &tags))
     }
 
     async fn run(&self, machine: &Machine, params: &Params) -> Result<Instance, CloudError> {
@@ -111,10 +114,15 @@ fn subnet_for<'a>(machine: &Machine, setup: &'a Setup) -> Option<&'a str> {
     Some(&in_zone[spread.checked_rem(in_zone.len())?].id)
 }
 
-fn with_network(params: Params, spec: &Ec2Spec, subnet: &str, setup: &Setup) -> Params {
+fn with_network(params: Params, spec: &Ec2Spec, subnet: &str, setup: &Setup, needs_ipv6: bool) -> Params {
+    let ipv6_addresses = needs_ipv6.then_some(1);
     match spec.public_ipv4 {
-        None => params.set("SubnetId", subnet).list("SecurityGroupId", &setup.security_groups),
+        None => params
+            .set("SubnetId", subnet)
+            .set_if("Ipv6AddressCount", ipv6_addresses)
+            .list("SecurityGroupId", &setup.security_groups),
         Some(public) => params
+            .set_if("NetworkInterface.1.Ipv6AddressCount", ipv6_addresses)
             .set("NetworkInterface.1.DeviceIndex", 0)
             .set("NetworkInterface.1.SubnetId", subnet)
             .set("NetworkInterface.1.AssociatePublicIpAddress", public)

@@ -47,7 +47,7 @@ impl Ec2 {
 #[async_trait]
 impl Cloud for Ec2 {
     async fn offerings(&self, pool: &NodePool) -> Result<Catalogue, CatalogueError> {
-        self.catalogue(spec_of(pool)?).await
+        self.catalogue(spec_of(pool)?, needs_ipv6(pool)).await
     }
 
     async fn launch(&self, order: Order<'_>) -> Result<Launch, CloudError> {
@@ -81,6 +81,10 @@ impl Cloud for Ec2 {
 
 fn spec_of(pool: &NodePool) -> Result<&Ec2Spec, Problem> {
     pool.spec.ec2.as_ref().ok_or_else(|| Problem::invalid(FIELD, "the pool no longer buys from EC2"))
+}
+
+fn needs_ipv6(pool: &NodePool) -> bool {
+    pool.spec.agent().is_some_and(|agent| agent.needs_ipv6())
 }
 
 fn field(key: &str) -> String {

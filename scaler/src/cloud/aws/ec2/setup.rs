@@ -9,6 +9,7 @@ use crate::api::{Ec2Spec, Problem};
 use crate::cloud::aws::Region;
 use crate::cloud::aws::client::Api;
 use crate::cloud::aws::params::Params;
+use crate::cloud::aws::wire::Set;
 use crate::cloud::cache::Cache;
 use crate::cloud::names::suggest;
 use crate::cloud::{CatalogueError, OWNERSHIP_LABELS};
@@ -20,6 +21,7 @@ const VOLUME_TYPES: [&str; 3] = ["gp3", "gp2", "standard"];
 pub struct Setup {
     pub subnets: Vec<Resource>,
     pub security_groups: Vec<String>,
+    pub public_key: Option<String>,
 }
 
 /// A subnet, security group or key pair, with the fields of each that matter.
@@ -33,6 +35,34 @@ pub struct Resource {
     vpc_id: String,
     #[serde(default, rename = "availabilityZone")]
     pub zone: String,
+    #[serde(default, rename = "ipv6CidrBlockAssociationSet")]
+    ipv6_ranges: Set<Ipv6Range>,
+    public_key: Option<String>,
+}
+
+#[derive(Clone, Deserialize)]
+struct Ipv6Range {
+    #[serde(rename = "ipv6CidrBlockState")]
+    association: Association,
+}
+
+#[derive(Clone, Deserialize)]
+struct Association {
+    state: String,
+}
+
+impl Setup {
+    pub fn require_ipv6(&self) -> Result<(), Problem> {
+        let has_range = |subnet: &Resource| {
+            subnet.ipv6_ranges.items.iter().any(|range| range.association.state == "associated")
+        };
+        let Some(index) = self.subnets.iter().position(|subnet| !has_range(subnet)) else { return Ok(()) };
+        let message = format!(
+            "the cluster's pods use IPv6, and {} has no IPv6 range; add one, or use another subnet",
+            self.subnets[index].id
+        );
+        Err(Problem::new("NoIPv6", field(&format!("subnets[{index}]")), message))
+    }
 }
 
 impl Resource {
@@ -80,10 +110,12 @@ impl Vpc {
             let field = field(&format!("securityGroups[{index}]"));
             security_groups.push(self.find(&SECURITY_GROUP, params, name, &field, lifetime).await?.id);
         }
+        let mut public_key = None;
         if let Some(name) = &spec.key_name {
-            self.find(&KEY_PAIR, Params::new("DescribeKeyPairs"), name, &field("keyName"), lifetime).await?;
+            let params = Params::new("DescribeKeyPairs").set("IncludePublicKey", true);
+            public_key = self.find(&KEY_PAIR, params, name, &field("keyName"), lifetime).await?.public_key;
         }
-        Ok(Setup { subnets, security_groups })
+        Ok(Setup { subnets, security_groups, public_key })
     }
 
     async fn find(
