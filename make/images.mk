@@ -8,6 +8,7 @@ SLIPWAY_VERSION := $(shell sed -n 's/^version = "\(.*\)"/\1/p' Cargo.toml)
 
 comma := ,
 only = $(subst $() ,$(comma),$(addprefix $(1).,$(ARCHES)))
+has_cloud_image = $(findstring os=debian,$(PACKER_FLAGS))$(findstring os=ubuntu,$(PACKER_FLAGS))
 packer_build = $(PACKER) build -var 'distribution_version=$(or $(VERSION),$(error \
 	set VERSION to the release your control plane runs, such as VERSION=v1.34.3+k3s1))' $(PACKER_FLAGS)
 
@@ -26,7 +27,7 @@ images: static ## Build Hetzner snapshots: VERSION=v1.34.3+k3s1, optionally ARCH
 
 amis: static ## Build AMIs: VERSION=v1.34.3+k3s1 PACKER_FLAGS='-var region=eu-central-1'
 	$(PACKER) init packer/aws
-	$(packer_build) -only '$(call only,base.amazon-ebssurrogate)' packer/aws
+	$(if $(has_cloud_image),,$(packer_build) -only '$(call only,base.amazon-ebssurrogate)' packer/aws)
 	$(packer_build) -only '$(call only,node.amazon-ebs)' packer/aws
 
 container-root:

@@ -2,7 +2,7 @@
 
 variable "amd64_server_type" {
   type        = string
-  default     = "cx23"
+  default     = "cpx12"
   description = "The builder's disk is the smallest that the snapshot will fit, so choose a type with 40 GB."
 }
 
@@ -23,13 +23,17 @@ variable "arm64_location" {
 
 locals {
   repository = abspath("${path.root}/..")
+
+  # For openSUSE it never boots: the rescue system overwrites it.
+  base_image = var.os == "debian" ? "debian-13" : "ubuntu-24.04"
+  rescue     = local.is_suse ? "linux64" : ""
 }
 
 source "hcloud" "amd64" {
   server_type     = var.amd64_server_type
   location        = var.amd64_location
-  image           = "ubuntu-24.04" # never booted: the rescue system overwrites it
-  rescue          = "linux64"
+  image           = local.base_image
+  rescue          = local.rescue
   ssh_username    = "root"
   snapshot_name   = "${local.name}-amd64"
   snapshot_labels = merge(local.labels, { "slipway.dev/arch" = "amd64" })
@@ -38,8 +42,8 @@ source "hcloud" "amd64" {
 source "hcloud" "arm64" {
   server_type     = var.arm64_server_type
   location        = var.arm64_location
-  image           = "ubuntu-24.04"
-  rescue          = "linux64"
+  image           = local.base_image
+  rescue          = local.rescue
   ssh_username    = "root"
   snapshot_name   = "${local.name}-arm64"
   snapshot_labels = merge(local.labels, { "slipway.dev/arch" = "arm64" })
@@ -48,7 +52,7 @@ source "hcloud" "arm64" {
 build {
   sources = ["source.hcloud.amd64", "source.hcloud.arm64"]
 
-  # In the rescue system.
+  # In the rescue system, or in the cloud's own image.
 
   provisioner "file" {
     source      = local.scripts
@@ -57,7 +61,7 @@ build {
 
   provisioner "shell" {
     environment_vars  = concat(local.settings, ["ARCH=${source.name}", "DISK=/dev/sda"])
-    inline            = ["bash /tmp/node/write-disk.sh", "reboot"]
+    inline            = [local.is_suse ? "bash /tmp/node/write-disk.sh\nreboot" : local.await_cloud_init]
     expect_disconnect = true
     skip_clean        = true
   }
@@ -70,11 +74,11 @@ build {
   }
 
   provisioner "file" {
-    sources = [
+    sources = concat([
       "${local.scripts}/",
       "${local.agent_directory}/slipway-agent-${source.name}",
       "${local.agent_directory}/slipway-agent-${source.name}.sha256",
-    ]
+    ], var.selinux_modules)
     destination = "${local.workspace}/"
   }
 
@@ -89,12 +93,7 @@ build {
     pause_before     = var.reboot_pause
     environment_vars = concat(local.settings, ["ARCH=${source.name}"])
     remote_folder    = local.workspace
-    scripts = compact([
-      "${local.scripts}/grow-var.sh",
-      "${local.scripts}/install.sh",
-      "${local.scripts}/configure.sh",
-      var.extra_script,
-    ])
+    scripts          = local.install_steps
   }
 
   provisioner "shell" {

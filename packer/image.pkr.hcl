@@ -13,18 +13,18 @@ variable "distribution_version" {
 variable "os" {
   type        = string
   default     = "microos"
-  description = "microos or leap-micro."
+  description = "microos, leap-micro, debian or ubuntu."
 
   validation {
-    condition     = contains(["microos", "leap-micro"], var.os)
-    error_message = "The operating system is microos or leap-micro."
+    condition     = contains(["microos", "leap-micro", "debian", "ubuntu"], var.os)
+    error_message = "The operating system is microos, leap-micro, debian or ubuntu."
   }
 }
 
 variable "first_boot" {
   type        = string
   default     = "cloud-init"
-  description = "What reads the user data: cloud-init or ignition. It must match the pool."
+  description = "What reads the user data: cloud-init or ignition. It must match the pool. Debian and Ubuntu have only cloud-init."
 
   validation {
     condition     = contains(["cloud-init", "ignition"], var.first_boot)
@@ -36,6 +36,29 @@ variable "extra_packages" {
   type        = list(string)
   default     = []
   description = "More packages to install."
+}
+
+variable "bundled_images" {
+  type        = string
+  default     = "worker"
+  description = "Which of the release's container images to keep: worker, for those that every node runs, or all."
+
+  validation {
+    condition     = contains(["worker", "all"], var.bundled_images)
+    error_message = "The bundled images to keep are worker or all."
+  }
+}
+
+variable "extra_images" {
+  type        = list(string)
+  default     = []
+  description = "More container images to pull into the image."
+}
+
+variable "selinux_modules" {
+  type        = list(string)
+  default     = []
+  description = "The paths of more SELinux policy modules to load, each a .cil or .pp file."
 }
 
 variable "extra_script" {
@@ -79,7 +102,22 @@ locals {
   built_at        = regex_replace(timestamp(), "[-:]", "")
   agent_version   = regex_replace(file("${local.repository}/Cargo.toml"), "(?s).*?\nversion = \"(.*?)\".*", "$1")
   agent_directory = coalesce(var.agent_directory, "${local.repository}/dist")
+  agent_revision  = regex_replace(file("${local.repository}/join/src/capability.rs"), "(?s).*const REVISION: u32 = ([0-9]+);.*", "$1")
   scripts         = "${local.repository}/images/node"
+
+  # openSUSE's systems are written to a disk from its appliances. The others start from the cloud's own image.
+  is_suse = contains(["microos", "leap-micro"], var.os)
+
+  # cloud-init may still be running apt. It exits with 2 after mere warnings.
+  await_cloud_init = "cloud-init status --wait || [ $? = 2 ]"
+
+  install_steps = compact([
+    local.is_suse ? "${local.scripts}/grow-var.sh" : "",
+    "${local.scripts}/install.sh",
+    "${local.scripts}/configure.sh",
+    "${local.scripts}/import-images.sh",
+    var.extra_script,
+  ])
 
   # Transactions can read /root, and it outlives reboots.
   workspace = "/root/slipway-build"
@@ -95,6 +133,8 @@ locals {
     "slipway.dev/distribution"         = local.distribution
     "slipway.dev/distribution-version" = local.version_label
     "slipway.dev/agent-version"        = replace(local.agent_version, "+", "_")
+    "slipway.dev/agent-revision"       = local.agent_revision
+    "slipway.dev/selinux"              = local.is_suse ? "enabled" : "disabled"
     "slipway.dev/built-at"             = local.built_at
   }, var.extra_labels)
 
@@ -105,5 +145,8 @@ locals {
     "DISTRIBUTION_VERSION=${var.distribution_version}",
     "FIRST_BOOT=${var.first_boot}",
     "EXTRA_PACKAGES=${join(" ", var.extra_packages)}",
+    "BUNDLED_IMAGES=${var.bundled_images}",
+    "EXTRA_IMAGES=${join(" ", var.extra_images)}",
+    "SELINUX_MODULES=${join(" ", [for path in var.selinux_modules : basename(path)])}",
   ]
 }

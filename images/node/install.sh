@@ -22,6 +22,11 @@ install_k3s() {
   release=$(release_url k3s-io/k3s "$DISTRIBUTION_VERSION")
   download "$release" "$sums"
   download_listed "$release" "$sums" "$program"
+  if [[ -z $(listed_digest "$sums" "$images") ]]; then
+    # Some releases since 2025 list the images apart.
+    sums=k3s-airgap-images-$ARCH.sha256sum
+    download "$release" "$sums"
+  fi
   download_listed "$release" "$sums" "$images"
   install -m 755 "$downloads/$program" /usr/local/bin/k3s
   ln -sf k3s /usr/local/bin/crictl

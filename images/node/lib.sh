@@ -22,6 +22,15 @@ distribution() {
   esac
 }
 
+# Prints the kind of system that OS is: suse has a read-only root and SELinux, debian has apt.
+family() {
+  case ${OS:-microos} in
+    microos | leap-micro) echo suse ;;
+    debian | ubuntu) echo debian ;;
+    *) die "OS is microos, leap-micro, debian or ubuntu, not '$OS'" ;;
+  esac
+}
+
 # release_url REPOSITORY TAG: where that release's files are.
 release_url() { echo "$RELEASE_MIRROR/$1/releases/download/$2"; }
 
@@ -33,9 +42,10 @@ download() {
     --create-dirs --output "$downloads/$2" "${url//+/%2B}" || die "cannot download $url"
 }
 
-# listed_digest SUMS NAME: prints the digest that the downloaded checksum file gives for exactly that name.
+# listed_digest SUMS NAME: prints the digest that the downloaded checksum file gives for exactly that name,
+# in whatever directory.
 listed_digest() {
-  awk -v name="$2" '{ sub(/\r$/, ""); sub(/^\*/, "", $2) } $2 == name { print $1 }' "$downloads/$1"
+  awk -v name="$2" '{ sub(/\r$/, ""); sub(/^\*?(.*\/)?/, "", $2) } $2 == name { print $1 }' "$downloads/$1"
 }
 
 # require_digest FILE DIGEST
@@ -50,4 +60,15 @@ download_listed() {
   [[ $digest ]] || die "$2 lists no $3"
   download "$1" "$3"
   require_digest "$downloads/$3" "$digest"
+}
+
+# full_image_name IMAGE: prints the name under which the kubelet looks for it.
+full_image_name() {
+  local name=$1
+  [[ $name == */* && ${name%%/*} =~ [.:]|^localhost$ ]] || name=docker.io/$name
+  [[ $name != docker.io/* || $name == docker.io/*/* ]] || name=docker.io/library/${name#*/}
+  [[ ${name##*/} == *[:@]* ]] || name+=:latest
+  # Beside a digest, the tag is ignored.
+  [[ ! $name =~ ^(.*/[^/:]+):[^/@]+(@.*)$ ]] || name=${BASH_REMATCH[1]}${BASH_REMATCH[2]}
+  echo "$name"
 }

@@ -24,7 +24,7 @@ case $OS in
     image=openSUSE-Leap-Micro.$machine-Default-qcow.qcow2
     signed_name="openSUSE-Leap-Micro.$machine-*Default-qcow*.qcow2"
     ;;
-  *) die "OS is microos or leap-micro, not '$OS'" ;;
+  *) die "only microos and leap-micro are written to a disk: '$OS' starts from the cloud's own image, so skip this stage" ;;
 esac
 
 install_tools() {

@@ -1,4 +1,4 @@
-# Stage 1: a Debian helper writes the operating system to a blank volume, which becomes a base AMI.
+# Stage 1, for openSUSE only: a Debian helper writes the operating system to a blank volume, which becomes a base AMI.
 
 variable "region" {
   type = string

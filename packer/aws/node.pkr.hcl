@@ -1,4 +1,13 @@
-# Stage 2: boots the base AMI and runs the same steps as on Hetzner.
+# Stage 2: boots the base AMI, or Debian's or Canonical's own, and runs the same steps as on Hetzner.
+
+locals {
+  own_base = { owner = "self", name = "slipway-base-${var.os}-ARCH", root = "/dev/xvda" }
+
+  base = lookup({
+    debian = { owner = "136693071363", name = "debian-13-ARCH-*", root = "/dev/xvda" }
+    ubuntu = { owner = "099720109477", name = "ubuntu/images/hvm-ssd-gp3/ubuntu-noble-24.04-ARCH-server-*", root = "/dev/sda1" }
+  }, var.os, local.own_base)
+}
 
 source "amazon-ebs" "node" {
   region                      = var.region
@@ -6,6 +15,15 @@ source "amazon-ebs" "node" {
   associate_public_ip_address = true
   ssh_username                = "root"
   user_data                   = "#cloud-config\ndisable_root: false\n"
+
+  launch_block_device_mappings {
+    device_name           = local.base.root
+    volume_size           = var.volume_size
+    volume_type           = "gp3"
+    iops                  = 3000
+    throughput            = 125
+    delete_on_termination = true
+  }
 }
 
 build {
@@ -22,22 +40,23 @@ build {
       tags          = merge(local.labels, { "slipway.dev/arch" = source.key })
 
       source_ami_filter {
-        owners  = ["self"]
-        filters = { name = "slipway-base-${var.os}-${source.key}" }
+        owners      = [local.base.owner]
+        filters     = { name = replace(local.base.name, "ARCH", source.key) }
+        most_recent = true
       }
     }
   }
 
   provisioner "shell" {
-    inline = ["mkdir ${local.workspace}"]
+    inline = compact([local.is_suse ? "" : local.await_cloud_init, "mkdir ${local.workspace}"])
   }
 
   provisioner "file" {
-    sources = [
+    sources = concat([
       "${local.scripts}/",
       "${local.agent_directory}/slipway-agent-${source.name}",
       "${local.agent_directory}/slipway-agent-${source.name}.sha256",
-    ]
+    ], var.selinux_modules)
     destination = "${local.workspace}/"
   }
 
@@ -52,12 +71,7 @@ build {
     pause_before     = var.reboot_pause
     environment_vars = concat(local.settings, ["ARCH=${source.name}"])
     remote_folder    = local.workspace
-    scripts = compact([
-      "${local.scripts}/grow-var.sh",
-      "${local.scripts}/install.sh",
-      "${local.scripts}/configure.sh",
-      var.extra_script,
-    ])
+    scripts          = local.install_steps
   }
 
   provisioner "shell" {

@@ -8,8 +8,8 @@ name=${0##*/}
 
 case $name in
   microos.sh)
-    for name in btrfs findmnt fstrim getenforce growpart lsblk reboot restorecon semanage semodule setenforce \
-      snapper systemctl transactional-update; do
+    for name in apt-get btrfs cloud-init findmnt fstrim getenforce growpart lsblk reboot restorecon semodule \
+      setenforce snapper sync transactional-update; do
       ln -s "$0" "/usr/local/sbin/$name"
     done
     echo 'GRUB_CMDLINE_LINUX_DEFAULT="quiet"' >/etc/default/grub
@@ -20,12 +20,13 @@ case $name in
   growpart) exit 1 ;; # its answer when the partition cannot grow
   setenforce) touch /permissive ;;
   getenforce) if [[ -e /permissive ]]; then echo Permissive; else echo Enforcing; fi ;;
-  # Nothing runs, so there is nothing to stop.
-  systemctl) [[ $1 == stop ]] || exec /usr/bin/systemctl "${@/#--now/--quiet}" ;;
+  # It has not run, so there is nothing to wait for.
+  cloud-init) [[ $1 == status ]] || exec /usr/bin/cloud-init "$@" ;;
   # What a transaction installs is there after the next boot.
-  transactional-update)
+  transactional-update | apt-get)
     grep -oE '[a-z0-9]+-selinux' <<<"$*" | sed 's/-selinux//' >>/modules.next || true
     [[ $* != *open-iscsi* ]] || printf '[Install]\nWantedBy=sockets.target\n' >/lib/systemd/system/iscsid.socket
+    [[ $* != *nfs-common* ]] || touch /lib/systemd/system/rpcbind.{service,socket}
     ;;
   reboot)
     rm -f /permissive
@@ -34,6 +35,10 @@ case $name in
     [[ -z ${SSH_CONNECTION:-} ]] || { touch /rebooting && sleep infinity; }
     ;;
   semodule)
-    if [[ $1 == --install ]]; then test -s "$2" && basename "$2" .cil >>/modules; else cat /modules; fi
+    [[ $1 != --list-modules ]] || exec cat /modules
+    for module in "${@#--install=}"; do
+      test -s "$module"
+      basename "$module" .cil >>/modules
+    done
     ;;
 esac

@@ -1,10 +1,11 @@
 #!/usr/bin/env bash
-# usage: publish.sh os | policies | release TAG [PROGRAM IMAGES]
+# usage: publish.sh os | policies | registry | release TAG [PROGRAM IMAGES] | runnable TAG ARCH...
 # Runs in a guest's root, and fills /mirror with small files under the names that their publishers use.
 # Signatures are real, by keys made here, which replace the publishers' keys in the scripts' copy, /node.
 set -euo pipefail
 
 export GNUPGHOME=/root/.gnupg
+bundle=$(dirname "$0")/bundle.sh
 
 # new_key NAME
 new_key() {
@@ -87,12 +88,45 @@ k0s_release() {
   sha256sum --binary k0s-* cosign.pub >sha256sums.txt
 }
 
+# release TAG ARCH
+release() { "$(grep -oE 'k3s|k0s|rke2' <<<"$1")_release" "$@"; }
+
 publish_release() {
-  local tag=$1 distribution architectures=(amd64 arm64)
   given_program=${2:-} given_images=${3:-}
-  [[ -z $given_program ]] || architectures=(amd64)
-  distribution=$(grep -oE 'k3s|k0s|rke2' <<<"$tag")
-  for arch in "${architectures[@]}"; do "${distribution}_release" "$tag" "$arch"; done
+  release "$1" amd64
+  [[ $given_program ]] || release "$1" arm64
+}
+
+# A release with real container images, which holds this root's containerd where the real one holds its own.
+publish_runnable() {
+  local tree names=(docker.io/rancher/mirrored-pause:1 docker.io/rancher/hardened-etcd:1)
+  tree=$(mktemp -d)
+  given_program=$tree/program given_images=$tree/images.tar
+  mkdir -p "$tree/runtime/bin" && cd "$tree/runtime/bin"
+  for name in containerd ctr; do printf '#!/bin/sh\nexec /usr/bin/%s "$@"\n' $name | install /dev/stdin $name; done
+  local k3s_programs=/var/lib/rancher/k3s/data/current/bin
+  case $1 in
+    *k3s*) printf '#!/bin/sh\n%s\nexec "$@"\n' "mkdir -p $k3s_programs; ln -sf /usr/bin/containerd $k3s_programs" >"$given_program" ;;
+    *k0s*)
+      python3 -m zipfile --create "$tree/programs.zip" containerd
+      cat - "$tree/programs.zip" <<<$'#!/bin/sh\nexec "$@"' >"$given_program"
+      ;;
+    *rke2*) names+=("docker.io/rancher/rke2-runtime:1=$tree/runtime") ;;
+  esac
+  for arch in "${@:2}"; do
+    "$bundle" "$arch" "${names[@]}" >"$given_images"
+    release "$1" "$arch"
+  done
+}
+
+# The image team/app:latest, as a registry serves it.
+publish_registry() {
+  enter v2/team/app
+  "$bundle" amd64 app | tar --extract
+  mv blobs/sha256 manifests
+  for blob in manifests/*; do mv "$blob" "manifests/sha256:${blob##*/}"; done
+  cp manifests/* blobs/
+  cp "manifests/$(grep -oE 'sha256:[0-9a-f]+' index.json)" manifests/latest
 }
 
 mkdir -p $GNUPGHOME && chmod 700 $GNUPGHOME

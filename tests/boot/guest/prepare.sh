@@ -20,6 +20,7 @@ CONFIG
 
 install -m 644 -t /etc/systemd/system lab-shield.service
 systemctl --quiet enable lab-shield.service
+install -D -m 644 -t /etc/lab containerd.toml
 install -D -m 644 bridge.conflist /etc/cni/net.d/10-bridge.conflist
 mkdir -p /opt/cni
 ln -s /usr/lib/cni /opt/cni/bin

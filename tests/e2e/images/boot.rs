@@ -3,10 +3,11 @@
 
 use anyhow::{Context, Result, ensure};
 use serde_json::{Value, json};
-use slipway_lab::guest::{Guest, IMAGE, isolated};
+use slipway_lab::guest::greeter::{self, await_greeting, check_node, web_node};
+use slipway_lab::guest::{Guest, isolated};
 use slipway_lab::hardware::Hardware;
 use slipway_lab::host::Boot;
-use slipway_lab::{Distribution, Kubernetes, Lab, Object, tools, wait};
+use slipway_lab::{Distribution, Lab, tools, wait};
 
 /// A guest with the node image, whose `k3s` is a stand-in around the real kubelet and containerd.
 pub async fn k3s_guest(lab: &Lab) -> Result<Guest> {
@@ -28,65 +29,18 @@ pub async fn next_server(lab: &Lab, pool: &str, changes: Value) -> Result<Hardwa
     .await
 }
 
-/// The labels and taints of the pool that [`greeter`] asks for.
-pub fn web_node() -> Value {
-    json!({"labels": {"team": "web"}, "taints": [{"key": "dedicated", "value": "web", "effect": "NoSchedule"}]})
-}
-
-/// A pod that prints its own hostname.
-pub fn greeter() -> Value {
-    let script = "cat /proc/sys/kernel/hostname; trap exit TERM; sleep 9999 & wait";
-    json!({
-        "apiVersion": "v1", "kind": "Pod", "metadata": {"name": "greeter"},
-        "spec": {
-            "nodeSelector": {"team": "web"},
-            "tolerations": [{"key": "dedicated", "value": "web"}],
-            "containers": [{"name": "app", "image": IMAGE, "command": ["sh", "-c", script]}],
-        },
-    })
-}
-
-/// Waits until the [`greeter`] has printed in the guest for the `run`th time, from 0. Returns its Ready Node.
-pub async fn await_greeting(api: &Kubernetes, guest: &Guest, run: u64) -> Result<Object> {
-    wait::until(&format!("run {run} of the container has begun"), async || {
-        let pod = api.get("Pod", "greeter").await?;
-        ensure!(pod.is("Ready") && pod["status"]["containerStatuses"][0]["restartCount"] == run, "{pod:?}");
-        let log = guest
-            .read(&format!("/var/log/pods/default_greeter_{}/app/{run}.log", pod.text("/metadata/uid")))?;
-        ensure!(log.ends_with(" greeter\n"), "it printed {log:?}");
-        let node = api.get("Node", pod.text("/spec/nodeName")).await?;
-        ensure!(node.is("Ready"), "{node:?}");
-        Ok(node)
-    })
-    .await
-}
-
-/// Checks that the Node is the one that the pool and the server describe.
-pub fn check_node(node: &Object, server: &Hardware) {
-    assert_eq!(node.name(), server.hostname);
-    assert_eq!(node.text("/spec/providerID"), server.provider_id);
-    assert_eq!(node.label("team"), Some("web"));
-    assert!(node.items("/spec/taints").contains(&web_node()["taints"][0]), "{node:?}");
-    let private =
-        server.interfaces.iter().find(|interface| interface.private).map(|it| it.address.to_string());
-    assert!(
-        node.items("/status/addresses").contains(&json!({"type": "InternalIP", "address": private})),
-        "{node:?}"
-    );
-    assert!(node.text("/status/nodeInfo/containerRuntimeVersion").starts_with("containerd://"));
-}
-
 async fn joins_and_survives_a_reboot(lab: &Lab) -> Result<()> {
     let guest = k3s_guest(lab).await?;
     let scaler = lab.start_scaler().await?;
-    lab.api.apply(greeter()).await?;
+    lab.api.apply(greeter::pod()).await?;
     let agent = json!({"privateInterface": "eth1", "defaultRoute": "gateway"});
     let server = next_server(lab, "web", json!({"node": web_node(), "boot": {"agent": agent}})).await?;
     let metadata = guest.plug_in(&server).await?;
 
+    let read = async |file: &str| guest.read(file);
     let booted = guest.boot()?;
     let first_boot = async {
-        check_node(&await_greeting(&lab.api, &guest, 0).await?, &server);
+        check_node(&await_greeting(&lab.api, read, 0).await?, &server);
         lab.await_machines(1).await?;
         wait::until("the token is revoked and the agent has ended", async || {
             ensure!(lab.join_tokens().await?.is_empty(), "there is a token");
@@ -101,7 +55,7 @@ async fn joins_and_survives_a_reboot(lab: &Lab) -> Result<()> {
     drop(metadata);
     booted.shut_down().await;
     let booted = guest.boot()?;
-    booted.explain(&guest, await_greeting(&lab.api, &guest, 1).await).await?;
+    booted.explain(&guest, await_greeting(&lab.api, read, 1).await).await?;
     booted.shut_down().await;
 
     assert_eq!(lab.purchases(), 1);

@@ -5,31 +5,31 @@ use slipway_lab::guest::{Guest, Mirror, isolated};
 
 const MICROOS: &str = "openSUSE-MicroOS.x86_64-ContainerHost-OpenStack-Cloud.qcow2";
 const WRITE_DISK: &str = "OS=microos ARCH=amd64 DISK=/dev/sda /node/write-disk.sh";
-const K3S: &str = "v1.34.3+k3s1";
-const K0S: &str = "v1.34.3+k0s.0";
-const RKE2: &str = "v1.34.3+rke2r1";
+pub const K3S: &str = "v1.34.3+k3s1";
+pub const K0S: &str = "v1.34.3+k0s.0";
+pub const RKE2: &str = "v1.34.3+rke2r1";
 
 /// A server during a build. MicroOS's own commands are stood in for, and recorded in `/calls`.
-struct Builder {
-    guest: Guest,
-    mirror: Mirror,
+pub struct Builder {
+    pub guest: Guest,
+    pub mirror: Mirror,
 }
 
 impl Builder {
-    async fn new(publications: &[&str]) -> Result<Self> {
-        let guest = Guest::new().await?;
+    pub async fn new(publications: &[&str]) -> Result<Self> {
+        let guest = Guest::new().await?.that_may_mount();
         guest.run("/repository/tests/images/microos.sh install").await?;
         guest.run(&stand_in_agents("/node")).await?;
         Ok(Self { mirror: Mirror::publish(&guest, publications).await?, guest })
     }
 
-    async fn run(&self, script: &str) -> Result<String> {
+    pub async fn run(&self, script: &str) -> Result<String> {
         let defaults = "export ARCH=amd64 OS=microos FIRST_BOOT=cloud-init EXTRA_PACKAGES= PLATFORM=hetzner";
         self.guest.run(&format!("{}; {defaults}; {script}", self.mirror.exports())).await
     }
 
     /// Damages the mirror with `damage`, expects `script` to stop with `complaint`, and mends the mirror.
-    async fn refuses(&self, damage: &str, script: &str, complaint: &str) -> Result<()> {
+    pub async fn refuses(&self, damage: &str, script: &str, complaint: &str) -> Result<()> {
         self.run(&format!("cp -a /mirror /intact; {damage}")).await?;
         match self.run(script).await {
             Ok(output) => bail!("after `{damage}`, `{script}` succeeded:\n{output}"),
@@ -112,6 +112,8 @@ async fn only_a_policy_that_rancher_signed_is_installed() -> Result<()> {
         let calls = builder.guest.read("/calls")?;
         assert!(calls.contains("/k3s-selinux-1.6-1.sle.noarch.rpm"), "{calls}");
         assert!(calls.contains("/rke2-selinux-0.22-1.slemicro.noarch.rpm"), "{calls}");
+        // Leap Micro lacks the first, and MicroOS's Python may be newer than its appliance.
+        assert!(!calls.contains("wireguard-tools") && !calls.contains("python"), "{calls}");
         Ok(())
     })
     .await
@@ -148,6 +150,41 @@ async fn each_distribution_is_installed_with_its_images_and_only_the_agent_is_en
                 format!("{distribution}-agent.service disabled\n")
             };
             assert_eq!(units.await?, worker + "slipway-agent.service enabled\n");
+        }
+        Ok(())
+    })
+    .await
+}
+
+#[tokio::test]
+async fn k3s_images_are_checked_against_a_list_of_their_own_where_the_release_has_one() -> Result<()> {
+    isolated(async || {
+        let builder = Builder::new(&[&format!("release {K3S}")]).await?;
+        let release = format!("cd /mirror/*/*/releases/download/{K3S}");
+        let split = "sed -i /airgap/d sha256sum-amd64.txt
+            sha256sum $PWD/k3s-airgap-images-amd64.tar.zst >k3s-airgap-images-amd64.sha256sum";
+        builder.run(&format!("{release}; {split}")).await?;
+        let install = format!("DISTRIBUTION_VERSION={K3S} /node/install.sh");
+        let damage = format!("{release}; echo x >>k3s-airgap-images-amd64.tar.zst");
+        builder.refuses(&damage, &install, "does not match its checksum").await?;
+        builder.run(&install).await?;
+        assert!(builder.guest.has("/var/lib/rancher/k3s/agent/images/k3s-airgap-images-amd64.tar.zst"));
+        Ok(())
+    })
+    .await
+}
+
+#[tokio::test]
+async fn debian_refuses_what_only_opensuse_has() -> Result<()> {
+    isolated(async || {
+        let builder = Builder::new(&[]).await?;
+        builder.run("mkdir /mirror").await?;
+        for (script, complaint) in [
+            ("FIRST_BOOT=ignition /node/packages.sh", "boot with cloud-init"),
+            ("SELINUX_MODULES=own.cil /node/configure.sh", "debian has no SELinux"),
+            ("DISK=/dev/sda /node/write-disk.sh", "starts from the cloud's own image"),
+        ] {
+            builder.refuses("", &format!("OS=debian {script}"), complaint).await?;
         }
         Ok(())
     })
@@ -198,13 +235,21 @@ async fn a_k0s_image_for_ignition_is_sealed_only_once_selinux_enforces() -> Resu
         builder.refuses("", &seal, "SELinux is not enforcing").await?;
         builder.refuses("setenforce 1; rm /permissive", &seal, "module container is not loaded").await?;
 
-        builder.run(&format!("reboot; {seal}")).await?;
         let guest = &builder.guest;
+        guest.write("/etc/kernel/cmdline", "quiet ignition.platform.id=openstack selinux=1\n")?;
+        guest.write("/var/lib/systemd/timers/stamp-btrfs-scrub.timer", "")?;
+        builder.run(&format!("reboot; {seal}")).await?;
+        assert_eq!(guest.read("/etc/kernel/cmdline")?, "quiet selinux=1 ignition.platform.id=hetzner\n");
+        assert!(!guest.has("/var/lib/systemd/timers/stamp-btrfs-scrub.timer"));
+        assert_eq!(guest.read("/calls")?.lines().last(), Some("sync "));
         assert!(guest.read("/etc/default/grub")?.contains(r#""quiet ignition.platform.id=hetzner""#));
         assert!(guest.has("/etc/cloud/cloud-init.disabled") && !guest.has("/etc/machine-id"));
         let runtime = guest.run("containerd --config /etc/k0s/containerd.d/selinux.toml config dump").await?;
         assert!(runtime.contains("enable_selinux = true"));
-        assert!(guest.read("/calls")?.contains("--type container_runtime_exec_t /var/lib/k0s/bin"));
+        assert!(guest.read("/modules")?.contains("slipway-k0s\n"));
+        // systemd labels what it makes, and the files of k0s's load balancer inherit that.
+        let balancer = "systemd-tmpfiles --create slipway-k0s.conf; stat -c %a /run/k0s/nllb{,/envoy}";
+        assert_eq!(guest.run(balancer).await?, "700\n755\n");
         assert!(guest.read("/etc/NetworkManager/conf.d/slipway.conf")?.contains("interface-name:cni"));
         assert!(guest.has("/etc/NetworkManager/NetworkManager.conf"));
         assert_eq!(guest.run("systemctl is-enabled slipway-grow-var.service").await?.trim(), "enabled");

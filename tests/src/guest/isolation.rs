@@ -29,7 +29,7 @@ pub async fn isolated<F: AsyncFnOnce() -> Result<()>>(test: F) -> Result<()> {
 
     let directory = scratch::directory("isolated")?;
     let mut command = Command::new(tools::repository().join("tests/boot/isolate.sh"));
-    command.arg(std::env::current_exe()?).args(["--exact", name, "--nocapture"]);
+    command.arg(std::env::current_exe()?).args(["--exact", name, "--include-ignored", "--nocapture"]);
     command.env(BASE_ROOT, base.trim()).env("TMPDIR", &directory);
     let inside = Process::spawn(command, &directory.join("test.log"))?;
     let (status, log) = (inside.exited().await, inside.log());

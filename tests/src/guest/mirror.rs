@@ -3,7 +3,8 @@ use anyhow::Result;
 use super::Guest;
 use crate::http::{Call, Listener, reply};
 
-/// Serves a guest's `/mirror`, which `tests/images/publish.sh` fills, in place of openSUSE and GitHub.
+/// Serves a guest's `/mirror`, which `tests/images/publish.sh` fills, in place of openSUSE, GitHub and a
+/// registry.
 pub struct Mirror(Listener);
 
 impl Mirror {
@@ -16,9 +17,15 @@ impl Mirror {
         let listener = Listener::start(0, None, move |call: Call| {
             // A bare plus sign is not the same as an encoded one to every server.
             let file = root.join(call.path[1..].replace('+', " ").replace("%2B", "+"));
+            let is_manifest = call.path.contains("/manifests/");
+            let kind = if is_manifest {
+                "application/vnd.oci.image.manifest.v1+json"
+            } else {
+                "application/octet-stream"
+            };
             async move {
                 Ok(match tokio::fs::read(file).await {
-                    Ok(content) => reply(200, "application/octet-stream", content),
+                    Ok(content) => reply(200, kind, content),
                     Err(_) => reply(404, "text/plain", "not found"),
                 })
             }

@@ -2,6 +2,8 @@
 //!
 //! All of this needs root, and works only inside [`isolated`].
 
+mod cluster;
+pub mod greeter;
 mod isolation;
 mod mirror;
 mod server;
@@ -14,6 +16,7 @@ use anyhow::{Context, Result, ensure};
 
 use crate::process::Process;
 use crate::{scratch, tools};
+pub use cluster::{Cluster, HOST, Real, SERVER, forward};
 pub use isolation::{isolated, skip};
 pub use mirror::Mirror;
 pub use server::{Booted, IMAGE};
@@ -22,23 +25,34 @@ pub use server::{Booted, IMAGE};
 /// `images/node` at `/node`.
 pub struct Guest {
     directory: PathBuf,
+    may_mount: bool,
 }
 
 impl Guest {
     pub async fn new() -> Result<Self> {
         let base = std::env::var(isolation::BASE_ROOT).context("guests exist only inside `isolated`")?;
-        let guest = Self { directory: scratch::directory("guest")? };
+        Self::copy_of(&base).await
+    }
+
+    /// A guest made from another root than the usual one.
+    pub async fn copy_of(base: &str) -> Result<Self> {
+        let guest = Self { directory: scratch::directory("guest")?, may_mount: false };
         // containerd's overlays cannot stand on another, and a kubelet evicts pods if its disk is nearly full.
         let script = r#"
             mkdir upper work root
             mount -t overlay overlay -o "lowerdir=$0,upperdir=upper,workdir=work,volatile" root
-            for state in rancher k0s kubelet; do mount -t tmpfs -o X-mount.mkdir state root/var/lib/$state; done
+            for state in rancher k0s kubelet; do mount -t tmpfs -o X-mount.mkdir,mode=755 state root/var/lib/$state; done
             mount --bind -o ro,X-mount.mkdir "$1" root/repository
             cp -r "$1/images/node" root/node"#;
         let mut command = Command::new("sh");
-        command.args(["-ec", script, &base]).arg(tools::repository()).current_dir(&guest.directory);
+        command.args(["-ec", script, base]).arg(tools::repository()).current_dir(&guest.directory);
         output(command).await?;
         Ok(guest)
+    }
+
+    /// Lets its programs mount file systems, as containerd does to unpack an image.
+    pub fn that_may_mount(self) -> Self {
+        Self { may_mount: true, ..self }
     }
 
     /// Where a file of the guest is on the host.
@@ -75,6 +89,7 @@ impl Guest {
 
     fn command(&self, script: &str) -> Command {
         let mut command = Command::new(tools::repository().join("tests/boot/enter.sh"));
+        command.envs(self.may_mount.then_some(("LAB_MAY_MOUNT", "1")));
         command.arg(self.path("/")).args([
             "bash",
             "-eo",
@@ -106,7 +121,8 @@ pub async fn shell(script: &str) -> Result<String> {
     output(command).await
 }
 
-async fn output(command: Command) -> Result<String> {
+/// Runs a command outside any guest, and returns its output.
+pub async fn output(command: Command) -> Result<String> {
     let last = command.get_args().last().unwrap_or(command.get_program()).display().to_string();
     let output =
         tokio::process::Command::from(command).stdin(Stdio::null()).kill_on_drop(true).output().await?;

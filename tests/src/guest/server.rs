@@ -19,17 +19,21 @@ impl Guest {
     /// Runs the snapshot's `install.sh` on a release of `program`, with [`IMAGE`] as its airgap
     /// bundle. A kubelet and containerd are on the guest's `PATH`.
     pub async fn provision(&self, release: &str, program: &Path) -> Result<()> {
-        let agent = static_agent("amd64")?;
-        self.copy_in(&agent, "/node/slipway-agent-amd64")?;
-        self.copy_in(&agent.with_extension("sha256"), "/node/slipway-agent-amd64.sha256")?;
+        self.upload_agent(&static_agent("amd64")?).await?;
         self.copy_in(&tools::fetched("kubelet")?, "/usr/local/bin/kubelet")?;
         self.copy_in(program, "/root/program")?;
-        self.run("cd /repository/tests/boot/guest; ./prepare.sh; ./busybox-image.sh >/root/images.tar")
-            .await?;
+        self.run("cd /repository/tests/boot/guest; ./prepare.sh").await?;
+        self.run(&format!("/repository/tests/images/bundle.sh amd64 {IMAGE} >/root/images.tar")).await?;
         let mirror =
             Mirror::publish(self, &[&format!("release {release} /root/program /root/images.tar")]).await?;
         let install = format!("ARCH=amd64 DISTRIBUTION_VERSION={release} /node/install.sh");
         self.run(&format!("{}; {install}", mirror.exports())).await.map(drop)
+    }
+
+    /// Puts an agent and its checksum beside the scripts, as Packer does.
+    pub async fn upload_agent(&self, agent: &Path) -> Result<()> {
+        self.copy_in(agent, "/node/slipway-agent-amd64")?;
+        self.run("cd /node; sha256sum slipway-agent-amd64 >slipway-agent-amd64.sha256").await.map(drop)
     }
 
     /// Gives the guest a server's user data, private interfaces and metadata service.

@@ -20,6 +20,7 @@ use crate::hetzner::Hetzner;
 use crate::host::Hosts;
 use crate::{ApiProxy, ControlPlane, Distribution, Kubernetes, LeasedPlane};
 pub use objects::merge;
+pub use own_user_data::ScriptedJoin;
 pub use reader::Reader;
 pub use scaler::{LEASE, Launch, NAMESPACE, Scaler};
 
