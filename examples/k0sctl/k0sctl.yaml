@@ -14,7 +14,7 @@ spec:
         - --labels=team=web
         - --kubelet-extra-args="--node-ip=10.0.0.3 --max-pods=100"
   k0s:
-    version: v1.34.3+k0s.0
+    version: v1.34.4+k0s.0
     config:
       apiVersion: k0s.k0sproject.io/v1beta1
       kind: ClusterConfig

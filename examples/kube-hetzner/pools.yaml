@@ -21,7 +21,7 @@ spec:
       kubeletArgs:
         volume-plugin-dir: /var/lib/kubelet/volumeplugins
   hetzner:
-    serverTypes: [cax21, cax31, cx33, cx43]
+    serverTypes: [cax21, cax31, cx33, cx43, "cpx*"]
     locations: [fsn1, nbg1, hel1]
     image: {selector: slipway.dev/image=node}
     network: prod

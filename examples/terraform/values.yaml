@@ -3,7 +3,7 @@ pools:
   workers:
     limits: {maxNodes: 10, maxMonthlyCost: "150"}
     hetzner:
-      serverTypes: [cax21, cx33]
+      serverTypes: [cax21, cx33, "cpx*"]
       locations: [fsn1, nbg1]
       image: {selector: slipway.dev/image=node}
   batch:

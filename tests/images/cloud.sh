@@ -8,7 +8,7 @@ cd "$(dirname "$0")/../.."
 
 : "${HCLOUD_TOKEN:?set it to a read-write token, best for an empty project}"
 : "${VERSION:=v1.34.3+k3s1}" "${ARCHES:=amd64 arm64}" "${LOCATION:=fsn1}"
-declare -A types=([amd64]=${AMD64_TYPE:-cx23} [arm64]=${ARM64_TYPE:-cax11})
+declare -A types=([amd64]=${AMD64_TYPE:-cpx22} [arm64]=${ARM64_TYPE:-cax11})
 read -ra arches <<<"$ARCHES"
 
 # All that this run makes carries its name as a label, and nothing else is ever deleted.
