@@ -11,7 +11,7 @@ impl Worker {
         let lacks = |wanted: &str| capabilities.iter().all(|offered| offered.as_ref() != wanted);
         let mut worker = self.clone();
         let is_k0s = self.distribution == Distribution::K0s;
-        if lacks(capability::DROP_INS) {
+        if lacks(capability::DROP_INS) && !lacks(capability::FILES) {
             // Only the agent knows the installed release. Its image has SELinux on, so k0s needs no file for that.
             let files = drop_ins(self, None)?.into_iter();
             worker

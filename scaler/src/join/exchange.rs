@@ -14,7 +14,7 @@ use prometheus_client::metrics::family::Family;
 use prometheus_client::registry::Registry;
 use serde_json::json;
 use slipway_join::text::{printable, redact};
-use slipway_join::{Caller, JoinReply, JoinRequest, Report, ReportReply, Stage};
+use slipway_join::{Caller, JoinReply, JoinRequest, Report, ReportReply, Stage, capability};
 use tokio::sync::Semaphore;
 
 use super::admission::{self, Refused};
@@ -105,7 +105,9 @@ impl<'a> Visit<'a> {
             failure: recipe.as_ref().err().map(|refused| refused.body().message),
             token_id: recipe.is_ok().then(|| token.id.clone()).or(boot.token_id),
             agent_version: agent_version.clone(),
-            renews_certificates: Some(true),
+            renews_certificates: Some(
+                request.capabilities.iter().any(|offered| offered == capability::FILES),
+            ),
             ..boot
         })
         .await?;
