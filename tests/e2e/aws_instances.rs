@@ -18,7 +18,7 @@ async fn await_verdict(lab: &Lab, pool: &str, ready: &str) -> Result<String> {
 in_the_lab!(an_ec2_pool_joins_through_the_agent_on_both_architectures: k3s = K3s, k0s = K0s, rke2 = Rke2);
 async fn an_ec2_pool_joins_through_the_agent_on_both_architectures(lab: &Lab) -> Result<()> {
     let aws = Aws::start(lab).await?;
-    let ec2 = json!({"instanceTypes": ["M6?.large"], "tags": {"team": "web"}, "rootVolume": {"sizeGiB": 80}});
+    let ec2 = json!({"instanceTypes": ["M6?.large"], "tags": {"kubernetes.io/cluster/prod": "owned"}, "rootVolume": {"sizeGiB": 80}});
     lab.apply_pool("burst", aws.ec2_pool(ec2)).await?;
     aws.scaler(lab)?.start().await?;
 
@@ -28,7 +28,10 @@ async fn an_ec2_pool_joins_through_the_agent_on_both_architectures(lab: &Lab) ->
         let node = lab.await_running(architecture, 1).await?.remove(0);
         let instances = aws.instances().await;
         let instance = instances.iter().find(|it| it.provider_id() == node.text("/spec/providerID")).unwrap();
-        assert_eq!((instance.image.as_str(), instance.tags["team"].as_str()), (ami, "web"));
+        assert_eq!(
+            (instance.image.as_str(), instance.tags["kubernetes.io/cluster/prod"].as_str()),
+            (ami, "owned")
+        );
         assert_eq!(node.label("topology.kubernetes.io/zone"), Some(instance.zone.as_str()));
         assert!(node.items("/status/addresses").iter().any(|it| it["address"] == instance.private_ip));
         assert_eq!(node.label("kubernetes.io/arch"), Some(architecture));

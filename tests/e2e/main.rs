@@ -32,6 +32,7 @@ mod consolidation;
 mod control_plane;
 mod differential;
 mod draining;
+mod dual_stack;
 mod failover;
 mod first_boot;
 mod foreign_nodes;

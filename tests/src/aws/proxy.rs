@@ -168,6 +168,15 @@ impl Account {
         {
             return refuse(400, "InvalidParameterValue", "The user data or the client token is too long");
         }
+        // As in an account that shows tags in the metadata by default.
+        let has_slash = form.0.iter().any(|(name, key)| name.ends_with(".Key") && key.contains('/'));
+        if has_slash && form.get("MetadataOptions.InstanceMetadataTags") != "disabled" {
+            return refuse(
+                400,
+                "InvalidParameterValue",
+                "A tag key with a slash is not valid in instance metadata",
+            );
+        }
         let instance_type = form.get("InstanceType");
         let kind =
             self.moto.call("ec2", "DescribeInstanceTypes", &[("InstanceType.1", instance_type)]).await?;

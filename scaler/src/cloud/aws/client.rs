@@ -1,7 +1,7 @@
 //! Signed calls to one region. The official SDK for EC2 alone takes longer to compile than all of Slipway.
 
 use backon::Retryable;
-use reqsign::aws::{DefaultSigner, default_signer};
+use reqsign::aws::{DefaultSigner, RequestSigner};
 use serde::de::DeserializeOwned;
 use serde_json::Value;
 use sha2::{Digest, Sha256};
@@ -17,6 +17,18 @@ use crate::cloud::http::{self as shared, Failure, RETRIES};
 /// AWS throttles per account and region, and others share the account.
 const MAX_IN_FLIGHT: usize = 16;
 const FORM: &str = "application/x-www-form-urlencoded; charset=utf-8";
+
+/// How a partition's regions begin, its domain, and the region of its price list. The last fits any other.
+const PARTITIONS: [(&str, &str, &str); 8] = [
+    ("cn-", "amazonaws.com.cn", "cn-northwest-1"),
+    ("eusc-", "amazonaws.eu", "eusc-de-east-1"),
+    ("eu-isoe-", "cloud.adc-e.uk", "eu-isoe-west-1"),
+    ("us-iso-", "c2s.ic.gov", "us-iso-east-1"),
+    ("us-isob-", "sc2s.sgov.gov", "us-isob-east-1"),
+    ("us-isof-", "csp.hci.ic.gov", "us-isof-south-1"),
+    ("us-gov-", "amazonaws.com", "us-east-1"),
+    ("", "amazonaws.com", "us-east-1"),
+];
 
 #[derive(Clone, Copy)]
 pub enum Api {
@@ -44,14 +56,17 @@ impl Client {
     pub fn new(region: &str, field: &str) -> Result<Self, Problem> {
         check_region(region, field)?;
         let http = shared::client(field)?;
-        let in_china = region.starts_with("cn-");
-        let domain = if in_china { "amazonaws.com.cn" } else { "amazonaws.com" };
+        let (prefix, domain, pricing_region) = partition(region);
+        let sources = credentials::Sources::new((!prefix.is_empty()).then_some(region));
         let service = |name, host: &str, id: &str, region: &str| {
             let url = endpoint(id, field)?.unwrap_or_else(|| format!("https://{host}.{region}.{domain}/"));
-            let signer = default_signer(credentials::context(http.clone()), name, region);
+            let signer = DefaultSigner::new(
+                credentials::context(http.clone()),
+                sources.clone(),
+                RequestSigner::new(name, region),
+            );
             Ok::<_, Problem>(Service { name, url, signer })
         };
-        let pricing_region = if in_china { "cn-northwest-1" } else { "us-east-1" };
         Ok(Self {
             ec2: service("ec2", "ec2", "EC2", region)?,
             auto_scaling: service("autoscaling", "autoscaling", "AUTO_SCALING", region)?,
@@ -150,6 +165,11 @@ impl Service {
         let (mut parts, ()) =
             request.map_err(|error| unusable(format!("cannot call AWS: {error}")))?.into_parts();
         self.signer.sign(&mut parts, None).await.map_err(|error| {
+            if credentials::may_pass(&error) {
+                let message =
+                    format!("cannot get AWS credentials for now: {}", shared::quoted(&error.to_string()));
+                return CloudError::new(CloudErrorKind::Transient, message);
+            }
             let fix =
                 "set AWS_ACCESS_KEY_ID and AWS_SECRET_ACCESS_KEY, or give the scaler a profile or a role";
             unusable(format!(
@@ -159,6 +179,11 @@ impl Service {
         })?;
         Ok(parts.headers)
     }
+}
+
+fn partition(region: &str) -> (&'static str, &'static str, &'static str) {
+    let [others @ .., standard] = PARTITIONS;
+    others.into_iter().find(|(prefix, ..)| region.starts_with(prefix)).unwrap_or(standard)
 }
 
 /// `None` after the last page.
@@ -208,6 +233,21 @@ fn endpoint(service_id: &str, field: &str) -> Result<Option<String>, Problem> {
 #[cfg(test)]
 mod tests {
     use super::*;
+
+    #[test]
+    fn each_partition_is_called_in_its_own_domain() {
+        crate::install_tls_provider();
+        for (region, domain, pricing_region) in [
+            ("eu-central-1", "amazonaws.com", "us-east-1"),
+            ("cn-north-1", "amazonaws.com.cn", "cn-northwest-1"),
+            ("eusc-de-east-1", "amazonaws.eu", "eusc-de-east-1"),
+            ("us-isob-east-1", "sc2s.sgov.gov", "us-isob-east-1"),
+        ] {
+            let client = Client::new(region, "spec.ec2").unwrap();
+            assert_eq!(client.ec2.url, format!("https://ec2.{region}.{domain}/"));
+            assert_eq!(client.pricing.url, format!("https://api.pricing.{pricing_region}.{domain}/"));
+        }
+    }
 
     #[test]
     fn only_a_region_s_name_goes_into_the_host_name() {

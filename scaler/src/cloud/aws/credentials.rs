@@ -1,13 +1,22 @@
-//! What reqsign's credential chain needs of its host: files, variables, HTTP, commands and hashes.
+//! Where credentials come from, and what reqsign needs of its host for that.
 
 use std::collections::HashMap;
 use std::path::PathBuf;
+use std::sync::Arc;
+use std::sync::atomic::{AtomicBool, Ordering::Relaxed};
 use std::time::Duration;
 
 use axum::body::Bytes;
 use hmac::{Hmac, KeyInit, Mac};
+use reqsign::aws::{
+    AssumeRoleWithWebIdentityCredentialProvider, Credential, DefaultCredentialProvider,
+    ECSCredentialProvider, IMDSv2CredentialProvider, ProcessCredentialProvider,
+};
 use reqsign::crypto::CryptoProvider;
-use reqsign::{CommandExecute, CommandOutput, Context, Env, Error, FileRead, HttpSend, OsEnv, Result};
+use reqsign::{
+    CommandExecute, CommandOutput, Context, Env, Error, ErrorKind, FileRead, HttpSend, OsEnv,
+    ProvideCredential, ProvideCredentialDyn, Result,
+};
 use sha2::{Digest, Sha256};
 
 use crate::input;
@@ -15,6 +24,66 @@ use crate::input;
 /// Outside AWS, nothing answers at the metadata address.
 const TIMEOUT: Duration = Duration::from_secs(5);
 const MAX_FILE_BYTES: usize = 1 << 20;
+
+/// The first source that is set up is the only one asked. reqsign's own chain goes on after a failure, and
+/// would end up with the role of the node that the scaler runs on.
+#[derive(Debug, Clone)]
+pub struct Sources(Arc<Chain>);
+
+#[derive(Debug)]
+struct Chain {
+    configured: Vec<Box<dyn ProvideCredentialDyn<Credential = Credential>>>,
+    instance: IMDSv2CredentialProvider,
+    instance_has_answered: AtomicBool,
+}
+
+impl Sources {
+    /// `sts_region` is for partitions that have no global endpoint.
+    pub fn new(sts_region: Option<&str>) -> Self {
+        let keys =
+            DefaultCredentialProvider::builder().no_web_identity().no_process().no_ecs().no_imds().build();
+        let mut web_identity = AssumeRoleWithWebIdentityCredentialProvider::default();
+        if let Some(region) = sts_region {
+            web_identity = web_identity.with_region(region.to_owned()).with_regional_sts_endpoint();
+        }
+        Self(Arc::new(Chain {
+            configured: vec![
+                Box::new(keys),
+                Box::new(web_identity),
+                Box::new(ProcessCredentialProvider::default()),
+                Box::new(ECSCredentialProvider::default()),
+            ],
+            instance: IMDSv2CredentialProvider::default(),
+            instance_has_answered: AtomicBool::new(false),
+        }))
+    }
+}
+
+impl ProvideCredential for Sources {
+    type Credential = Credential;
+
+    async fn provide_credential(&self, context: &Context) -> Result<Option<Credential>> {
+        for source in &self.0.configured {
+            if let Some(credential) = source.provide_credential_dyn(context).await? {
+                return Ok(Some(credential));
+            }
+        }
+        match self.0.instance.provide_credential(context).await {
+            // Nothing sets this source up, so silence means at first that there is none.
+            Err(_) if !self.0.instance_has_answered.load(Relaxed) => Ok(None),
+            outcome => {
+                outcome.inspect(|found| _ = self.0.instance_has_answered.fetch_or(found.is_some(), Relaxed))
+            }
+        }
+    }
+}
+
+/// Whether the source was silent or overloaded, as opposed to saying no.
+pub fn may_pass(error: &Error) -> bool {
+    error.is_retryable()
+        || error.kind() == ErrorKind::Unexpected
+        || error.to_string().contains("IDPCommunicationError")
+}
 
 pub fn context(http: reqwest::Client) -> Context {
     let host = Host { http };
@@ -83,8 +152,8 @@ impl Env for Host {
 impl CommandExecute for Host {
     async fn command_execute(&self, program: &str, args: &[&str]) -> Result<CommandOutput> {
         let output = tokio::process::Command::new(program).args(args).kill_on_drop(true).output().await;
-        let output =
-            output.map_err(|error| Error::unexpected(format!("cannot run {program}")).with_source(error))?;
+        let output = output
+            .map_err(|error| Error::config_invalid(format!("cannot run {program}")).with_source(error))?;
         Ok(CommandOutput {
             status: output.status.code().unwrap_or(-1),
             stdout: output.stdout,
@@ -121,6 +190,78 @@ fn no_single_sign_on() -> Error {
 #[cfg(test)]
 mod tests {
     use super::*;
+
+    /// Stands in for the network. Only the metadata service has credentials.
+    #[derive(Debug, Clone, Default)]
+    struct Network {
+        asked: Arc<std::sync::Mutex<Vec<String>>>,
+        /// The status with which all but the metadata service answer; 0 for silence.
+        status: u16,
+        instance_is_silent: Arc<AtomicBool>,
+    }
+
+    impl HttpSend for Network {
+        async fn http_send(&self, request: http::Request<Bytes>) -> Result<http::Response<Bytes>> {
+            let host = request.uri().host().unwrap().to_owned();
+            self.asked.lock().unwrap().push(host.clone());
+            let role = r#"{"Code": "Success", "AccessKeyId": "node", "SecretAccessKey": "s", "Token": "t",
+                           "Expiration": "2999-01-01T00:00:00Z"}"#;
+            let (status, body) = match (host.as_str(), self.instance_is_silent.load(Relaxed)) {
+                ("instance.invalid", true) => (0, ""),
+                ("instance.invalid", _) if request.uri().path().ends_with("/role") => (200, role),
+                ("instance.invalid", _) => (200, "role"),
+                _ => (self.status, ""),
+            };
+            http::Response::builder()
+                .status(status)
+                .body(body.into())
+                .map_err(|_| Error::unexpected("no reply"))
+        }
+    }
+
+    fn context_with(network: &Network, variables: &[(&str, &str)]) -> Context {
+        let variables =
+            variables.iter().chain(&[("AWS_EC2_METADATA_SERVICE_ENDPOINT", "http://instance.invalid")]);
+        let envs = variables.map(|(name, value)| (name.to_string(), value.to_string())).collect();
+        crate::install_tls_provider();
+        context(reqwest::Client::new())
+            .with_http_send(network.clone())
+            .with_env(reqsign::StaticEnv { home_dir: None, envs })
+    }
+
+    #[tokio::test]
+    async fn a_source_that_fails_is_not_replaced_by_the_nodes_role_and_only_a_refusal_is_final() {
+        let token = tempfile::NamedTempFile::new().unwrap();
+        std::fs::write(&token, "token").unwrap();
+        let role = ("AWS_ROLE_ARN", "arn:aws-eusc:iam::123456789012:role/slipway");
+        let web_identity = [role, ("AWS_WEB_IDENTITY_TOKEN_FILE", token.path().to_str().unwrap())];
+        let pod_identity = [("AWS_CONTAINER_CREDENTIALS_FULL_URI", "http://127.0.0.1/credentials")];
+        for (variables, host) in
+            [(&web_identity[..], "sts.eusc-de-east-1.amazonaws.eu"), (&pod_identity, "127.0.0.1")]
+        {
+            for (status, passes) in [(0, true), (429, true), (503, true), (403, false)] {
+                let network = Network { status, ..Network::default() };
+                let context = context_with(&network, variables);
+                let error =
+                    Sources::new(Some("eusc-de-east-1")).provide_credential(&context).await.unwrap_err();
+                assert_eq!(may_pass(&error), passes, "{host} {status}: {error}");
+                assert!(network.asked.lock().unwrap().iter().eq([host]), "{network:?}");
+            }
+        }
+    }
+
+    #[tokio::test]
+    async fn a_silent_metadata_service_means_no_credentials_until_it_has_once_given_some() {
+        let (network, sources) = (Network::default(), Sources::new(None));
+        let context = context_with(&network, &[]);
+        let ask = async |is_silent| {
+            network.instance_is_silent.store(is_silent, Relaxed);
+            sources.provide_credential(&context).await
+        };
+        assert!(ask(true).await.unwrap().is_none());
+        assert_eq!(ask(false).await.unwrap().unwrap().access_key_id, "node");
+        assert!(may_pass(&ask(true).await.unwrap_err()));
+    }
 
     #[test]
     fn an_oversized_credentials_file_is_refused() {

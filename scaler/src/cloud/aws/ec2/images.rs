@@ -86,6 +86,9 @@ impl Images {
 
 fn query(spec: &Ec2Image) -> Result<Params, Problem> {
     let params = Params::new("DescribeImages").filter("state", ["available"]);
+    // Another owner's AMI is hidden once it is deprecated, though it still boots. A search should move on.
+    let is_pinned = spec.id.is_some() || spec.name.as_deref().is_some_and(|name| !name.contains(['*', '?']));
+    let params = params.set_if("IncludeDeprecated", is_pinned.then_some(true));
     if let Some(id) = &spec.id {
         return Ok(params.filter("image-id", [id.trim()]));
     }
@@ -121,4 +124,25 @@ pub fn lack(spec: &Ec2Image, architecture: &str) -> Problem {
         ),
     };
     Problem::new("UnknownImage", field("image"), message)
+}
+
+#[cfg(test)]
+mod tests {
+    use serde_json::json;
+
+    use super::*;
+
+    #[test]
+    fn only_a_pinned_ami_is_looked_for_among_the_deprecated() {
+        let includes = |image| {
+            query(&serde_json::from_value(image).unwrap()).unwrap().key().contains("IncludeDeprecated=true")
+        };
+        let images = [
+            json!({"id": "ami-1"}),
+            json!({"name": "a-1"}),
+            json!({"name": "a-*"}),
+            json!({"tags": {"a": "b"}}),
+        ];
+        assert_eq!(images.map(includes), [true, true, false, false]);
+    }
 }

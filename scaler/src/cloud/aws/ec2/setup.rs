@@ -53,9 +53,10 @@ struct Association {
 
 impl Setup {
     pub fn require_ipv6(&self) -> Result<(), Problem> {
-        let has_range = |subnet: &Resource| {
-            subnet.ipv6_ranges.items.iter().any(|range| range.association.state == "associated")
+        let is_gone = |range: &Ipv6Range| {
+            ["disassociat", "fail"].iter().any(|it| range.association.state.starts_with(it))
         };
+        let has_range = |subnet: &Resource| !subnet.ipv6_ranges.items.iter().all(is_gone);
         let Some(index) = self.subnets.iter().position(|subnet| !has_range(subnet)) else { return Ok(()) };
         let message = format!(
             "the cluster's pods use IPv6, and {} has no IPv6 range; add one, or use another subnet",
