@@ -6,7 +6,7 @@ use std::time::Duration;
 use anyhow::{Context, ensure};
 use k8s_openapi::api::core::v1::Node;
 use kube::api::ListParams;
-use kube::{Api, Client};
+use kube::{Api, Client, ResourceExt};
 
 use super::Connection;
 use crate::api::{CloudController, NodePool, POOL_LABEL, parse_duration};
@@ -73,13 +73,14 @@ async fn waits_for_cloud_controller(client: &Client, pool: &NodePool) -> anyhow:
     Ok(match (hetzner.cloud_controller.unwrap_or_default(), found) {
         (CloudController::Auto, Some(found)) => found == "external",
         (CloudController::Auto, None) => {
-            let initialised = ListParams::default().labels(pools::PROVIDED_BY_LABEL).limit(1);
-            !Api::<Node>::all(client.clone())
-                .list_metadata(&initialised)
+            let labelled = ListParams::default().labels(pools::PROVIDED_BY_LABEL);
+            let nodes = Api::<Node>::all(client.clone())
+                .list_metadata(&labelled)
                 .await
-                .context("cannot list Nodes")?
-                .items
-                .is_empty()
+                .context("cannot list Nodes")?;
+            nodes
+                .iter()
+                .any(|node| pools::is_initialised_by_controller(|key| node.labels().contains_key(key)))
         }
         (stated, _) => stated == CloudController::External,
     })

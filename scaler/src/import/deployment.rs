@@ -103,6 +103,7 @@ impl<'a> Pod<'a> {
             }
         }
         for mut pool in groups.pools {
+            pool.metadata.annotations = None;
             pool.spec.scaler = (scaler.lease != "cluster-autoscaler").then(|| scaler.lease.clone());
             let user_data = upstream::group_of(&pool.spec).and_then(|group| groups.user_data.get(group));
             if let Some(group) = &mut pool.spec.auto_scaling_group {

@@ -4,16 +4,25 @@ use std::sync::Arc;
 
 use slipway_planner::{Node, Pod};
 
-use crate::api::{NodePoolSpec, Problem};
+use crate::api::{NodePoolSpec, POOL_LABEL, Problem, REGION_LABEL};
 
 const CONTROLLER_NAME: &str = "hcloud-cloud-controller-manager";
 /// The controller sets it on each Node that it initialises.
 pub const PROVIDED_BY_LABEL: &str = "instance.hetzner.cloud/provided-by";
+/// Hetzner's CSI driver sets it, and with `enableProvidedByTopology` the one above too.
+pub(super) const CSI_LABEL: &str = "csi.hetzner.cloud/location";
+/// A cloud controller sets it beside the region. Slipway sets only the region.
+const BETA_REGION_LABEL: &str = "failure-domain.beta.kubernetes.io/region";
+
+pub(crate) fn is_initialised_by_controller(has_label: impl Fn(&str) -> bool) -> bool {
+    let has_its_region = has_label(BETA_REGION_LABEL) || (has_label(REGION_LABEL) && !has_label(POOL_LABEL));
+    has_label(PROVIDED_BY_LABEL) && (!has_label(CSI_LABEL) || has_its_region)
+}
 
 /// A pending pod counts: in a cluster with no worker yet, it runs on the first one.
 /// The Nodes tell of a controller that runs outside the cluster.
 pub fn hetzner_controller_runs(nodes: &[Arc<Node>], pods: &[Arc<Pod>]) -> bool {
-    nodes.iter().any(|node| node.labels.contains_key(PROVIDED_BY_LABEL))
+    nodes.iter().any(|node| is_initialised_by_controller(|key| node.labels.contains_key(key)))
         || pods.iter().any(|pod| pod.key.name.contains(CONTROLLER_NAME))
 }
 

@@ -4,7 +4,9 @@ mod certificates;
 mod cloud_controller;
 mod hash;
 mod images;
+mod passed_over;
 mod predict;
+mod topology;
 mod user_data;
 mod validate;
 
@@ -15,8 +17,11 @@ use kube::ResourceExt;
 use slipway_planner::{self as planner, Name, OfferingId, Reason};
 
 pub(crate) use certificates::Expiring;
+pub(crate) use cloud_controller::is_initialised_by_controller;
 pub use cloud_controller::{PROVIDED_BY_LABEL, hetzner_controller_runs};
+pub(crate) use passed_over::OWN_FIREWALL_ANNOTATION;
 pub use predict::node_on_any_server;
+pub(crate) use topology::follow_nodes;
 pub use user_data::user_data;
 pub use validate::{ValidSpec, validate};
 
@@ -41,7 +46,7 @@ pub struct Findings {
 pub async fn examine(pool: &NodePool, context: &Context) -> Result<Findings, CatalogueError> {
     validate(pool)?;
     let pool = &context.join.with_ip_families(pool).await?;
-    let catalogue = context.clouds.get(&cloud::key_of(&pool.spec))?.offerings(pool).await?;
+    let catalogue = passed_over::offerings(&*context.clouds.get(&cloud::key_of(&pool.spec))?, pool).await?;
     let agent = match pool.spec.agent() {
         Some(_) => {
             Some(context.join.check_with_keys(pool, catalogue.max_user_data, &catalogue.ssh_keys).await?)
@@ -53,7 +58,7 @@ pub async fn examine(pool: &NodePool, context: &Context) -> Result<Findings, Cat
 
 #[derive(Debug)]
 pub struct ResolvedPool {
-    /// With the IP families that its servers are launched with.
+    /// As its servers are launched: with the cluster's IP families, and without what is passed over.
     pub object: Arc<NodePool>,
     pub planned: Arc<planner::Pool>,
     pub findings: Arc<Findings>,
@@ -79,9 +84,6 @@ impl ResolvedPool {
             (Ok(spec), Err(fault)) => (spec, Arc::default(), Some(fault)),
             (Err(fault), _) => (ValidSpec::standstill(), Arc::default(), Some(fault)),
         };
-        if let Some(agent) = &findings.agent {
-            agent.fill_in(Arc::make_mut(&mut object));
-        }
         let external_cloud_controller = object.spec.hetzner.as_ref().is_some_and(|hetzner| {
             match hetzner.cloud_controller.unwrap_or_default() {
                 CloudController::Auto => controller_runs,
@@ -110,6 +112,10 @@ impl ResolvedPool {
         }
         let fault = fault.or_else(|| offerings.is_empty().then(|| nothing_to_buy(&warnings)));
         let planned = planner::Pool { offerings, fault, ..for_planner(&object, spec, &findings.catalogue) };
+        // After the hash, which is of what the user wrote.
+        let launched = Arc::make_mut(&mut object);
+        findings.agent.iter().for_each(|agent| agent.fill_in(launched));
+        passed_over::leave_out(launched, &warnings);
         Self {
             object,
             planned: Arc::new(planned),

@@ -3,6 +3,7 @@
 use std::collections::BTreeMap;
 
 use anyhow::{Context, Result, anyhow, bail, ensure};
+use kube::ResourceExt;
 use secrecy::SecretString;
 use sha2::{Digest, Sha256};
 
@@ -15,6 +16,7 @@ use crate::api::{
 };
 use crate::cloud::NODE_GROUP_LABEL;
 use crate::machines::MAX_POOL_NAME_LENGTH;
+use crate::pools::OWN_FIREWALL_ANNOTATION;
 
 /// Tags that an Auto Scaling group must all have, with any value if none is given.
 pub type TagFilter = Vec<(String, Option<String>)>;
@@ -76,12 +78,18 @@ impl UpstreamArgs {
                 let config = variables.group(name)?;
                 let mut spec = NodePoolSpec { limits, ..self.hetzner_node(name, &config, variables)? };
                 groups.user_data.insert(name.to_owned(), config.cloud_init.as_str().into());
+                let is_first = |own| variables.firewall.as_ref().is_none_or(|shared| shared == own);
+                let owns_first_firewall = config.firewalls.iter().flatten().any(is_first);
                 spec.hetzner = Some(HetznerSpec {
                     server_types: vec![server_type.to_lowercase()],
                     locations: vec![location.to_lowercase()],
                     ..hetzner_server(name, config, variables, &mut groups.warnings)
                 });
-                Ok(NodePool::new(&pool_name(name), spec))
+                let mut pool = NodePool::new(&pool_name(name), spec);
+                if owns_first_firewall {
+                    pool.annotations_mut().insert(OWN_FIREWALL_ANNOTATION.to_owned(), "true".to_owned());
+                }
+                Ok(pool)
             }
             (Some(Provider::Aws), _) => bail!("write it as MIN:MAX:NAME"),
             _ => bail!("write it as MIN:MAX:TYPE:LOCATION:NAME, such as 0:5:cx33:fsn1:workers"),

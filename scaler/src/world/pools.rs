@@ -28,6 +28,8 @@ struct Entry {
     object: Arc<NodePool>,
     findings: Refreshed<(Arc<Findings>, Expiring), CatalogueError>,
     resolved: Option<Arc<ResolvedPool>>,
+    /// The fault and the warnings that were last logged.
+    logged: Vec<String>,
 }
 
 impl Pools {
@@ -82,15 +84,18 @@ impl Entry {
                         Problem::new("NotClaimed", "status.scaler", format!("cannot be written yet: {error}"))
                     })?;
                 }
-                let findings = pools::examine(&object, &context).await?;
+                let mut findings = pools::examine(&object, &context).await?;
                 let tables = cluster.lock();
+                if object.spec.hetzner.is_some() {
+                    pools::follow_nodes(&mut findings.catalogue.offers, tables.nodes.records());
+                }
                 let machines = tables.machines.records().map(|machine| &machine.object);
                 let expiring =
                     Expiring::among(machines, &object.name_any(), started.elapsed(), Timestamp::now());
                 Ok((Arc::new(findings), expiring))
             }
         });
-        Self { object, findings, resolved: None }
+        Self { object, findings, resolved: None, logged: Vec::new() }
     }
 
     fn resolve(&mut self, controller_runs: bool) -> ResolvedPool {
@@ -114,6 +119,21 @@ impl Entry {
         };
         let mut resolved = ResolvedPool::new(self.object.clone(), findings, controller_runs);
         latest.value.iter().for_each(|(_, expiring)| expiring.apply_to(&mut resolved));
+        let has_answer = latest.value.is_some() || latest.error.is_some();
+        drop(latest);
+        if has_answer {
+            self.log_news(&resolved);
+        }
         resolved
+    }
+
+    /// A dry run writes no status, and few people look at that of a pool from flags.
+    fn log_news(&mut self, pool: &ResolvedPool) {
+        let fault = pool.planned.fault.iter().map(|fault| format!("cannot buy: {}", fault.message));
+        let lines: Vec<_> = fault.chain(pool.warnings.iter().map(Problem::to_string)).collect();
+        for line in lines.iter().filter(|line| !self.logged.contains(line)) {
+            tracing::warn!(pool = &*pool.planned.name, "{line}");
+        }
+        self.logged = lines;
     }
 }

@@ -2,6 +2,7 @@
 
 mod adoption;
 mod events;
+mod missing_names;
 mod shapes;
 
 use std::io::Write;

@@ -20,7 +20,8 @@ const VOLUMES_PER_SERVER: u32 = 16;
 const GIB: f64 = (1 << 30) as f64;
 const GB: f64 = 1e9;
 
-/// The API no longer tells these; Hetzner's cloud controller has the same table.
+/// The API no longer tells these; Hetzner's cloud controller has the same table, and gives any other
+/// location its own name.
 const ZONES: [&str; 6] = ["fsn1-dc14", "nbg1-dc3", "hel1-dc2", "ash-dc1", "hil-dc1", "sin-dc1"];
 
 pub async fn build(project: &Project, spec: &HetznerSpec) -> Result<Catalogue, CatalogueError> {
@@ -191,13 +192,15 @@ impl Choice<'_> {
 
     fn topology_labels(&self) -> BTreeMap<String, String> {
         let location = &*self.place.name;
-        let zone = ZONES.into_iter().find(|zone| zone.split('-').next() == Some(location));
+        let zone =
+            ZONES.into_iter().find(|zone| zone.split('-').next() == Some(location)).unwrap_or(location);
         let labels = [
             (INSTANCE_TYPE_LABEL, &*self.server_type.name),
             (REGION_LABEL, location),
+            (ZONE_LABEL, zone),
             ("instance.hetzner.cloud/provided-by", "cloud"),
         ];
-        owned(labels.into_iter().chain(zone.map(|zone| (ZONE_LABEL, zone))))
+        owned(labels.into_iter())
     }
 
     fn expected_labels(&self, spec: &HetznerSpec) -> BTreeMap<String, String> {
@@ -221,5 +224,21 @@ impl From<&wire::Image> for Image {
     fn from(image: &wire::Image) -> Self {
         let created = Time(image.created.as_millisecond());
         Self { id: image.id.to_string().into(), created, labels: image.labels.clone() }
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn a_location_that_is_newer_than_the_table_is_its_own_zone() {
+        let server_type = serde_json::json!({
+            "name": "cx23", "cores": 2, "memory": 4, "disk": 40, "architecture": "x86", "prices": [],
+            "locations": [{"name": "new1"}],
+        });
+        let server_type: ServerType = serde_json::from_value(server_type).unwrap();
+        let choice = Choice { server_type: &server_type, place: &server_type.locations[0] };
+        assert_eq!(choice.topology_labels()[ZONE_LABEL], "new1");
     }
 }

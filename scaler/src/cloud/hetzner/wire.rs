@@ -61,6 +61,15 @@ pub struct Server {
     pub image: Option<Reference>,
     pub public_net: PublicNet,
     pub private_net: Vec<PrivateNet>,
+    #[serde(default)]
+    #[allow(dead_code)]
+    pub protection: Protection,
+}
+
+#[derive(Default, Deserialize)]
+pub struct Protection {
+    #[allow(dead_code)]
+    pub delete: bool,
 }
 
 #[derive(Deserialize)]
