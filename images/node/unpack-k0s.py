@@ -33,6 +33,8 @@ def from_gzip(k0s: Path) -> Iterator[tuple[str, bytes]]:
     for name in names:
         stream = zlib.decompressobj(wbits=31)
         yield name, stream.decompress(rest)
+        if not stream.eof:
+            sys.exit(f"slipway: {k0s} holds fewer programs than {names}")
         rest = stream.unused_data
     if rest:
         sys.exit(f"slipway: {k0s} holds more programs than {names}")

@@ -116,7 +116,7 @@ impl Life<'_> {
             // The machine ID is made at boot, and the programs were unpacked before.
             (
                 format!(
-                    "find {data}/ -path '*/bin/*' -not -path '*/containerd/*' -cnewer /etc/machine-id | wc -l"
+                    "find {data}/ -type f -path '*/bin/*' -not -path '*/containerd/*' -cnewer /etc/machine-id | wc -l"
                 ),
                 "0",
             ),
