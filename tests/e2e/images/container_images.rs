@@ -96,6 +96,9 @@ async fn the_programs_of_a_k0s_before_1_36_are_unpacked_with_its_modification_ti
         let show = "cd /unpacked; stat -c '%n %a %Y' *; cat *";
         let unpacked = guest.run(&format!("{pack}; {unpack}; {show}")).await?;
         assert_eq!(unpacked, "containerd 750 1000\nkubelet 750 1000\ncontainerd\nkubelet\n");
+
+        let cut = guest.run(&format!("truncate --size -4 /k0s; {unpack}")).await.unwrap_err();
+        assert!(cut.to_string().contains("holds fewer programs"), "{cut}");
         Ok(())
     })
     .await
