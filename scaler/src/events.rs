@@ -5,13 +5,15 @@ use std::hash::{BuildHasher, RandomState};
 use std::sync::{Arc, Mutex, PoisonError};
 use std::time::{Duration, Instant};
 
-use futures::StreamExt;
+use futures::future::OptionFuture;
+use futures::{FutureExt, StreamExt};
 use k8s_openapi::api::core::v1::{Event, EventSource, ObjectReference};
 use kube::api::{ObjectMeta, PostParams};
 use kube::{Api, Client};
 use tokio::sync::mpsc;
 
 use crate::identity::Identity;
+use crate::lease::Mandate;
 use crate::time;
 
 /// Kubernetes keeps an Event for an hour, so what still holds is said again before then.
@@ -25,6 +27,7 @@ const MAX_MESSAGE_BYTES: usize = 2048;
 pub struct Events {
     queue: mpsc::Sender<Announcement>,
     recent: Arc<Mutex<Recent>>,
+    mandate: Option<Mandate>,
 }
 
 struct Announcement {
@@ -32,6 +35,7 @@ struct Announcement {
     warning: bool,
     reason: String,
     message: String,
+    mandate: Option<Mandate>,
 }
 
 impl Events {
@@ -39,19 +43,27 @@ impl Events {
         let (queue, mut queued) = mpsc::channel(QUEUE_LENGTH);
         let scaler = identity.scaler.clone();
         let announcements = futures::stream::poll_fn(move |context| queued.poll_recv(context));
-        tokio::spawn(
-            announcements.for_each_concurrent(PARALLEL_WRITES, move |announcement: Announcement| {
-                write(client.clone(), announcement.into_event(&scaler))
-            }),
-        );
-        Self { queue, recent: Arc::default() }
+        tokio::spawn(announcements.for_each_concurrent(
+            PARALLEL_WRITES,
+            move |announcement: Announcement| {
+                let is_current = announcement.mandate.as_ref().is_none_or(Mandate::is_held);
+                let written = is_current.then(|| write(client.clone(), announcement.into_event(&scaler)));
+                OptionFuture::from(written).map(drop)
+            },
+        ));
+        Self { queue, recent: Arc::default(), mandate: None }
     }
 
     /// Only logs, for a dry run.
     pub fn unwritten() -> Self {
         let (queue, mut queued) = mpsc::channel(QUEUE_LENGTH);
         tokio::spawn(async move { while queued.recv().await.is_some() {} });
-        Self { queue, recent: Arc::default() }
+        Self { queue, recent: Arc::default(), mandate: None }
+    }
+
+    /// For what only a leader may say. What is still queued when the Lease is lost is dropped.
+    pub(crate) fn while_leading(&self, mandate: Option<Mandate>) -> Self {
+        Self { mandate, ..self.clone() }
     }
 
     /// Logs it and queues it, unless the same was said of the same object lately.
@@ -65,7 +77,13 @@ impl Events {
         drop(recent);
         let message = printable(message);
         log(&about, warning, reason, &message);
-        slot.send(Announcement { about, warning, reason: reason.to_owned(), message });
+        slot.send(Announcement {
+            about,
+            warning,
+            reason: reason.to_owned(),
+            message,
+            mandate: self.mandate.clone(),
+        });
     }
 }
 

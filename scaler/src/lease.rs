@@ -7,6 +7,7 @@ use k8s_openapi::api::coordination::v1::{Lease, LeaseSpec};
 use k8s_openapi::apimachinery::pkg::apis::meta::v1::MicroTime;
 use kube::api::{ObjectMeta, PostParams};
 use kube::{Api, Client};
+pub use slipway_controller::Mandate;
 use tokio::sync::watch;
 use tokio::time::{Instant, sleep, timeout, timeout_at};
 
@@ -41,19 +42,6 @@ pub struct Election {
     acts_until: watch::Sender<Instant>,
 }
 
-/// Asked before each write, since a process that was frozen may wake up long after its term.
-#[derive(Clone)]
-pub struct Mandate(watch::Receiver<Instant>);
-
-impl Mandate {
-    /// Returns at once while the Lease is held, and never after it is lost.
-    pub async fn held(&self) {
-        if self.0.clone().wait_for(|until| Instant::now() < *until).await.is_err() {
-            std::future::pending().await
-        }
-    }
-}
-
 impl Election {
     pub fn new(client: Client, identity: &Identity, timing: LeaseArgs) -> anyhow::Result<Self> {
         anyhow::ensure!(
@@ -74,6 +62,16 @@ impl Election {
         })
     }
 
+    /// Good whenever this replica leads, and only then.
+    pub(crate) fn mandate(&self) -> Mandate {
+        Mandate::new(self.acts_until.subscribe())
+    }
+
+    /// The name under which this replica holds the Lease.
+    pub(crate) fn holder(&self) -> &str {
+        &self.holder
+    }
+
     /// Waits until this replica leads.
     pub async fn win(&mut self) -> Mandate {
         let mut seen = None;
@@ -81,7 +79,7 @@ impl Election {
         loop {
             let attempt = timeout(self.timing.renew_deadline, self.try_to_take(&mut seen)).await;
             let complaint = match attempt {
-                Ok(Ok(None)) => return Mandate(self.acts_until.subscribe()),
+                Ok(Ok(None)) => return self.mandate(),
                 Ok(Ok(Some(holder))) => format!("it is held by {holder}"),
                 Ok(Err(kube::Error::Api(status))) if status.is_forbidden() => {
                     format!("not allowed; {INSTALL_HINT}")

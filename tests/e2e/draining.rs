@@ -9,7 +9,7 @@ use slipway_lab::host::Boot;
 use slipway_lab::node::{IGNORES_SIGTERM, NodePlan};
 use slipway_lab::{Lab, Object, wait};
 
-async fn budget(lab: &Lab, app: &str, max_unavailable: u32) -> Result<()> {
+pub async fn budget(lab: &Lab, app: &str, max_unavailable: u32) -> Result<()> {
     let spec = json!({"maxUnavailable": max_unavailable, "selector": {"matchLabels": {"app": app}}});
     lab.api.apply(json!({"apiVersion": "policy/v1", "kind": "PodDisruptionBudget", "metadata": {"name": app}, "spec": spec})).await?;
     let counted =
@@ -18,7 +18,7 @@ async fn budget(lab: &Lab, app: &str, max_unavailable: u32) -> Result<()> {
 }
 
 /// Buys a server for each of `count` pods, and returns their Nodes.
-async fn fleet(lab: &Lab, count: usize, pool: Value) -> Result<Vec<Object>> {
+pub async fn fleet(lab: &Lab, count: usize, pool: Value) -> Result<Vec<Object>> {
     lab.apply_pool("workers", pool).await?;
     lab.scaler()?.flag("cloud-sync-interval", "1s").start().await?;
     lab.deploy("web", count, "1500m", json!({})).await?;
@@ -26,11 +26,11 @@ async fn fleet(lab: &Lab, count: usize, pool: Value) -> Result<Vec<Object>> {
     lab.await_running("web", count).await
 }
 
-async fn add_spare_node(lab: &Lab) -> Result<()> {
+pub async fn add_spare_node(lab: &Lab) -> Result<()> {
     lab.hosts.add_node(&NodePlan::new("spare", "amd64").with_room("16", "32Gi")).await
 }
 
-async fn await_gone(lab: &Lab, server: &str) -> Result<()> {
+pub async fn await_gone(lab: &Lab, server: &str) -> Result<()> {
     wait::until(&format!("{server} is gone"), async || {
         ensure!(lab.server(server).is_err() && lab.api.get("Machine", server).await.is_err());
         Ok(())
@@ -38,7 +38,7 @@ async fn await_gone(lab: &Lab, server: &str) -> Result<()> {
     .await
 }
 
-fn evictions(lab: &Lab) -> usize {
+pub fn evictions(lab: &Lab) -> usize {
     lab.proxy.traffic().calls("POST /eviction").len()
 }
 

@@ -3,6 +3,7 @@
 use std::time::Duration;
 
 use anyhow::{Result, ensure};
+use nix::sys::signal::Signal;
 use serde_json::json;
 use slipway_lab::faults::{Fault, Rule};
 use slipway_lab::host::Boot;
@@ -99,4 +100,40 @@ async fn time_without_a_scaler_does_not_count_against_a_booting_server(lab: &Lab
     assert_eq!(lab.await_running("web", 1).await?[0].name(), machine.name());
     assert_eq!(lab.purchases(), 1);
     Ok(())
+}
+
+in_the_lab!(a_leader_that_is_frozen_while_it_retries_creates_makes_no_server_when_it_wakes);
+async fn a_leader_that_is_frozen_while_it_retries_creates_makes_no_server_when_it_wakes(
+    lab: &Lab,
+) -> Result<()> {
+    let [leader, standby] = lab.scaler()?.start_replicas().await?;
+    standby.stop().await?;
+    let first = holder(lab).await?;
+    lab.hetzner.traffic().inject(Rule::on("POST /servers").fault(Fault::Refuse(503, "unavailable")));
+    lab.apply_pool("workers", json!({})).await?;
+    lab.deploy("web", 8, "1500m", json!({})).await?;
+    let attempts = || lab.hetzner.traffic().calls("POST /servers").len();
+    wait::until("each create has been refused", async || {
+        ensure!(attempts() >= 8);
+        Ok(())
+    })
+    .await?;
+    leader.signal(Signal::SIGSTOP);
+
+    lab.api.delete("NodePool", "workers").await?;
+    standby.restart().await?;
+    wait::until("the standby leads", async || {
+        ensure!(holder(lab).await? != first);
+        Ok(())
+    })
+    .await?;
+    lab.await_any("Machine", "is given up", |machine| machine["status"]["phase"] == "Deleting").await?;
+    lab.hetzner.traffic().clear_rules();
+    leader.signal(Signal::SIGCONT);
+    wait::until("the old leader has noticed", async || {
+        ensure!(leader.log().contains("lost the Lease"));
+        Ok(())
+    })
+    .await?;
+    lab.stays_at_purchases(0, Duration::from_secs(2)).await
 }

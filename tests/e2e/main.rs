@@ -41,6 +41,8 @@ mod images;
 mod installing;
 mod join_keys;
 mod join_port;
+mod keeping;
+mod leaving;
 mod node_settings;
 mod old_images;
 mod operating;

@@ -1,6 +1,8 @@
 //! What the planner asks for, and what it hears back.
 
-use crate::{MachineStatus, Name, NodeTemplate, OfferingId, PodKey, Price, Server, Time};
+use crate::{
+    Deletion, MachineStatus, Name, NodeMarks, NodeTemplate, OfferingId, PodKey, Price, Server, Time,
+};
 
 #[derive(Debug, Clone, PartialEq)]
 pub enum Action {
@@ -46,6 +48,8 @@ pub struct Adoption {
 pub struct Step {
     pub status: Option<MachineStatus>,
     pub effects: Vec<Effect>,
+    /// Comes with [`Effect::DeleteServer`], which is carried out only if these checks pass on live data.
+    pub deletion: Option<Box<Deletion>>,
 }
 
 /// Every effect is safe to repeat. Changing or removing a Kubernetes object that is already gone succeeds.
@@ -66,12 +70,21 @@ pub enum Effect {
     },
     /// Delete the Machine's bootstrap token, if it has one.
     RevokeToken,
-    /// Add [`crate::LEAVING_TAINT`].
+    /// Add [`crate::LEAVING_TAINT`], and take the node out of load balancers.
     TaintNode {
         node: Name,
     },
-    /// Remove every taint that Slipway sets.
+    /// Remove every mark that Slipway sets.
     UntaintNode {
+        node: Name,
+    },
+    /// Give the Node exactly these marks.
+    MarkNode {
+        node: Name,
+        marks: NodeMarks,
+    },
+    /// Add [`crate::OUT_OF_SERVICE_TAINT`].
+    MarkOutOfService {
         node: Name,
     },
     /// Ask the Eviction API for each pod. A refusal is an [`Outcome::EvictionRefused`], not a failure.
@@ -83,6 +96,19 @@ pub enum Effect {
     },
     /// Delete the Machine and drop its finalizer. Touches neither server nor Node.
     Release,
+}
+
+impl NodeMarks {
+    pub const DRAINING: Self = Self { tainted: true, out_of_load_balancers: true, cordoned: false };
+
+    pub(crate) fn effect_on(self, node: &Name) -> Effect {
+        let node = node.clone();
+        match self {
+            Self::DRAINING => Effect::TaintNode { node },
+            marks if marks == Self::default() => Effect::UntaintNode { node },
+            marks => Effect::MarkNode { node, marks },
+        }
+    }
 }
 
 /// What came of a step. Each report is in exactly one snapshot, at the latest in the first that shows the
@@ -102,6 +128,8 @@ pub enum Outcome {
     FindFailed(CloudError),
     ServerDeleted,
     DeleteFailed(CloudError),
+    /// The last look at the cluster forbade the deletion, and the cloud was not called.
+    DeletionRefused(Reason),
     EvictionRefused {
         pod: PodKey,
         message: String,

@@ -9,13 +9,14 @@ mod life;
 mod memory;
 mod model;
 mod pass;
+mod protection;
 mod rules;
 mod shrink;
 mod trial;
 
 pub use action::*;
 pub use buy::{Explanation, Fate, LearnedSize, Mismatch, Verdict};
-pub use life::Rest;
+pub use life::{Deletion, Rest};
 pub use memory::*;
 pub use model::*;
 pub use pass::Plan;

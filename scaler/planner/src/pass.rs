@@ -1,6 +1,7 @@
 //! One planning pass: what its stages read, and the plan that they add to.
 
 use crate::life::Fleet;
+use crate::protection::LocalVolumes;
 use crate::{Action, Condition, Memory, Name, Notice, Reason, Server, Snapshot, Subject, Time, WaveChange};
 
 #[derive(Debug, Clone, Default, PartialEq)]
@@ -13,6 +14,8 @@ pub struct Plan {
     pub conditions: Vec<Condition>,
     /// Servers with this cluster's ID but neither Machine nor Node. Only a person removes them.
     pub strays: Vec<Server>,
+    /// Clouds whose servers should be listed again now, as their last listing is in doubt.
+    pub relist: Vec<Name>,
     /// For the next pass. Changed records are stored before any action starts.
     pub memory: Memory,
     /// When to plan again even if nothing changes.
@@ -23,12 +26,20 @@ pub(crate) struct Pass<'a> {
     pub snapshot: &'a Snapshot,
     pub now: Time,
     pub fleet: Fleet<'a>,
+    pub local_volumes: LocalVolumes<'a>,
     pub plan: Plan,
 }
 
 impl<'a> Pass<'a> {
     pub fn new(snapshot: &'a Snapshot, memory: Memory, now: Time) -> Self {
-        Self { snapshot, now, fleet: Fleet::default(), plan: Plan { memory, ..Plan::default() } }
+        let local_volumes = LocalVolumes::new(&snapshot.claims, &snapshot.volumes);
+        Self {
+            snapshot,
+            now,
+            fleet: Fleet::default(),
+            local_volumes,
+            plan: Plan { memory, ..Plan::default() },
+        }
     }
 
     /// Asks for another pass at `time`, unless that is already past.

@@ -70,6 +70,22 @@ pub struct DisruptionSpec {
     pub kept_by_local_storage: Option<bool>,
     /// A pod whose controller is of an unknown kind keeps its node. Default true.
     pub kept_by_custom_controllers: Option<bool>,
+    /// A node stays while a bound volume lives on its disk. Default true; set it to false for scratch volumes.
+    pub kept_by_local_volumes: Option<bool>,
+    /// How long a node that should go waits for its Jobs; with `0` they are evicted at once. Default 24h.
+    pub job_timeout: Option<String>,
+    /// Remove and replace nodes only when they are empty. Default false.
+    pub only_when_empty: Option<bool>,
+    /// How long the first new node of a rollout must have worked before the rest follow. Default 0.
+    pub soak_time: Option<String>,
+    /// How long a node is out of load balancers before its pods are evicted. Default 10s.
+    pub load_balancer_delay: Option<String>,
+    /// How long a `delay-deletion` annotation may hold up a drained node. Default 2m.
+    pub deletion_delay_timeout: Option<String>,
+    /// Evict DaemonSet pods before a node that was empty is deleted. Default false.
+    pub evict_daemons_from_empty_nodes: Option<bool>,
+    /// Evict DaemonSet pods before any other node is deleted. Default true.
+    pub evict_daemons_from_occupied_nodes: Option<bool>,
 }
 
 #[derive(Debug, Clone, Default, PartialEq, Serialize, Deserialize, JsonSchema)]
@@ -94,7 +110,11 @@ pub struct PodMatchSpec {
 
 impl DisruptionSpec {
     pub fn for_planner(&self) -> Result<Disruption, Problem> {
-        let default = Disruption::default();
+        self.over(Disruption::default())
+    }
+
+    /// Takes what the spec leaves out from `default`.
+    pub(crate) fn over(&self, default: Disruption) -> Result<Disruption, Problem> {
         let duration = |text, name, default| Ok(duration_field(text, &field(name))?.unwrap_or(default));
         let repair_after =
             duration_field(&self.repair_after, &field("repairAfter"))?.or(default.repair_after);
@@ -134,6 +154,26 @@ impl DisruptionSpec {
             kept_by_custom_controllers: self
                 .kept_by_custom_controllers
                 .unwrap_or(default.kept_by_custom_controllers),
+            kept_by_local_volumes: self.kept_by_local_volumes.unwrap_or(default.kept_by_local_volumes),
+            job_timeout: duration(&self.job_timeout, "jobTimeout", default.job_timeout)?,
+            only_when_empty: self.only_when_empty.unwrap_or(default.only_when_empty),
+            soak_time: duration(&self.soak_time, "soakTime", default.soak_time)?,
+            load_balancer_delay: duration(
+                &self.load_balancer_delay,
+                "loadBalancerDelay",
+                default.load_balancer_delay,
+            )?,
+            deletion_delay_timeout: duration(
+                &self.deletion_delay_timeout,
+                "deletionDelayTimeout",
+                default.deletion_delay_timeout,
+            )?,
+            evict_daemons_from_empty_nodes: self
+                .evict_daemons_from_empty_nodes
+                .unwrap_or(default.evict_daemons_from_empty_nodes),
+            evict_daemons_from_occupied_nodes: self
+                .evict_daemons_from_occupied_nodes
+                .unwrap_or(default.evict_daemons_from_occupied_nodes),
         })
     }
 

@@ -32,7 +32,11 @@ pub struct Connection {
 
 impl Connection {
     pub async fn connect(&self) -> anyhow::Result<(Client, Identity)> {
-        let client = Client::try_from(self.config().await?)?;
+        self.connect_with(self.config().await?).await
+    }
+
+    pub(super) async fn connect_with(&self, config: Config) -> anyhow::Result<(Client, Identity)> {
+        let client = Client::try_from(config)?;
         let identity = Identity::discover(&client, &self.namespace, &self.lease).await?;
         Ok((client, identity))
     }

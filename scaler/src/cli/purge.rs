@@ -5,6 +5,7 @@ use std::fmt;
 use std::process::ExitCode;
 
 use anyhow::{Context, Result};
+use backon::{ExponentialBuilder, Retryable};
 use futures::{StreamExt, stream};
 use k8s_openapi::api::core::v1::Node;
 use kube::api::ListParams;
@@ -12,7 +13,7 @@ use kube::core::DeserializeGuard;
 use kube::{Api, Client, ResourceExt};
 use prometheus_client::registry::Registry;
 use serde::Serialize;
-use slipway_planner::{CloudErrorKind, Server, ServerState};
+use slipway_planner::{CloudError, CloudErrorKind, Server, ServerState};
 
 use super::Connection;
 use super::report::{Output, confirm, table};
@@ -233,7 +234,12 @@ impl Doomed {
     async fn delete(&mut self, clouds: &Clouds) {
         self.error = match clouds.get(&self.cloud) {
             Ok(cloud) => {
-                let error = cloud.delete(&self.provider_id).await.err();
+                let may_pass = |error: &CloudError| {
+                    matches!(error.kind, CloudErrorKind::Throttled | CloudErrorKind::Transient)
+                };
+                let attempts =
+                    (|| cloud.delete(&self.provider_id)).retry(ExponentialBuilder::new()).when(may_pass);
+                let error = attempts.await.err();
                 error.filter(|error| error.kind != CloudErrorKind::Gone).map(|error| error.message)
             }
             Err(problem) => Some(problem.message),

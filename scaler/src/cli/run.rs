@@ -17,7 +17,7 @@ use crate::controller::{Controller, Outputs};
 use crate::lease::{Election, LeaseArgs};
 use crate::metrics::{self, Metrics};
 use crate::upstream::{Environment, Mirror, UpstreamArgs, keep_status};
-use crate::world::Context;
+use crate::world::{Candidacy, Context};
 
 /// Of a larger burst, the status ConfigMap gets only the last Events. Pools and Machines get them all.
 const STATUS_EVENT_BACKLOG: usize = 128;
@@ -50,7 +50,8 @@ impl RunArgs {
         let mut groups = self.upstream.groups(&Environment::of_this_process())?;
         groups.warnings.iter().for_each(|warning| tracing::warn!("{warning}"));
         let stop = stop_signal()?;
-        let (client, identity) = self.scaler.connection.connect().await?;
+        let config = self.scaler.connection.config().await?;
+        let (client, identity) = self.scaler.connection.connect_with(config.clone()).await?;
         tracing::info!(
             version = env!("CARGO_PKG_VERSION"),
             cluster = identity.cluster,
@@ -60,6 +61,13 @@ impl RunArgs {
         let mut election = Election::new(client.clone(), &identity, self.lease.clone())?;
         let mut registry = Registry::default();
         let mut context = self.scaler.context(client, identity, self.dry_run, &mut registry);
+        let mut unretried = config;
+        unretried.default_retry = false;
+        context.candidacy = Some(Candidacy {
+            mandate: election.mandate(),
+            holder: election.holder().to_owned(),
+            client: unretried.try_into()?,
+        });
         context.flag_user_data = std::mem::take(&mut groups.user_data);
         let mut mirror = Mirror::new(&context, &self.upstream, groups);
         match self.dry_run {
@@ -102,7 +110,7 @@ async fn work(
         let lead = async {
             mirror.settle().await;
             tokio::select! {
-                never = Controller::new(context.clone(), Some(mandate), outputs.clone()).run() => never,
+                never = Controller::new(context.clone(), Some(mandate.clone()), outputs.clone()).run() => never,
                 never = mirror.keep() => never,
                 never = keep_status(upstream, &context, &outputs) => never,
             }
@@ -110,7 +118,7 @@ async fn work(
         tokio::select! {
             biased;
             () = election.hold() => tracing::warn!("lost the Lease, and stopped acting"),
-            never = lead => match never {},
+            never = mandate.guard(lead) => match never {},
         }
     }
 }

@@ -118,6 +118,7 @@ impl ScalerArgs {
             sync_interval: self.planning.cloud_sync_interval,
             unapplied_pools: Vec::new(),
             flag_user_data: Default::default(),
+            candidacy: None,
             client,
             identity,
             clouds,

@@ -43,7 +43,7 @@ pub trait Cloud: Send + Sync {
     /// Every server that carries this cluster's ID or belongs to a node group. All of them, or an error.
     async fn list(&self) -> Result<Vec<Server>, CloudError>;
 
-    /// `Gone` if the cloud knows no such server. That is no success: the credentials may be another project's.
+    /// Asks once. `Gone` if the cloud knows no such server. That is no success: the credentials may be another project's.
     async fn delete(&self, provider_id: &str) -> Result<(), CloudError>;
 
     /// What is left of the API's allowance, where the cloud says.

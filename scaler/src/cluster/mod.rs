@@ -58,6 +58,19 @@ impl Cluster {
     }
 }
 
+/// The records of the objects that these fields select, read from the API server just now.
+pub(crate) async fn read<K: Kind>(
+    client: &Client,
+    fields: Option<&str>,
+) -> anyhow::Result<Vec<Arc<K::Record>>> {
+    let scratch = Shared::default();
+    watch::list::<K>(client, fields, &scratch).await?;
+    let mut tables = scratch.lock();
+    let table = K::table(&mut tables);
+    anyhow::ensure!(!table.met_unreadable(), "some of the {} cannot be decoded", K::plural(&()));
+    Ok(table.to_vec())
+}
+
 impl Shared {
     pub fn lock(&self) -> MutexGuard<'_, Tables> {
         self.tables.lock().unwrap_or_else(PoisonError::into_inner)

@@ -12,6 +12,7 @@ pub struct Table<T> {
     round: u32,
     /// How far the watch has come; `None` until a list has finished.
     watched_to: Option<Version>,
+    met_unreadable: bool,
 }
 
 struct Row<T> {
@@ -25,13 +26,17 @@ struct Row<T> {
 
 impl<T> Default for Table<T> {
     fn default() -> Self {
-        Self { rows: BTreeMap::new(), round: 0, watched_to: None }
+        Self { rows: BTreeMap::new(), round: 0, watched_to: None, met_unreadable: false }
     }
 }
 
 impl<T: PartialEq> Table<T> {
     pub fn is_synced(&self) -> bool {
         self.watched_to.is_some()
+    }
+
+    pub(super) fn met_unreadable(&self) -> bool {
+        self.met_unreadable
     }
 
     pub(super) fn rows(&self) -> usize {
@@ -76,6 +81,7 @@ impl<T: PartialEq> Table<T> {
     /// An object that could not be read keeps the record it had.
     pub(super) fn observe_unreadable(&mut self, key: &str, version: Version) {
         self.advance(version);
+        self.met_unreadable = true;
         if let Some(row) = self.rows.get_mut(key) {
             (row.version, row.round, row.listed) = (version, self.round, true);
         }

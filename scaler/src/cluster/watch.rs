@@ -14,7 +14,7 @@ use kube::api::{ListParams, WatchParams};
 use kube::core::Request;
 use serde::Deserialize;
 use serde_json::value::RawValue;
-use tokio::time::timeout;
+use tokio::time::{Instant, timeout, timeout_at};
 
 use super::Shared;
 use super::intake::Metadata;
@@ -26,8 +26,9 @@ use super::table::Version;
 const PAGE_SIZES: RangeInclusive<u32> = 50..=250;
 const LISTED_PER_PAGE_ITEM: u32 = 40;
 const PAGE_TIMEOUT: Duration = Duration::from_mins(1);
-/// The API server ends a watch after 290 seconds, so a longer silence is a dead connection.
-const LONGEST_SILENCE: Duration = Duration::from_secs(310);
+/// The API server is asked to end each watch after this long, so a longer silence is a dead connection.
+const WATCH_SECONDS: u32 = 20;
+const LONGEST_SILENCE: Duration = Duration::from_secs(WATCH_SECONDS as u64 + 5);
 const EXPIRED: u16 = 410;
 
 pub(super) struct Watch<K> {
@@ -75,40 +76,52 @@ impl<K: Kind> Watch<K> {
 
     async fn list(&self) -> anyhow::Result<Version> {
         K::table(&mut self.shared.lock()).begin_list();
-        let mut params = ListParams { field_selector: K::FIELDS.map(str::to_owned), ..ListParams::default() };
-        let mut listed = 0;
-        loop {
-            params.limit =
-                Some((listed / LISTED_PER_PAGE_ITEM).clamp(*PAGE_SIZES.start(), *PAGE_SIZES.end()));
-            let body =
-                timeout(PAGE_TIMEOUT, self.client.request_text(request::<K>().list(&params)?)).await??;
-            let page: Page<'_> = serde_json::from_str(&body)?;
-            for item in page.items.unwrap_or_default() {
-                self.shared.take_object::<K>(item)?;
-                listed += 1;
-            }
-            if page.metadata.next_page.is_empty() {
-                let version = page.metadata.version()?;
-                self.shared.update(|tables| K::table(tables).end_list(version));
-                return Ok(version);
-            }
-            params.continue_token = Some(page.metadata.next_page);
-        }
+        let version = list::<K>(&self.client, K::FIELDS, &self.shared).await?;
+        self.shared.update(|tables| K::table(tables).end_list(version));
+        Ok(version)
     }
 
     /// Returns only with the reason why it cannot go on.
     async fn follow(&self, mut version: Version) -> anyhow::Result<()> {
-        let params = WatchParams { field_selector: K::FIELDS.map(str::to_owned), ..WatchParams::default() };
+        let field_selector = K::FIELDS.map(str::to_owned);
+        let params = WatchParams { field_selector, timeout: Some(WATCH_SECONDS), ..WatchParams::default() };
+        let silent = |_| anyhow::anyhow!("the API server has sent nothing for {LONGEST_SILENCE:?}");
         loop {
             let request = request::<K>().watch(&params, &version.to_string())?;
-            let stream = timeout(PAGE_TIMEOUT, self.client.request_stream(request)).await??;
+            let mut deadline = Instant::now() + LONGEST_SILENCE;
+            let stream =
+                timeout_at(deadline, self.client.request_stream(request)).await.map_err(silent)??;
             let mut lines = std::pin::pin!(stream.lines());
-            while let Some(line) = timeout(LONGEST_SILENCE, lines.next()).await? {
+            while let Some(line) = timeout_at(deadline, lines.next()).await.map_err(silent)? {
                 version = self.shared.take_event::<K>(&line?)?;
+                deadline = Instant::now() + LONGEST_SILENCE;
             }
             // An API server that is shutting down ends every watch at once.
             tokio::time::sleep(Duration::from_millis(50)).await;
         }
+    }
+}
+
+/// Takes every page into the tables, and returns the version of the list.
+pub(super) async fn list<K: Kind>(
+    client: &Client,
+    fields: Option<&str>,
+    into: &Shared,
+) -> anyhow::Result<Version> {
+    let mut params = ListParams { field_selector: fields.map(str::to_owned), ..ListParams::default() };
+    let mut listed = 0;
+    loop {
+        params.limit = Some((listed / LISTED_PER_PAGE_ITEM).clamp(*PAGE_SIZES.start(), *PAGE_SIZES.end()));
+        let body = timeout(PAGE_TIMEOUT, client.request_text(request::<K>().list(&params)?)).await??;
+        let page: Page<'_> = serde_json::from_str(&body)?;
+        for item in page.items.unwrap_or_default() {
+            into.take_object::<K>(item)?;
+            listed += 1;
+        }
+        if page.metadata.next_page.is_empty() {
+            return page.metadata.version();
+        }
+        params.continue_token = Some(page.metadata.next_page);
     }
 }
 

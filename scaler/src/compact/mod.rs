@@ -15,12 +15,14 @@ mod tests;
 
 use k8s_openapi::api::core::v1::Namespace;
 use k8s_openapi::api::policy::v1::PodDisruptionBudget;
+use k8s_openapi::apimachinery::pkg::apis::meta::v1::Time;
 use kube::api::ObjectMeta;
 use slipway_planner as planner;
 
 pub use constraints::selector;
 pub use interner::Interner;
 pub use node::node;
+pub(crate) use node::{CORDONED_ANNOTATION, EXCLUDE_LABEL, EXCLUDED_BY_SLIPWAY};
 pub use pod::{daemon_set, pod};
 pub use quantity::{Quantity, quantity};
 pub use storage::{claim, csi_node, storage_class, volume};
@@ -32,10 +34,15 @@ pub fn pod_budget(budget: &PodDisruptionBudget, names: &mut Interner) -> Option<
     let status =
         budget.status.as_ref().filter(|status| status.observed_generation >= budget.metadata.generation);
     let allowed = status.and_then(|status| status.disruptions_allowed).unwrap_or(0);
+    let spec = budget.spec.as_ref()?;
+    let is_healthy =
+        status.is_some_and(|it| it.desired_healthy > Some(0) && it.current_healthy >= it.desired_healthy);
     Some(planner::PodBudget {
         key: key(&budget.metadata, names)?,
-        selector: constraints::selector(budget.spec.as_ref()?.selector.as_ref(), names),
+        selector: constraints::selector(spec.selector.as_ref(), names),
         disruptions_allowed: allowed.try_into().unwrap_or(0),
+        lets_unready_pods_go: is_healthy
+            || spec.unhealthy_pod_eviction_policy.as_deref() == Some("AlwaysAllow"),
     })
 }
 
@@ -57,6 +64,16 @@ fn annotation<'a>(metadata: &'a ObjectMeta, key: &str) -> Option<&'a str> {
 fn upstream_annotation<'a>(metadata: &'a ObjectMeta, name: &str) -> Option<&'a str> {
     let mut annotations = metadata.annotations.iter().flatten();
     annotations.find(|(key, _)| key.strip_prefix(UPSTREAM) == Some(name)).map(|(_, value)| value.as_str())
+}
+
+/// Karpenter's annotation is `true`, or a duration from `start`. Whoever wrote something else meant to protect too.
+fn do_not_disrupt_until(metadata: &ObjectMeta, start: Option<&Time>) -> Option<planner::Time> {
+    let value = annotation(metadata, "karpenter.sh/do-not-disrupt")?.trim();
+    match (crate::api::parse_duration(value), start) {
+        _ if value.eq_ignore_ascii_case("false") => None,
+        (Ok(duration), Some(start)) => Some(crate::time::from_kube(start) + duration),
+        _ => Some(planner::Time::NEVER),
+    }
 }
 
 /// Kubernetes makes no difference between a list that is absent and one that is empty.

@@ -3,8 +3,16 @@
 use k8s_openapi::api::core::v1::{self as core, Node};
 use slipway_planner::{self as planner, Labels, Taint};
 
-use super::{Interner, annotation, constraints, list, requests, upstream_annotation};
+use super::{Interner, annotation, constraints, do_not_disrupt_until, list, requests, upstream_annotation};
 use crate::time;
+
+/// Cloud controllers leave a Node with this label out of their load balancers.
+pub(crate) const EXCLUDE_LABEL: &str = "node.kubernetes.io/exclude-from-external-load-balancers";
+/// The value that tells Slipway's label from a person's.
+pub(crate) const EXCLUDED_BY_SLIPWAY: &str = "slipway";
+/// Tells Slipway's cordon from a person's.
+pub(crate) const CORDONED_ANNOTATION: &str = "slipway.dev/cordoned";
+const DELAY_DELETION: &str = "delay-deletion.cluster-autoscaler.kubernetes.io/";
 
 pub fn node(node: &Node, names: &mut Interner) -> Option<planner::Node> {
     let (metadata, spec, status) = (&node.metadata, node.spec.as_ref(), node.status.as_ref());
@@ -12,7 +20,9 @@ pub fn node(node: &Node, names: &mut Interner) -> Option<planner::Node> {
     let created = metadata.creation_timestamp.as_ref().map(time::from_kube).unwrap_or_default();
     let condition = status.and_then(|status| list(&status.conditions).iter().find(|it| it.type_ == "Ready"));
     let ready = condition.is_some_and(|ready| ready.status == "True");
-    let cordoned = spec.is_some_and(|spec| spec.unschedulable == Some(true));
+    let unschedulable = spec.is_some_and(|spec| spec.unschedulable == Some(true));
+    let cordoned_by_slipway = annotation(metadata, CORDONED_ANNOTATION).is_some();
+    let cordoned = unschedulable && !cordoned_by_slipway;
     let addresses =
         status.iter().flat_map(|status| list(&status.addresses)).filter(|it| it.type_ == "InternalIP");
     // kured's marks can outlast the reboot, so they count only while the node is out of service.
@@ -30,6 +40,14 @@ pub fn node(node: &Node, names: &mut Interner) -> Option<planner::Node> {
             .and_then(|it| it.last_transition_time.as_ref())
             .map_or(created, time::from_kube),
         cordoned,
+        cordoned_by_slipway,
+        excluded_by_slipway: labels.get(EXCLUDE_LABEL).is_some_and(|value| &**value == EXCLUDED_BY_SLIPWAY),
+        do_not_disrupt_until: do_not_disrupt_until(metadata, metadata.creation_timestamp.as_ref()),
+        delays_deletion: metadata
+            .annotations
+            .iter()
+            .flatten()
+            .any(|(key, _)| key.starts_with(DELAY_DELETION)),
         control_plane: is_control_plane(&labels),
         scale_down_disabled: upstream_annotation(metadata, "scale-down-disabled") == Some("true"),
         planned_reboot: marked_by_kured && (cordoned || !ready),

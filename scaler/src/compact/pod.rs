@@ -5,11 +5,14 @@ use std::time::Duration;
 use jiff::SignedDuration;
 use k8s_openapi::api::apps::v1::DaemonSet;
 use k8s_openapi::api::core::v1::{Pod, PodCondition, PodSpec, PodStatus, Volume};
+use k8s_openapi::apimachinery::pkg::apis::meta::v1::OwnerReference;
 use kube::api::ObjectMeta;
-use slipway_planner::{self as planner, EvictionTraits, Name, NodeAffinity, Owner, Placement, Shape, Time};
+use slipway_planner::{
+    self as planner, EvictionTraits, Name, NodeAffinity, Owner, Placement, Selector, Shape, Test, Time,
+};
 
 use super::constraints::{self, Subject};
-use super::{Interner, annotation, key, list, requests, upstream_annotation};
+use super::{Interner, annotation, do_not_disrupt_until, key, list, requests, upstream_annotation};
 use crate::time;
 
 /// `None` once it has finished. If it is unschedulable, that is taken to be since `now`.
@@ -20,6 +23,7 @@ pub fn pod(pod: &Pod, names: &mut Interner, now: Time) -> Option<planner::Pod> {
     }
     let key = key(metadata, names)?;
     let mut shape = shape(&key.namespace, metadata, spec, status, names);
+    shape.eviction.node_helper = is_node_helper(metadata, spec, &shape);
     if shape.stays_with_node() {
         // Each names its own node. Without that, a DaemonSet's pods are all one shape.
         shape.node_affinity = NodeAffinity::default();
@@ -92,7 +96,7 @@ fn shape(
         requests: requests.unwrap_or_default(),
         priority: spec.priority.unwrap_or(0),
         owner: owner(metadata),
-        eviction: eviction_traits(metadata, spec),
+        eviction: eviction_traits(metadata, spec, status),
         node_affinity: constraints::node_affinity(spec, names),
         tolerations,
         host_ports: constraints::host_ports(spec, names),
@@ -144,7 +148,29 @@ fn owner(metadata: &ObjectMeta) -> Owner {
     }
 }
 
-fn eviction_traits(metadata: &ObjectMeta, spec: &PodSpec) -> EvictionTraits {
+/// Mistaking a workload for one would end it with its node, so an unknown controller's pod must say that it may go.
+fn is_node_helper(metadata: &ObjectMeta, spec: &PodSpec, shape: &Shape) -> bool {
+    let (Some(node), Owner::Custom) = (spec.node_name.as_deref(), shape.owner) else { return false };
+    let is_longhorn_s = |owner: &OwnerReference| {
+        owner.kind == "InstanceManager" && owner.api_version.starts_with("longhorn.io/")
+    };
+    // The scheduler's binding leaves no trace in the managed fields.
+    let mut fields = list(&metadata.managed_fields).iter().filter_map(|entry| entry.fields_v1.as_ref());
+    let was_made_there = fields.any(|fields| fields.0["f:spec"].get("f:nodeName").is_some());
+    let names_node = |selector: &Selector| {
+        selector
+            .0
+            .iter()
+            .any(|it| matches!(&it.test, Test::In(values) if values.len() == 1 && &*values[0] == node))
+    };
+    let affinity = &shape.node_affinity;
+    let asks_for_it = names_node(&affinity.selector)
+        || matches!(affinity.required.as_slice(), [only] if names_node(&only.name) || names_node(&only.labels));
+    list(&metadata.owner_references).iter().any(is_longhorn_s)
+        || shape.eviction.safe_to_evict == Some(true) && (was_made_there || asks_for_it)
+}
+
+fn eviction_traits(metadata: &ObjectMeta, spec: &PodSpec, status: Option<&PodStatus>) -> EvictionTraits {
     let flag = |name| match upstream_annotation(metadata, name)? {
         "true" => Some(true),
         "false" | "on-completion" => Some(false),
@@ -163,5 +189,13 @@ fn eviction_traits(metadata: &ObjectMeta, spec: &PodSpec) -> EvictionTraits {
         evict_daemon: flag("enable-ds-eviction"),
         grace_period: Duration::from_secs(grace_seconds.clamp(0, u32::MAX.into()).unsigned_abs()),
         returns_late: !matches!(controller_kind(metadata), Some("ReplicaSet" | "ReplicationController")),
+        do_not_disrupt_until: do_not_disrupt_until(
+            metadata,
+            status.and_then(|status| status.start_time.as_ref()),
+        ),
+        job: controller_kind(metadata) == Some("Job"),
+        node_helper: false,
+        starting: spec.node_name.is_some()
+            && status.is_some_and(|status| status.phase.as_deref() == Some("Pending")),
     }
 }

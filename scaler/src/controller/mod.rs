@@ -1,38 +1,33 @@
-//! The leader's loop: look, plan, and hand the plan to the executor. It decides nothing itself.
+//! Connects the control loop to a real cluster and its clouds.
 
-mod effects;
-mod executor;
-mod hands;
+mod live;
+mod marks;
 mod notices;
+mod observer;
 mod overview;
 mod pool_status;
-mod records;
+mod servers;
 mod uninstall;
+mod writes;
 
 use std::convert::Infallible;
 use std::sync::Arc;
-use std::time::{Duration, Instant};
 
-use slipway_planner::{Memory, Plan, Time};
+use kube::Client;
+use slipway_controller::ControlLoop;
+use slipway_controller::backend::{ApiError, ApiErrorKind};
 use tokio::sync::{broadcast, watch};
 use tokio::task::JoinSet;
-use tokio::time::sleep;
 
 pub use overview::{Overview, PoolOverview};
 
+use crate::cluster::Shared;
+use crate::events::Events;
 use crate::lease::Mandate;
 use crate::metrics::Metrics;
-use crate::time;
-use crate::upstream::{StatusEvent, status_events};
-use crate::world::{Context, View, World};
-use executor::Executor;
-use notices::Announcer;
-use records::Records;
-use uninstall::UninstallGuard;
-
-/// Lets changes that come together be planned together.
-const SHORTEST_PAUSE: Duration = Duration::from_millis(5);
-const RETRY_AFTER: Duration = Duration::from_secs(1);
+use crate::upstream::StatusEvent;
+use crate::world::{Context, ResolvedPools};
+use observer::WorldObserver;
 
 /// Where a controller tells what it sees and does.
 #[derive(Clone)]
@@ -46,112 +41,57 @@ pub struct Outputs {
 
 /// Everything that it has started stops when it is dropped.
 pub struct Controller {
-    world: World,
-    /// `None` in a dry run.
-    executor: Option<Executor>,
-    announcer: Announcer,
-    records: Records,
-    uninstall: UninstallGuard,
-    memory: Memory,
-    outputs: Outputs,
-    _status_writer: JoinSet<()>,
+    control_loop: ControlLoop<WorldObserver, Backend>,
+    status_writer: JoinSet<()>,
+}
+
+/// The API server, the clouds, Events and metrics, as the control loop calls them.
+struct Backend {
+    context: Arc<Context>,
+    client: Client,
+    cluster: Arc<Shared>,
+    /// As the last snapshot had them.
+    pools: watch::Receiver<ResolvedPools>,
+    events: Events,
+    metrics: Arc<Metrics>,
 }
 
 impl Controller {
     /// Without a mandate it only reports what it would do.
     pub fn new(context: Arc<Context>, mandate: Option<Mandate>, outputs: Outputs) -> Self {
-        let world = World::watch(context.clone());
-        let cluster = world.cluster();
-        let announcer = Announcer::new(cluster.clone(), context.events.clone());
+        let observer = WorldObserver::new(context.clone(), outputs.clone());
+        let cluster = observer.cluster().clone();
         let mut status_writer = JoinSet::new();
-        let executor = mandate.map(|mandate| {
-            status_writer.spawn(pool_status::keep(
-                context.client.clone(),
-                cluster.clone(),
-                outputs.overview.subscribe(),
-            ));
-            Executor::new(
-                context.clone(),
-                cluster.clone(),
-                mandate,
-                announcer.clone(),
-                outputs.metrics.clone(),
-            )
-        });
-        Self {
-            records: Records::default(),
-            uninstall: UninstallGuard::new(context.client.clone()),
-            memory: Memory::default(),
-            world,
-            executor,
-            announcer,
-            outputs,
-            _status_writer: status_writer,
+        if let Some(mandate) = mandate.clone() {
+            let keep =
+                pool_status::keep(context.client.clone(), cluster.clone(), outputs.overview.subscribe());
+            status_writer.spawn(async move { mandate.guard(keep).await });
         }
+        let backend = Backend {
+            client: context.candidacy.as_ref().map_or(&context.client, |candidacy| &candidacy.client).clone(),
+            cluster,
+            pools: observer.pools(),
+            events: context.events.while_leading(mandate.clone()),
+            metrics: outputs.metrics,
+            context,
+        };
+        Self { control_loop: ControlLoop::new(observer, Arc::new(backend), mandate), status_writer }
     }
 
-    pub async fn run(mut self) -> Infallible {
-        loop {
-            self.outputs.metrics.health.pass_is_due();
-            if let Err(failure) = self.world.settle().await {
-                tracing::warn!("nothing is bought or removed for now: {failure}");
-                self.outputs.metrics.count_error("apiCallError");
-                continue;
-            }
-            let began = Instant::now();
-            let wake_at = self.pass().await.inspect(|_| self.outputs.metrics.health.nothing_is_due());
-            let wake_at = wake_at.unwrap_or_else(|error| {
-                tracing::warn!("{error:#}");
-                Some(time::now() + RETRY_AFTER)
-            });
-            // However busy the cluster, planning takes at most half a core.
-            sleep(began.elapsed().clamp(SHORTEST_PAUSE, RETRY_AFTER)).await;
-            let changed = self.world.cluster().next_change();
-            match wake_at {
-                Some(wake_at) => _ = tokio::time::timeout(wake_at.since(time::now()), changed).await,
-                None => changed.await,
-            }
-        }
-    }
-
-    /// Returns when to plan again.
-    async fn pass(&mut self) -> anyhow::Result<Option<Time>> {
-        // First, so that a step that counts as finished has its writes in the view.
-        self.executor.iter_mut().for_each(Executor::collect);
-        let Some(mut view) = self.world.view() else { return Ok(Some(time::now() + RETRY_AFTER)) };
-        view.snapshot.uninstalling = self.uninstall.is_under_way(&view).await?;
-        if let Some(executor) = &mut self.executor {
-            executor.complete(&mut view.snapshot);
-        }
-        self.records.load(&view.pools, &mut self.memory);
-        let (now, began) = (time::now(), Instant::now());
-        let plan = slipway_planner::plan(&view.snapshot, &self.memory, now);
-        self.outputs.metrics.observe_pass(began.elapsed());
-        self.outputs.overview.send_replace(Some(Arc::new(Overview::of(&view, &plan, now))));
-        Ok(self.carry_out(plan, &view))
-    }
-
-    fn carry_out(&mut self, plan: Plan, view: &View) -> Option<Time> {
-        status_events(&plan, &view.snapshot.machines)
-            .for_each(|event| _ = self.outputs.status_events.send(event));
-        self.memory = plan.memory;
-        plan.notices.iter().for_each(|notice| self.announcer.announce(notice));
-        match &mut self.executor {
-            Some(executor) => {
-                // First, as they must be on a node before it turns Ready.
-                plan.waves.into_iter().for_each(|change| executor.change_wave(change));
-                self.records.store(&self.memory, executor);
-                plan.actions.into_iter().for_each(|action| executor.start(action, view, &self.records));
-            }
-            None => plan.actions.iter().for_each(|action| self.announcer.rehearse(action)),
-        }
-        plan.wake_at
+    pub async fn run(self) -> Infallible {
+        let _stops_with_the_loop = self.status_writer;
+        self.control_loop.run().await
     }
 }
 
-impl Drop for Controller {
-    fn drop(&mut self) {
-        self.outputs.overview.send_replace(None);
-        self.outputs.metrics.health.nothing_is_due();
-    }
+fn api_error(error: kube::Error) -> ApiError {
+    let kind = match &error {
+        kube::Error::Api(status) => match status.code {
+            404 | 422 => ApiErrorKind::Impossible,
+            400..=428 | 430..=499 => ApiErrorKind::Refused,
+            _ => ApiErrorKind::Unavailable,
+        },
+        _ => ApiErrorKind::Unavailable,
+    };
+    ApiError { kind, message: error.to_string() }
 }

@@ -1,33 +1,25 @@
 //! Turns the planner's notices into Events on the objects that they are about.
 
-use std::sync::Arc;
-
 use k8s_openapi::api::core::v1::ObjectReference;
 use kube::Resource;
-use slipway_planner::{Action, Notice, Reason, Subject};
+use slipway_controller::backend::Reporter;
+use slipway_planner::{Action, Machine, Notice, Outcome, Reason, Subject, Time};
 
-use crate::cluster::Shared;
-use crate::events::Events;
+use super::Backend;
+use crate::time;
 
-#[derive(Clone)]
-pub(super) struct Announcer {
-    cluster: Arc<Shared>,
-    events: Events,
-}
-
-impl Announcer {
-    pub fn new(cluster: Arc<Shared>, events: Events) -> Self {
-        Self { cluster, events }
+impl Reporter for Backend {
+    fn now(&self) -> Time {
+        time::now()
     }
 
-    pub fn announce(&self, notice: &Notice) {
+    fn announce(&self, notice: &Notice) {
         if let Some(about) = self.reference(&notice.subject) {
             self.events.publish(about, notice.warning, &notice.reason.code, &notice.reason.message);
         }
     }
 
-    /// Says what a dry run would have done.
-    pub fn rehearse(&self, action: &Action) {
+    fn rehearse(&self, action: &Action) {
         let (subject, message) = match action {
             Action::Buy(purchase) => (
                 Subject::Pool(purchase.pool.clone()),
@@ -45,7 +37,17 @@ impl Announcer {
         self.announce(&Notice { subject, reason: Reason::new("DryRun", message), warning: false });
     }
 
-    fn reference(&self, subject: &Subject) -> Option<ObjectReference> {
+    fn observe_step(&self, before: &Machine, after: &Machine) {
+        self.metrics.observe_step(before, after);
+    }
+
+    fn observe_outcome(&self, outcome: &Outcome) {
+        self.metrics.observe_outcome(outcome);
+    }
+}
+
+impl Backend {
+    pub(super) fn reference(&self, subject: &Subject) -> Option<ObjectReference> {
         let tables = self.cluster.lock();
         let named = |kind: &str, name: &str, uid: Option<&str>| ObjectReference {
             api_version: Some("v1".to_owned()),

@@ -3,10 +3,10 @@
 use std::collections::{BTreeMap, HashSet};
 use std::sync::Arc;
 
-use slipway_planner::{Condition, Money, Name, Phase, Placement, Plan, Rest, Time};
+use slipway_planner::{Condition, Money, Name, Phase, Placement, Plan, Rest, Snapshot, Time};
 
 use crate::pools::ResolvedPool;
-use crate::world::View;
+use crate::world::{ResolvedPools, View};
 
 const JOINED: [Phase; 2] = [Phase::Ready, Phase::Draining];
 
@@ -39,6 +39,10 @@ pub struct PoolOverview {
 
 impl Overview {
     pub fn of(view: &View, plan: &Plan, at: Time) -> Self {
+        Self::of_parts(&view.snapshot, &view.pools, plan, at)
+    }
+
+    pub(super) fn of_parts(snapshot: &Snapshot, pools: &ResolvedPools, plan: &Plan, at: Time) -> Self {
         let empty = |pool: &Arc<ResolvedPool>| PoolOverview {
             pool: pool.clone(),
             machines: BTreeMap::new(),
@@ -48,10 +52,10 @@ impl Overview {
             unneeded: 0,
             conditions: Vec::new(),
         };
-        let mut pools: BTreeMap<_, _> = view.pools.iter().map(|(name, pool)| (name, empty(pool))).collect();
-        let (nodes, pods) = (&view.snapshot.nodes, &view.snapshot.pods);
+        let mut pools: BTreeMap<_, _> = pools.iter().map(|(name, pool)| (name, empty(pool))).collect();
+        let (nodes, pods) = (&snapshot.nodes, &snapshot.pods);
         let unready: HashSet<_> = nodes.iter().filter(|node| !node.ready).map(|node| &node.name).collect();
-        for machine in &view.snapshot.machines {
+        for machine in &snapshot.machines {
             let Some(pool) = pools.get_mut(&machine.spec.pool) else { continue };
             *pool.machines.entry(machine.status.phase).or_default() += 1;
             let is_unready = machine.status.node.as_ref().is_some_and(|node| unready.contains(node));

@@ -58,7 +58,7 @@ pub fn validate(pool: &NodePool) -> Result<ValidSpec, Problem> {
         max_monthly_cost: cost.map(|cost| cost.money("spec.limits.maxMonthlyCost")).transpose()?,
         headroom: headroom(spec)?,
         join_timeout: join_timeout(spec)?,
-        disruption: disruption(spec)?,
+        disruption: disruption(pool)?,
         taints: taints(&spec.node.taints, "spec.node.taints", &mut seen)?,
         startup_taints: taints(&spec.node.startup_taints, "spec.node.startupTaints", &mut seen)?,
         declared: resource_list::read(&spec.node.resources, "spec.node.resources")?,
@@ -67,8 +67,13 @@ pub fn validate(pool: &NodePool) -> Result<ValidSpec, Problem> {
 }
 
 /// A group's instances were there before the pool, and its owner has a way to renew them.
-fn disruption(spec: &NodePoolSpec) -> Result<Disruption, Problem> {
-    let mut rules = spec.disruption.for_planner()?;
+fn disruption(pool: &NodePool) -> Result<Disruption, Problem> {
+    let spec = &pool.spec;
+    let mut rules = spec.disruption.over(if pool.is_from_flags() {
+        Disruption::upstream()
+    } else {
+        Disruption::default()
+    })?;
     if spec.auto_scaling_group.is_some() {
         rules.roll = spec.disruption.roll.unwrap_or(false);
     }

@@ -1,6 +1,7 @@
 //! cluster-autoscaler's flags that shape its node groups.
 
 use clap::{Arg, Args, ValueEnum};
+use slipway_planner::Disruption;
 
 use super::unused::Unused;
 use crate::api::{DisruptionSpec, Scalar, parse_duration};
@@ -104,6 +105,21 @@ pub(super) struct ScaleDown {
     /// A pod whose controller is of an unknown kind keeps its node
     #[arg(long, switch(true))]
     skip_nodes_with_custom_controller_pods: Switch,
+    /// How long a node is out of load balancers before its pods are evicted
+    #[arg(long, duration("5s"))]
+    node_delete_delay_after_taint: String,
+    /// How long a delay-deletion annotation may hold up a drained node
+    #[arg(long, duration("2m"))]
+    node_deletion_delay_timeout: String,
+    /// Evict DaemonSet pods before a node that was empty is deleted
+    #[arg(long, switch(false))]
+    daemonset_eviction_for_empty_nodes: Switch,
+    /// Evict DaemonSet pods before any other node is deleted
+    #[arg(long, switch(true))]
+    daemonset_eviction_for_occupied_nodes: Switch,
+    /// Slipway's own: a node of these pools stays while a bound volume lives on its disk
+    #[arg(long, switch(true))]
+    skip_nodes_with_local_volumes: Switch,
     /// Slipway's own: keep an idle server of these pools until shortly before its paid hour ends
     #[arg(long, switch(false))]
     hold_paid_hour: Switch,
@@ -173,8 +189,11 @@ impl UpstreamArgs {
 }
 
 impl ScaleDown {
-    /// Spells out every field, as a NodePool's defaults are not cluster-autoscaler's.
+    /// Spells the fields out, as a NodePool's defaults are not cluster-autoscaler's. Those that the first release's
+    /// CRD lacks are left out unless a flag changes them, so that an upgrade needs no new CRD.
     pub(super) fn disruption(&self) -> DisruptionSpec {
+        let usual = Disruption::upstream();
+        let unless_usual = |text: &String, usual| (parse_duration(text) != Ok(usual)).then(|| text.clone());
         let repairs = self.scale_down_enabled && self.scale_down_unready_enabled;
         DisruptionSpec {
             shrink: Some(self.scale_down_enabled),
@@ -196,6 +215,14 @@ impl ScaleDown {
             kept_by_system_pods: Some(self.skip_nodes_with_system_pods),
             kept_by_local_storage: Some(self.skip_nodes_with_local_storage),
             kept_by_custom_controllers: Some(self.skip_nodes_with_custom_controller_pods),
+            kept_by_local_volumes: (!self.skip_nodes_with_local_volumes).then_some(false),
+            load_balancer_delay: unless_usual(&self.node_delete_delay_after_taint, usual.load_balancer_delay),
+            deletion_delay_timeout: unless_usual(
+                &self.node_deletion_delay_timeout,
+                usual.deletion_delay_timeout,
+            ),
+            evict_daemons_from_empty_nodes: self.daemonset_eviction_for_empty_nodes.then_some(true),
+            evict_daemons_from_occupied_nodes: (!self.daemonset_eviction_for_occupied_nodes).then_some(false),
             ..DisruptionSpec::default()
         }
     }

@@ -14,7 +14,7 @@ use kube::{Api, ResourceExt};
 use tokio::time::{Instant, interval_at, sleep, timeout};
 
 use super::{Groups, UpstreamArgs, weigh};
-use crate::api::{MIRROR_LABEL, NodePool};
+use crate::api::{INSTALL_HINT, MIRROR_LABEL, NodePool};
 use crate::cloud::discover_groups;
 use crate::identity::Identity;
 use crate::world::Context;
@@ -170,7 +170,7 @@ impl Mirror {
                 Err(kube::Error::Api(status)) if status.code == 422 || status.is_already_exists() => {
                     self.tell(status.message)
                 }
-                other => drop(other?),
+                other => self.make_do_with(&other?),
             }
         }
         let may_yet_be_found =
@@ -180,6 +180,17 @@ impl Mirror {
             self.forget(&dropped).await?;
         }
         Ok(())
+    }
+
+    /// An older CRD drops the fields that it does not know. Writing them again would never end.
+    fn make_do_with(&mut self, stored: &NodePool) {
+        let is_pruned =
+            |pool: &&mut NodePool| pool.metadata.name == stored.metadata.name && pool.spec != stored.spec;
+        let Some(wanted) = self.wanted.iter_mut().find(is_pruned) else { return };
+        wanted.spec = stored.spec.clone();
+        self.tell(format!(
+            "the NodePool CRD lacks the fields for some flags, which are ignored; {INSTALL_HINT}"
+        ));
     }
 
     /// A mirrored pool has no finalizer, so it goes at once, and its Machines are let be.

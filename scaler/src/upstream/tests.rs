@@ -48,7 +48,7 @@ fn refusal(outcome: Result<Groups>) -> String {
 #[test]
 fn with_no_flags_a_pool_keeps_upstreams_rules() {
     let groups = legacy(POOL).unwrap();
-    assert_eq!(groups.pools[0].spec.disruption.for_planner().unwrap(), Disruption::upstream());
+    assert_eq!(crate::pools::validate(&groups.pools[0]).unwrap().disruption, Disruption::upstream());
     assert_eq!(spec(&groups)["limits"], json!({"minNodes": 1, "maxNodes": 5, "enforceMinNodes": false}));
     assert_eq!(spec(&groups)["hetzner"]["image"], json!({"amd64": "ubuntu-20.04", "arm64": "ubuntu-20.04"}));
     assert_eq!(groups.user_data["web"].expose_secret(), "#!/bin/sh\n");

@@ -41,8 +41,7 @@ const GROUPS: &[Group] = &[
         instead: "Slipway predicts every new node from its server type, its pool and the cluster's DaemonSets",
     },
     Group {
-        flags: "scale-down-delay-after-delete=0s node-delete-delay-after-taint node-deletion-delay-timeout \
-                dynamic-node-delete-delay-after-taint-enabled=false",
+        flags: "scale-down-delay-after-delete=0s dynamic-node-delete-delay-after-taint-enabled=false",
         instead: "Slipway paces removals by --max-scale-down-parallelism and --max-drain-parallelism alone",
     },
     Group {
@@ -70,11 +69,7 @@ const GROUPS: &[Group] = &[
     Group {
         flags: "cordon-node-before-terminating=false max-bulk-soft-taint-count=0 max-bulk-soft-taint-time \
                 node-deletion-candidate-ttl",
-        instead: "Slipway taints a node when its drain starts, and leaves cordons to people",
-    },
-    Group {
-        flags: "daemonset-eviction-for-empty-nodes=false daemonset-eviction-for-occupied-nodes=false",
-        instead: "DaemonSet pods run until their server is deleted",
+        instead: "Slipway taints a node when its drain starts, and cordons it only if a PodDisruptionBudget refuses",
     },
     Group {
         flags: "min-replica-count=0 blocking-system-pod-distruption-timeout",

@@ -28,6 +28,13 @@ pub(super) fn is_ours(pool: &NodePool, identity: &Identity) -> bool {
 
 /// Puts this scaler's name and finalizer on the pool. Each write is conditional, so of two scalers one wins.
 pub(super) async fn claim(name: &str, context: &Context, cluster: &Shared) -> kube::Result<()> {
+    match &context.candidacy {
+        Some(candidacy) => candidacy.mandate.guard(write(name, context, cluster)).await,
+        None => write(name, context, cluster).await,
+    }
+}
+
+async fn write(name: &str, context: &Context, cluster: &Shared) -> kube::Result<()> {
     let ours = || cluster.lock().pools.get(name).filter(|pool| is_ours(pool, &context.identity)).cloned();
     let (pools, params) = (Api::<NodePool>::all(context.client.clone()), PatchParams::default());
     if let Some(pool) = ours().filter(|pool| claimant(pool) != Some(&context.identity.scaler)) {

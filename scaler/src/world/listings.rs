@@ -27,6 +27,10 @@ impl Listings {
         }
     }
 
+    pub fn refresh(&self, cloud: &str) {
+        self.0.get(cloud).into_iter().for_each(Refreshed::refresh);
+    }
+
     pub fn awaited_until(&self) -> Option<Instant> {
         self.0.values().filter_map(Refreshed::awaited_until).max()
     }

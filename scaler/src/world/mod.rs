@@ -23,6 +23,7 @@ use crate::cluster::{Cluster, Shared, WatchFailure};
 use crate::events::Events;
 use crate::identity::Identity;
 use crate::join::Join;
+use crate::lease::Mandate;
 use crate::pools::hetzner_controller_runs;
 use crate::time;
 use attention::Attention;
@@ -43,6 +44,17 @@ pub struct Context {
     pub unapplied_pools: Vec<Arc<NodePool>>,
     /// The user data in cluster-autoscaler's variables, by node group. It holds tokens, so no pool has a copy.
     pub flag_user_data: BTreeMap<String, SecretString>,
+    /// Set in a process that takes part in the election.
+    pub candidacy: Option<Candidacy>,
+}
+
+/// What a replica needs in order to lead.
+pub struct Candidacy {
+    pub(crate) mandate: Mandate,
+    /// Its name in the Lease.
+    pub(crate) holder: String,
+    /// Repeats no request by itself. A PodDisruptionBudget refuses with 429, which must reach the planner.
+    pub(crate) client: Client,
 }
 
 impl Context {
@@ -117,6 +129,10 @@ impl World {
                 return Ok(());
             }
         }
+    }
+
+    pub(crate) fn list_again(&mut self, cloud: &str) {
+        self.listings.refresh(cloud);
     }
 
     fn awaited_until(&self) -> Option<Instant> {

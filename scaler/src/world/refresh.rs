@@ -4,7 +4,7 @@ use std::sync::Arc;
 use std::time::Duration;
 
 use backon::{BackoffBuilder, ExponentialBuilder};
-use tokio::sync::watch;
+use tokio::sync::{Notify, watch};
 use tokio::task::JoinSet;
 use tokio::time::Instant;
 
@@ -27,6 +27,7 @@ pub struct Latest<T, E> {
 pub struct Refreshed<T, E> {
     latest: watch::Receiver<Latest<T, E>>,
     started: Instant,
+    wanted: Arc<Notify>,
     _task: JoinSet<()>,
 }
 
@@ -40,7 +41,8 @@ impl<T: Send + Sync + 'static, E: Send + Sync + 'static> Refreshed<T, E> {
             .with_min_delay(FIRST_RETRY)
             .with_max_delay(LONGEST_RETRY)
             .without_max_times();
-        let mut task = JoinSet::new();
+        let (mut task, wanted) = (JoinSet::new(), Arc::new(Notify::new()));
+        let is_wanted = wanted.clone();
         task.spawn(async move {
             let mut delays = retries.build();
             loop {
@@ -55,11 +57,17 @@ impl<T: Send + Sync + 'static, E: Send + Sync + 'static> Refreshed<T, E> {
                         delays.next().map_or(every, |delay| delay.min(every))
                     }
                 };
+                let wanted = is_wanted.notified();
                 cluster.changed.notify_one();
-                tokio::time::sleep(pause).await;
+                _ = tokio::time::timeout(pause, wanted).await;
             }
         });
-        Self { latest, started: Instant::now(), _task: task }
+        Self { latest, started: Instant::now(), wanted, _task: task }
+    }
+
+    /// Fetches now, unless a fetch is under way.
+    pub fn refresh(&self) {
+        self.wanted.notify_waiters();
     }
 
     pub fn has_changed(&self) -> bool {

@@ -42,8 +42,12 @@ impl Setup {
 
     /// With timers short enough for a test. The last of two flags wins.
     fn hurried(mut self) -> Self {
-        self.arguments
-            .extend(["--scale-down-unneeded-time=1s", "--scale-down-delay-after-add=0s"].map(str::to_owned));
+        let flags = [
+            "--scale-down-unneeded-time=1s",
+            "--scale-down-delay-after-add=0s",
+            "--node-delete-delay-after-taint=0s",
+        ];
+        self.arguments.extend(flags.map(str::to_owned));
         self
     }
 

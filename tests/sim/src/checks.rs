@@ -3,15 +3,23 @@
 use std::collections::BTreeSet;
 use std::fmt::Write;
 
-use slipway_planner::{Action, Machine, MachineStatus, Name, Owner, Phase, Pod, Snapshot};
+use slipway_planner::{
+    LEAVING_TAINT, Machine, MachineStatus, Name, Owner, Phase, Pod, PodKey, Price, Toleration,
+};
 
-use crate::{START, Sim};
+use crate::cluster::node_of;
+use crate::scaler::Pid;
+use crate::{Call, Cloud, GROUP, START, Sim, seconds};
 
 /// How many of the latest Events a failure shows.
 const TRAIL: usize = 40;
 
 pub(crate) fn is_tenant(pod: &Pod) -> bool {
     !matches!(pod.shape.owner, Owner::DaemonSet | Owner::Mirror)
+}
+
+pub(crate) fn tolerates_everything(pod: &Pod) -> bool {
+    pod.shape.tolerations.contains(&Toleration::default())
 }
 
 impl Sim {
@@ -63,40 +71,61 @@ impl Sim {
         });
     }
 
-    pub(crate) fn check_plan(&self, snapshot: &Snapshot, actions: &[Action]) {
-        let mut moved = BTreeSet::new();
-        for action in actions {
-            if let Action::Advance { machine, .. } = action {
-                let idle = snapshot.machines.iter().any(|known| known.name == *machine && !known.busy);
-                self.ensure(idle && moved.insert(machine), || {
-                    format!("{machine} was given two steps at once")
-                });
-            }
-        }
+    pub(crate) fn check_leads(&self, pid: Pid, call: Call) {
+        let scaler = &self.scalers[self.processes[&pid].scaler];
+        let leads = scaler.leader == Some(pid) && !(scaler.lease_was_taken && call == Call::DeleteServer);
+        self.ensure(leads || !call.is_write(), || {
+            format!("{call:?} came from a replica that is not the leader")
+        });
     }
 
-    pub(crate) fn check_looked_first(&self, machine: &Machine) {
-        let blind = self.unanswered.contains(&machine.name);
-        self.ensure(!blind, || {
-            format!("{} was ordered again without a look for the first server", machine.name)
+    /// The order counts as unanswered from now on.
+    pub(crate) fn check_looked_first(&mut self, machine: Name) {
+        let has_looked = self.unanswered.insert(machine.clone());
+        self.ensure(has_looked, || {
+            format!("{machine} was ordered again without a look for the first server")
         });
     }
 
     pub(crate) fn check_purchase(&self, machine: &Machine) {
-        let (name, spec) = (&machine.name, &machine.spec);
+        let name = &machine.name;
         self.ensure(self.cluster.machines.contains_key(name), || {
             format!("{name} got a server with no Machine")
         });
-        let Some(pool) = self.cluster.pools.get(&spec.pool).map(|object| &object.pool) else { return };
-        let in_pool =
-            self.servers().into_iter().filter(|server| server.owner.group.as_ref() == Some(&spec.pool));
-        let prices: Vec<_> = in_pool.map(|server| &server.price).chain([&spec.price]).collect();
+        self.check_caps(&machine.spec.pool, &machine.spec.price);
+    }
+
+    /// The pool may have one more server of this price.
+    pub(crate) fn check_caps(&self, pool: &Name, price: &Option<Price>) {
+        let Some(pool) = self.cluster.pools.get(pool).map(|object| &object.pool) else { return };
+        let live = self.clouds.values().flat_map(Cloud::live);
+        let in_pool = live.filter(|instance| !instance.foreign && instance.pool.as_ref() == Some(&pool.name));
+        let prices: Vec<_> = in_pool.map(|instance| &instance.server.price).chain([price]).collect();
         self.ensure(prices.len() <= pool.max_nodes as usize, || {
-            format!("{name} is a server too many for its pool")
+            format!("pool {} gets a server too many", pool.name)
         });
         let cost = prices.into_iter().flatten().map(|price| price.monthly).sum();
         let affordable = pool.max_monthly_cost.is_none_or(|cap| cap >= cost);
-        self.ensure(affordable, || format!("{name} takes its pool to {cost} a month"));
+        self.ensure(affordable, || format!("pool {} goes up to {cost} a month", pool.name));
+    }
+
+    /// A group's instances are alike until they are bound, so there it is enough that a Machine is left for each.
+    pub(crate) fn check_every_server_has_a_machine(&self) {
+        for cloud in self.clouds.values() {
+            for (name, bought_for) in
+                cloud.live().filter_map(|it| Some((&it.server.name, it.machine.as_ref()?)))
+            {
+                let has_machine = if &*cloud.name == GROUP {
+                    let instances = cloud.live().filter(|other| other.machine.as_ref() == Some(bought_for));
+                    let machines =
+                        self.cluster.machines.values().filter(|it| it.machine.spec.pool == *bought_for);
+                    instances.count() <= machines.count()
+                } else {
+                    self.cluster.machines.contains_key(bought_for)
+                };
+                self.ensure(has_machine, || format!("server {name} has no Machine"));
+            }
+        }
     }
 
     /// No more of a pool's nodes drain by Slipway's choice than its budget allows.
@@ -117,26 +146,81 @@ impl Sim {
         self.ensure(draining.count() < allowed, || format!("draining {name} breaks the budget of {allowed}"));
     }
 
-    pub(crate) fn check_server_deletion(&self, machine: &Machine, provider_id: &Name) {
-        let instance = &self.clouds[&machine.spec.offering.cloud].instances[provider_id];
+    pub(crate) fn check_server_deletion(&self, cloud: &Name, provider_id: &Name) {
+        let instance = &self.clouds[cloud].instances[provider_id];
         let name = &instance.server.name;
         self.ensure(!instance.foreign, || format!("{name} is foreign, and was deleted"));
-        let Some(node) = self.cluster.nodes.get(name).filter(|_| instance.ended.is_none()) else { return };
-        self.ensure(!node.control_plane, || format!("{name} is a control-plane node, and was deleted"));
-        let pool = self.cluster.pools.get(&machine.spec.pool).map(|object| &object.pool);
-        let owed_a_drain = |pod: &Pod| {
-            is_tenant(pod)
-                && pod.terminating.is_none()
-                && !pod
-                    .shape
-                    .tolerations
-                    .iter()
-                    .any(|any| any.key.as_deref() == Some(slipway_planner::LEAVING_TAINT))
-                && pool.is_none_or(|pool| !pool.disruption.ignores(&pod.shape))
-        };
-        if let Some(pod) = self.cluster.pods_on(name).find(|pod| node.ready && owed_a_drain(pod)) {
-            self.fail(&format!("{name} was deleted from under {}", pod.key));
+        // Nobody can foresee what comes up between the last look and the call.
+        let was_just_clear = self.found_clear.get(name).is_some_and(|&at| self.now < at + seconds(10));
+        if let Some(objection) =
+            self.objection_to_deleting(name).filter(|_| instance.ended.is_none() && !was_just_clear)
+        {
+            self.fail(&format!("{name} was deleted, though {objection}"));
         }
+    }
+
+    pub(crate) fn note_live_read(&mut self, node: &Name) {
+        if self.objection_to_deleting(node).is_none() {
+            self.found_clear.insert(node.clone(), self.now);
+        }
+    }
+
+    /// The promises, written apart from the planner's rules.
+    fn objection_to_deleting(&self, name: &Name) -> Option<String> {
+        let pool = self.instance_of(name)?.pool.as_ref().and_then(|pool| self.cluster.pools.get(pool));
+        let rules = &pool?.pool.disruption;
+        let volume = self.cluster.local_volumes.iter().find(|(_, node)| *node == name);
+        if let Some((volume, _)) = volume.filter(|_| rules.kept_by_local_volumes) {
+            return Some(format!("volume {volume} lives on it"));
+        }
+        let node = self.cluster.nodes.get(name)?;
+        if node.control_plane {
+            return Some("it is a control-plane node".to_owned());
+        }
+        if !node.ready {
+            return None;
+        }
+        if !node.has_taint(LEAVING_TAINT) {
+            return Some("its Node is in service".to_owned());
+        }
+        let pods = self.cluster.pods_on(name).filter(|pod| is_tenant(pod) && pod.terminating.is_none());
+        let mut pods = pods.filter(|pod| !rules.ignores(&pod.shape));
+        let is_owed_an_eviction = |pod: &Pod| !tolerates_everything(pod) && !pod.shape.eviction.node_helper;
+        let pod = pods.find(|pod| {
+            is_owed_an_eviction(pod) || self.is_protected(pod) || self.is_needed_by_budget(pod)
+        })?;
+        Some(format!("pod {} runs on it", pod.key))
+    }
+
+    pub(crate) fn check_eviction(&self, key: &PodKey) {
+        let mut running = self.cluster.pods().filter(|pod| pod.key == *key && pod.terminating.is_none());
+        let is_working = |node: &Name| {
+            self.cluster.nodes.get(node).is_some_and(|node| node.ready)
+                && self.instance_of(node).is_some_and(|instance| instance.ended.is_none())
+        };
+        let is_wronged = running.any(|pod| node_of(pod).is_some_and(is_working) && self.is_protected(pod));
+        self.ensure(!is_wronged, || format!("{key} is protected, and was evicted"));
+    }
+
+    /// By an annotation or as a running Job, and no person has asked for its node to go.
+    fn is_protected(&self, pod: &Pod) -> bool {
+        let on_its_node = |machine: &&Machine| machine.status.node.as_ref() == node_of(pod);
+        let Some(machine) = self.machines().into_iter().find(on_its_node) else { return false };
+        let Some(pool) = self.cluster.pools.get(&machine.spec.pool).map(|object| &object.pool) else {
+            return false;
+        };
+        let traits = &pod.shape.eviction;
+        let is_overdue = pool.disruption.job_timeout.is_zero()
+            || machine.status.reason.as_ref().is_some_and(|reason| &*reason.code == "JobTimeout");
+        let asks_to_stay = traits.safe_to_evict == Some(false)
+            || traits.do_not_disrupt_until > Some(self.now)
+            || traits.job && traits.safe_to_evict.is_none() && !is_overdue;
+        asks_to_stay && !machine.deletion_requested && !pool.deleting && !pool.disruption.ignores(&pod.shape)
+    }
+
+    fn is_needed_by_budget(&self, pod: &Pod) -> bool {
+        let app = self.cluster.apps.values().find(|app| app.pods.iter().any(|other| other.key == pod.key));
+        pod.ready && app.is_some_and(|app| app.disruptions_allowed() == Some(0))
     }
 
     pub(crate) fn check_node_is_ours(&self, node: &Name) {
@@ -144,9 +228,9 @@ impl Sim {
         self.ensure(ours, || format!("Node {node} is foreign, and was written to"));
     }
 
-    pub(crate) fn check_node_deletion(&self, node: &Name) {
+    pub(crate) fn check_server_is_gone(&self, node: &Name) {
         self.check_node_is_ours(node);
         let lives = self.instance_of(node).is_some_and(|instance| instance.ended.is_none());
-        self.ensure(!lives, || format!("Node {node} was deleted while its server lives"));
+        self.ensure(!lives, || format!("Node {node} was given up while its server lives"));
     }
 }

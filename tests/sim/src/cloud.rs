@@ -8,8 +8,9 @@ use slipway_planner::{
     ServerState, Time,
 };
 
+use crate::group::Group;
 use crate::kubelet::SILENCE;
-use crate::{Sim, minutes, seconds};
+use crate::{GROUP, Sim, minutes, seconds};
 
 /// How long a terminated instance stays in listings.
 const LINGER: Duration = minutes(20);
@@ -46,13 +47,17 @@ pub struct Cloud {
     pub needs_power_on: bool,
     /// The last server made for each Machine.
     pub(crate) orders: BTreeMap<Name, Name>,
+    pub(crate) groups: BTreeMap<Name, Group>,
 }
 
 #[derive(Debug, Clone)]
 pub struct Instance {
     pub server: Server,
     pub node: NodeTemplate,
-    /// The Machine that it was made for. Others were made by hand, or by some other autoscaler.
+    /// Whatever its labels say by now.
+    pub pool: Option<Name>,
+    /// The Machine that it was made for, or the group that Slipway resized for it. Others were made by hand, by some
+    /// other autoscaler, or by a group to replace one that died.
     pub machine: Option<Name>,
     pub ended: Option<Time>,
     /// Slipway has no business deleting it.
@@ -84,6 +89,7 @@ impl Cloud {
             visibility_delay: seconds(if kind == CloudKind::Hourly { 0 } else { 90 }),
             needs_power_on: false,
             orders: BTreeMap::new(),
+            groups: BTreeMap::new(),
         }
     }
 
@@ -94,11 +100,12 @@ impl Cloud {
     fn shows(&self, instance: &Instance, now: Time) -> bool {
         !self.wrong_project
             && now >= instance.server.created + self.visibility_delay
-            && instance.ended.is_none_or(|ended| self.kind == CloudKind::PerSecond && now < ended + LINGER)
+            && instance.ended.is_none_or(|ended| self.kind != CloudKind::Hourly && now < ended + LINGER)
     }
 
     pub(crate) fn list(&self, now: Time) -> Vec<Server> {
-        let shown = self.instances.values().filter(|instance| self.shows(instance, now));
+        let is_labelled = |owner: &ServerOwner| owner.cluster.is_some() || owner.group.is_some();
+        let shown = self.instances.values().filter(|it| self.shows(it, now) && is_labelled(&it.server.owner));
         shown.map(|instance| instance.server.clone()).collect()
     }
 
@@ -110,6 +117,18 @@ impl Cloud {
         let provider_id = machine.status.provider_id.as_ref().or(machine.spec.adopted.as_ref());
         let instance = self.get(provider_id.or(self.orders.get(&machine.name))?, now);
         instance.map(|instance| instance.server.clone())
+    }
+
+    fn admit(&self, server_type: &Name) -> Result<(), CloudError> {
+        if self.wrong_project {
+            Err(CloudError::new(CloudErrorKind::Misconfigured, "image not found"))
+        } else if self.quota.is_some_and(|quota| self.live().count() >= quota) {
+            Err(CloudError::new(CloudErrorKind::OverQuota, "server limit reached"))
+        } else if self.sold_out.contains(server_type) && !self.refuses_late {
+            Err(CloudError::new(CloudErrorKind::SoldOut, "resource unavailable"))
+        } else {
+            Ok(())
+        }
     }
 
     /// What an earlier order for the same Machine made. A name is free again once its server has gone.
@@ -160,12 +179,52 @@ impl Sim {
             owner,
             ..Server::default()
         };
+        let pool = server.owner.group.clone();
+        let node = offering.node.clone();
         let server =
-            self.make(Instance { server, node: offering.node.clone(), machine: None, ended: None, foreign });
+            self.make(Instance { server, node, pool: pool.clone(), machine: None, ended: None, foreign });
         if !foreign {
             self.power_on(&server);
         }
+        if let Some(group) = pool.filter(|_| !foreign && &*offering.id.cloud == GROUP) {
+            self.add_to_group(&group, server.provider_id.clone());
+        }
         server.provider_id
+    }
+
+    /// Changes a server at the cloud's console.
+    pub fn edit_server(&mut self, provider_id: &str, edit: impl FnOnce(&mut Server)) {
+        let instance = self.clouds.values_mut().find_map(|cloud| cloud.instances.get_mut(provider_id));
+        edit(&mut instance.expect("no such server").server);
+    }
+
+    /// What a group does to reach its desired capacity. `None` if its pool is gone.
+    pub(crate) fn launch_into_group(
+        &mut self,
+        group: &Name,
+        was_asked_for: bool,
+    ) -> Option<Result<Name, CloudError>> {
+        let offering = self.cluster.pools.get(group)?.pool.offerings[0].clone();
+        if let Err(refusal) = self.clouds[GROUP].admit(&offering.id.server_type) {
+            return Some(Err(refusal));
+        }
+        let server = Server {
+            name: format!("ip-{}", self.serial).into(),
+            offering: offering.id,
+            image: offering.images.first().cloned(),
+            price: offering.price,
+            state: ServerState::Starting,
+            owner: ServerOwner { group: Some(group.clone()), ..ServerOwner::default() },
+            ..Server::default()
+        };
+        if was_asked_for {
+            self.check_caps(group, &server.price);
+        }
+        let (pool, machine) = (Some(group.clone()), was_asked_for.then(|| group.clone()));
+        let server =
+            self.make(Instance { server, node: offering.node, pool, machine, ended: None, foreign: false });
+        self.power_on(&server);
+        Some(Ok(server.provider_id))
     }
 
     fn make(&mut self, mut instance: Instance) -> Server {
@@ -189,32 +248,17 @@ impl Sim {
         if let Some(instance) = cloud.earlier_order(&machine.name) {
             return Ok(instance.server.clone());
         }
-        if cloud.wrong_project {
-            return Err(CloudError::new(CloudErrorKind::Misconfigured, "image not found"));
-        }
-        if cloud.quota.is_some_and(|quota| cloud.live().count() >= quota) {
-            return Err(CloudError::new(CloudErrorKind::OverQuota, "server limit reached"));
-        }
-        if cloud.sold_out.contains(&spec.offering.server_type) && !cloud.refuses_late {
-            return Err(CloudError::new(CloudErrorKind::SoldOut, "resource unavailable"));
-        }
+        cloud.admit(&spec.offering.server_type)?;
         let settings = &self.scalers[scaler].settings;
-        let grouped = ServerOwner { group: Some(spec.pool.clone()), ..ServerOwner::default() };
-        let (name, owner) = match cloud.kind {
-            CloudKind::Group => (format!("ip-{}", self.serial).into(), grouped),
-            _ => (
-                machine.name.clone(),
-                ServerOwner {
-                    cluster: Some(settings.cluster_id.clone()),
-                    scaler: Some(settings.scaler_id.clone()),
-                    pool: Some(spec.pool.clone()),
-                    machine: Some(machine.name.clone()),
-                    ..grouped
-                },
-            ),
+        let owner = ServerOwner {
+            cluster: Some(settings.cluster_id.clone()),
+            scaler: Some(settings.scaler_id.clone()),
+            pool: Some(spec.pool.clone()),
+            machine: Some(machine.name.clone()),
+            group: Some(spec.pool.clone()),
         };
         let server = Server {
-            name,
+            name: machine.name.clone(),
             offering: spec.offering.clone(),
             image: Some(spec.image.clone()),
             price: spec.price.clone(),
@@ -223,9 +267,15 @@ impl Sim {
             ..Server::default()
         };
         self.check_purchase(machine);
-        let machine = Some(machine.name.clone());
-        let server =
-            self.make(Instance { server, node: spec.node.clone(), machine, ended: None, foreign: false });
+        let (pool, machine) = (Some(spec.pool.clone()), Some(machine.name.clone()));
+        let server = self.make(Instance {
+            server,
+            node: spec.node.clone(),
+            pool,
+            machine,
+            ended: None,
+            foreign: false,
+        });
         self.fill(&server);
         Ok(server)
     }
@@ -242,7 +292,7 @@ impl Sim {
         }
     }
 
-    fn instance(&mut self, server: &Server) -> &mut Instance {
+    pub(crate) fn instance(&mut self, server: &Server) -> &mut Instance {
         self.cloud(&server.offering.cloud).instances.get_mut(&server.provider_id).expect("no such server")
     }
 
@@ -266,6 +316,9 @@ impl Sim {
         if let Some(instance) = instance.filter(|instance| instance.ended.is_none()) {
             (instance.ended, instance.server.state) = (Some(now), ServerState::Ending);
             let node = instance.server.name.clone();
+            if let Some(group) = instance.pool.clone().filter(|_| &*instance.server.offering.cloud == GROUP) {
+                self.miss_instance_soon(group, provider_id.into());
+            }
             self.after(SILENCE, move |sim| sim.set_node_ready(&node, false));
         }
     }

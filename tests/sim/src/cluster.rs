@@ -2,13 +2,21 @@
 
 use std::collections::{BTreeMap, BTreeSet};
 use std::sync::Arc;
+use std::time::Duration;
 
+use slipway_controller::backend::Storage;
+use slipway_controller::group::Entry;
 use slipway_planner::{
-    Condition, DaemonSet, Labels, Machine, Name, Node, Owner, Placement, Pod, PodBudget, PodKey, Pool,
-    PoolRecord, Resources, Shape, Taint, TaintEffect, Time, WAVE_TAINTS, Wave,
+    Claim, Condition, DaemonSet, LEAVING_TAINT, Labels, Machine, Name, Node, NodeMarks, NodeTerm, Owner,
+    Placement, Pod, PodBudget, PodKey, Pool, PoolRecord, REMOVAL_TAINTS, Resources, Selector, Shape,
+    Snapshot, TO_BE_DELETED_TAINT, Taint, TaintEffect, Time, Volume, WAVE_TAINTS, Wave,
 };
 
-use crate::{START, Sim, Workload, resources};
+use crate::scene::HOSTNAME;
+use crate::{START, Sim, Workload, resources, seconds};
+
+/// How long Kubernetes keeps the pods of a Node that is gone.
+const ORPHANS_LAST: Duration = seconds(40);
 
 /// Cloning it and putting the clone back is an etcd restore.
 #[derive(Debug, Clone, Default)]
@@ -20,6 +28,8 @@ pub struct Cluster {
     pub tokens: BTreeSet<Name>,
     /// Slipway's CRDs are being deleted.
     pub uninstalling: bool,
+    /// The node on whose disk each bound volume lives. Its claim has the same name.
+    pub local_volumes: BTreeMap<Name, Name>,
     pub(crate) apps: BTreeMap<Name, App>,
 }
 
@@ -35,6 +45,8 @@ pub struct PoolObject {
 pub struct MachineObject {
     pub machine: Machine,
     pub scaler: usize,
+    /// What it has ordered from an Auto Scaling group.
+    pub order: Option<Entry>,
 }
 
 /// A workload and its pods, oldest first.
@@ -60,6 +72,15 @@ pub(crate) fn mark_wave(node: &mut Node, wave: Wave) {
     node.taints.retain(|taint| !WAVE_TAINTS.contains(&&*taint.key));
     let soft = |key: &&str| Taint { effect: TaintEffect::PreferNoSchedule, ..no_schedule(key) };
     node.taints.extend(wave.taints().iter().map(soft));
+}
+
+pub(crate) fn mark_for_removal(node: &mut Node, marks: NodeMarks) {
+    mark_wave(node, Wave::First);
+    node.taints.retain(|taint| !REMOVAL_TAINTS.contains(&&*taint.key));
+    node.taints.extend(marks.tainted.then(|| no_schedule(LEAVING_TAINT)));
+    node.taints.extend(marks.out_of_load_balancers.then(|| no_schedule(TO_BE_DELETED_TAINT)));
+    node.excluded_by_slipway = marks.out_of_load_balancers;
+    node.cordoned_by_slipway = marks.cordoned && !node.cordoned;
 }
 
 /// The scheduler prefers the node with the fewest of these, whatever its room.
@@ -98,7 +119,35 @@ impl Cluster {
         self.pods().filter(move |pod| node_of(pod).is_some_and(|name| &**name == node))
     }
 
-    pub(crate) fn daemon_sets(&self) -> Vec<Arc<DaemonSet>> {
+    /// What whole watches show of others' objects.
+    pub(crate) fn snapshot(&self) -> Snapshot {
+        let Storage { claims, volumes } = self.storage();
+        Snapshot {
+            nodes: self.nodes.values().cloned().collect(),
+            pods: self.pods().cloned().collect(),
+            daemon_sets: self.daemon_sets(),
+            pod_budgets: self.pod_budgets(),
+            claims,
+            volumes,
+            ..Snapshot::default()
+        }
+    }
+
+    pub(crate) fn storage(&self) -> Storage {
+        let (claims, volumes) = (self.local_volumes.iter().map(|(name, node)| {
+            let key = PodKey { namespace: "default".into(), name: name.clone() };
+            let there = NodeTerm {
+                labels: Selector::of(&[(HOSTNAME.into(), node.clone())].into()),
+                ..NodeTerm::default()
+            };
+            let claim = Claim { key, volume: Some(name.clone()), ..Claim::default() };
+            (Arc::new(claim), Arc::new(Volume { name: name.clone(), driver: None, nodes: vec![there] }))
+        }))
+        .unzip();
+        Storage { claims, volumes }
+    }
+
+    fn daemon_sets(&self) -> Vec<Arc<DaemonSet>> {
         let daemons = self.apps.values().filter(|app| app.workload.owner == Owner::DaemonSet);
         daemons
             .map(|app| Arc::new(DaemonSet { key: app.key(), shape: app.shape.clone(), unapplied: false }))
@@ -112,6 +161,7 @@ impl Cluster {
                 key: app.key(),
                 selector: app.workload.selector(),
                 disruptions_allowed,
+                lets_unready_pods_go: true,
             }))
         };
         self.apps.values().filter_map(budget).collect()
@@ -146,7 +196,7 @@ impl Sim {
             conditions: Vec::new(),
         };
         self.cluster.pools.insert(object.pool.name.clone(), object);
-        self.sync_soon(scaler);
+        self.cluster_changed();
     }
 
     pub fn edit_pool(&mut self, name: &str, edit: impl FnOnce(&mut Pool)) {
@@ -194,6 +244,11 @@ impl Sim {
         self.cluster.apps.values().all(|app| app.healthy() >= app.workload.replicas)
     }
 
+    pub fn delete_volume(&mut self, name: &str) {
+        self.cluster.local_volumes.remove(name);
+        self.cluster_changed();
+    }
+
     /// A worker that no pool made.
     pub fn add_static_node(&mut self, name: &str, provider_id: Option<&str>, cores: i64) {
         self.cluster.nodes.insert(name.into(), Arc::new(static_node(name, provider_id, cores, self.now)));
@@ -208,12 +263,20 @@ impl Sim {
         }
     }
 
-    /// Its pods go with it, and its kubelet never registers it again.
+    /// Its kubelet never registers it again, and its pods follow a little later.
     pub fn delete_node(&mut self, name: &str) {
         self.cluster.nodes.remove(name);
-        for app in self.cluster.apps.values_mut() {
-            app.pods.retain(|pod| node_of(pod).is_none_or(|node| &**node != name));
-        }
+        self.cluster_changed();
+        let name = Name::from(name);
+        self.after(ORPHANS_LAST, move |sim| {
+            if !sim.cluster.nodes.contains_key(&name) {
+                sim.remove_pods_on(&name);
+            }
+        });
+    }
+
+    pub(crate) fn remove_pods_on(&mut self, node: &Name) {
+        self.cluster.apps.values_mut().for_each(|app| app.pods.retain(|pod| node_of(pod) != Some(node)));
         self.cluster_changed();
     }
 }

@@ -6,6 +6,7 @@ use std::time::Duration;
 use rand::RngExt;
 use slipway_planner::{CloudErrorKind, Name, Time};
 
+use crate::scaler::RENEW_DEADLINE;
 use crate::{Sim, seconds};
 
 /// Everything that a scaler asks of the API server or of a cloud.
@@ -20,16 +21,27 @@ pub enum Call {
     UntaintNode,
     Evict,
     DeleteNode,
+    MarkOutOfService,
     ReleaseMachine,
     ReleasePool,
+    StoreOrder,
     Launch,
+    ResizeGroup,
+    DeleteServer,
+    // From here on, calls change nothing.
+    ReadLease,
+    ReadNodes,
+    ReadPods,
+    ReadPodBudgets,
+    ReadStorage,
+    ReadOrders,
+    DescribeGroup,
     Find,
     List,
-    DeleteServer,
 }
 
 impl Call {
-    pub const ALL: [Call; 15] = {
+    pub const ALL: [Call; 25] = {
         use Call::*;
         [
             CreateMachine,
@@ -41,17 +53,27 @@ impl Call {
             UntaintNode,
             Evict,
             DeleteNode,
+            MarkOutOfService,
             ReleaseMachine,
             ReleasePool,
+            StoreOrder,
             Launch,
+            ResizeGroup,
+            DeleteServer,
+            ReadLease,
+            ReadNodes,
+            ReadPods,
+            ReadPodBudgets,
+            ReadStorage,
+            ReadOrders,
+            DescribeGroup,
             Find,
             List,
-            DeleteServer,
         ]
     };
 
-    pub fn is_to_cloud(self) -> bool {
-        self >= Call::Launch
+    pub fn is_write(self) -> bool {
+        self < Call::ReadLease
     }
 }
 
@@ -63,10 +85,16 @@ pub enum Fault {
     Refuse(CloudErrorKind),
     /// Carried out, but the caller sees a timeout.
     LoseReply,
-    /// The caller sees a timeout, and a cloud carries it out half a minute later.
+    /// The caller sees a timeout, and a cloud makes the server half a minute later.
     ArriveLate,
     /// A listing leaves out some servers, as when its pages shift.
     SkipSome,
+    /// A listing comes back empty.
+    SkipAll,
+    /// A cloud accepts a delete call, and then fails to carry it out.
+    FailLater,
+    /// The caller is frozen for this long before it reads the reply.
+    Freeze(Duration),
 }
 
 #[derive(Debug)]
@@ -79,6 +107,8 @@ pub struct Faults {
     pub chance: f64,
     /// The faults that have struck.
     pub struck: Vec<(Call, Fault)>,
+    /// What the call that is being served has met.
+    pub(crate) striking: Option<Fault>,
     pub(crate) api_down_until: Time,
     script: Vec<(Call, Fault)>,
 }
@@ -90,13 +120,14 @@ impl Default for Faults {
             startup_taints_last: seconds(10),
             chance: 0.0,
             struck: Vec::new(),
+            striking: None,
             api_down_until: Time::default(),
             script: Vec::new(),
         }
     }
 }
 
-const BY_CHANCE: [Fault; 7] = [
+const BY_CHANCE: [Fault; 11] = [
     Fault::CrashBefore,
     Fault::CrashAfter,
     Fault::Refuse(CloudErrorKind::Throttled),
@@ -104,6 +135,10 @@ const BY_CHANCE: [Fault; 7] = [
     Fault::LoseReply,
     Fault::ArriveLate,
     Fault::SkipSome,
+    Fault::SkipAll,
+    Fault::FailLater,
+    Fault::Freeze(seconds(7)),
+    Fault::Freeze(seconds(40)),
 ];
 
 impl Sim {
@@ -136,8 +171,8 @@ impl Sim {
         for scaler in 0..self.scalers.len() {
             self.drop_watches(scaler, duration);
             // A leader that cannot renew its Lease stops.
-            if duration > seconds(10) {
-                self.after(seconds(10), move |sim| sim.stop_scaler(scaler, duration - seconds(10)));
+            if duration > RENEW_DEADLINE {
+                self.after(RENEW_DEADLINE, move |sim| sim.stop_scaler(scaler, duration - RENEW_DEADLINE));
             }
         }
     }

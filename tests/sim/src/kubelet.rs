@@ -5,6 +5,7 @@ use std::time::Duration;
 
 use slipway_planner::{Name, Node, PodKey, ServerState};
 
+use crate::checks::{is_tenant, tolerates_everything};
 use crate::cluster::{no_schedule, node_of};
 use crate::{CloudKind, Instance, Sim, minutes, seconds};
 
@@ -128,11 +129,20 @@ impl Sim {
         }
     }
 
+    /// What Kubernetes does once a NotReady Node is tainted as out of service.
+    pub(crate) fn free_volumes_of_dead_node(&mut self, name: Name) {
+        self.after(seconds(5), move |sim| match sim.cluster.nodes.get(&name) {
+            Some(node) if node.ready => sim.free_volumes_of_dead_node(name),
+            Some(_) => sim.edit_node(&name, |node| node.attached_volumes = 0),
+            None => {}
+        });
+    }
+
     fn clear_dead_node(&mut self, name: &str) {
         let doomed = self
             .cluster
             .pods_on(name)
-            .filter(|pod| pod.terminating.is_none() && crate::checks::is_tenant(pod));
+            .filter(|pod| pod.terminating.is_none() && is_tenant(pod) && !tolerates_everything(pod));
         let keys: Vec<PodKey> = doomed.map(|pod| pod.key.clone()).collect();
         keys.iter().for_each(|key| self.terminate(key));
     }

@@ -1,23 +1,30 @@
-//! The real planner in a made-up world, on virtual time.
+//! The real planner and controller in a made-up world, on virtual time.
 //!
-//! A [`Sim`] holds a cluster, clouds and a scaler whose executor keeps the contract of the planner's actions.
-//! The world has its own scheduler, and shares only data types with the planner. It panics the moment that
-//! something happens which never should, such as a server being deleted from under its pods.
+//! A [`Sim`] holds a cluster and clouds, and runs the scaler's own control loop against them. The world has its own
+//! scheduler, and shares only data types with the planner. It panics the moment that something happens which never
+//! should, such as a server being deleted from under its pods.
 
+mod api_server;
 pub mod burst;
 mod catalogue;
 mod checks;
 mod cloud;
+mod cloud_api;
 mod cluster;
-mod executor;
 mod faults;
+mod group;
 mod kubelet;
+mod link;
 mod scaler;
 pub mod scene;
 mod scheduler;
+mod watches;
 mod workload;
 
 use std::collections::{BTreeMap, BTreeSet};
+use std::rc::Rc;
+use std::sync::Arc;
+use std::sync::atomic::AtomicU64;
 use std::time::Duration;
 
 pub use catalogue::*;
@@ -28,6 +35,10 @@ use rand::rngs::StdRng;
 use rand::{RngExt, SeedableRng};
 pub use scaler::Scaler;
 use slipway_planner::{Name, Notice, Time};
+use tokio::runtime::{Builder, Runtime};
+use tokio::sync::mpsc;
+use tokio::time::{Instant, sleep_until};
+pub use watches::Watch;
 pub use workload::Workload;
 
 /// 2026-12-21 00:00 UTC, a Monday.
@@ -45,6 +56,18 @@ pub struct Sim {
     /// Each distinct Event, and when it was first posted.
     pub notices: Vec<(Time, Notice)>,
     pub rng: StdRng,
+    /// Also check, after every event, that each server has a Machine. Some scenarios break that on purpose.
+    pub strict: bool,
+    /// Its clock stands still while anything has work to do.
+    runtime: Rc<Runtime>,
+    /// [`START`] on that clock.
+    origin: Instant,
+    /// What the scalers' processes ask of the world.
+    requests: (mpsc::UnboundedSender<link::Request>, mpsc::UnboundedReceiver<link::Request>),
+    processes: BTreeMap<scaler::Pid, scaler::Process>,
+    machines_named: Arc<AtomicU64>,
+    /// When a scaler last read each Node live and nothing forbade deleting its server.
+    found_clear: BTreeMap<Name, Time>,
     seed: u64,
     now: Time,
     events: BTreeMap<(Time, u64), Event>,
@@ -82,7 +105,18 @@ impl Sim {
     pub fn new(seed: u64) -> Self {
         let kinds =
             [(HOURLY, CloudKind::Hourly), (PER_SECOND, CloudKind::PerSecond), (GROUP, CloudKind::Group)];
+        let runtime =
+            Builder::new_current_thread().enable_time().start_paused(true).build().expect("no runtime");
+        // The jitter of the controller's retries.
+        fastrand::seed(seed);
         let mut sim = Self {
+            strict: false,
+            origin: runtime.block_on(async { Instant::now() }),
+            runtime: Rc::new(runtime),
+            requests: mpsc::unbounded_channel(),
+            processes: BTreeMap::new(),
+            machines_named: Arc::default(),
+            found_clear: BTreeMap::new(),
             cluster: Cluster::new(),
             clouds: kinds.into_iter().map(|(name, kind)| (name.into(), Cloud::new(name, kind))).collect(),
             scalers: Vec::new(),
@@ -119,15 +153,38 @@ impl Sim {
         let end = self.now + limit;
         // The caller may have changed anything.
         self.cluster_changed();
-        while !condition(self) {
-            let Some(next) = self.events.first_entry().filter(|next| next.key().0 <= end) else {
-                self.now = end;
-                return false;
+        self.runtime.clone().block_on(async {
+            while !condition(self) {
+                let Some(event) = self.next_event(end).await else { return false };
+                event(self);
+                if self.strict {
+                    self.check_every_server_has_a_machine();
+                }
+            }
+            true
+        })
+    }
+
+    /// Lets the scalers run until one asks for something or an event is due. `None` once `end` has come.
+    async fn next_event(&mut self, end: Time) -> Option<Event> {
+        let due = self.events.keys().next().map(|(due, _)| *due).filter(|due| *due <= end);
+        if due.is_none_or(|due| due > self.now) {
+            let until = self.instant(due.unwrap_or(end));
+            let request = tokio::select! {
+                biased;
+                request = self.requests.1.recv() => request,
+                () = sleep_until(until) => None,
             };
-            self.now = next.key().0;
-            next.remove()(self);
+            self.now = START + self.origin.elapsed();
+            if let Some(request) = request {
+                return Some(request);
+            }
         }
-        true
+        due.and_then(|_| self.events.pop_first()).map(|(_, event)| event)
+    }
+
+    fn instant(&self, time: Time) -> Instant {
+        self.origin + time.since(START)
     }
 
     /// As `run_until`, but fails if the condition never holds. Returns how long it took.

@@ -47,9 +47,9 @@ fn admits(app: &App, node: &Node) -> bool {
     let workload = &app.workload;
     let mut taints = node.taints.iter().filter(|taint| taint.effect != TaintEffect::PreferNoSchedule);
     node.ready
-        && !node.cordoned
         && selects(workload, node)
-        && taints.all(|taint| workload.tolerates.contains(&taint.key))
+        && (workload.tolerates_everything
+            || !node.cordoned && !node.cordoned_by_slipway && taints.next().is_none())
         && !(workload.one_per_node && app.pods.iter().any(|pod| node_of(pod) == Some(&node.name)))
 }
 
@@ -60,7 +60,7 @@ impl Sim {
             self.after(REACTION, |sim| {
                 sim.reconcile();
                 sim.reconcile_due = false;
-                (0..sim.scalers.len()).for_each(|scaler| sim.plan_soon(scaler));
+                sim.wake_scalers();
             });
         }
     }
@@ -70,6 +70,7 @@ impl Sim {
         for name in &names {
             match self.cluster.apps[name].workload.owner {
                 Owner::DaemonSet | Owner::Mirror => self.cover_nodes(name),
+                _ if self.cluster.apps[name].shape.eviction.node_helper => self.cover_nodes(name),
                 _ => self.match_replicas(name),
             }
         }
@@ -175,10 +176,26 @@ impl Sim {
         if app.workload.detach.is_some() {
             self.edit_node(&node, |node| node.attached_volumes += 1);
         }
+        if let Some(length) = self.cluster.apps[name].workload.job_length {
+            let key = key.clone();
+            self.after(length, move |sim| sim.complete(&key));
+        }
         self.after(startup, move |sim| {
             let ready = sim.cluster.nodes.get(&node).is_some_and(|node| node.ready);
             sim.edit_pod(&key, |pod| pod.ready = ready);
         });
+    }
+
+    /// A Job's pod has done its work, unless it was interrupted.
+    fn complete(&mut self, key: &PodKey) {
+        let Some((app, index)) =
+            self.find_pod(key).filter(|(app, index)| app.pods[*index].terminating.is_none())
+        else {
+            return;
+        };
+        app.pods.remove(index);
+        app.workload.replicas = app.workload.replicas.saturating_sub(1);
+        self.cluster_changed();
     }
 
     fn find_pod(&mut self, key: &PodKey) -> Option<(&mut App, usize)> {

@@ -1,4 +1,4 @@
-//! Deployments and DaemonSets, as far as the simulation needs them.
+//! Deployments, Jobs and DaemonSets, as far as the simulation needs them.
 
 use std::time::Duration;
 
@@ -18,8 +18,9 @@ pub struct Workload {
     pub owner: Owner,
     pub requests: Resources,
     pub node_selector: Labels,
-    /// The keys of the taints that it tolerates.
-    pub tolerates: Vec<Name>,
+    pub tolerates_everything: bool,
+    /// Makes it a Job: each pod runs for this long, and then counts as done.
+    pub job_length: Option<Duration>,
     pub one_per_node: bool,
     /// Makes a PodDisruptionBudget.
     pub max_unavailable: Option<usize>,
@@ -41,7 +42,8 @@ impl Workload {
             owner: Owner::Workload,
             requests: Resources { pods: 1, ..resources(cpu_millis, memory_mib) },
             node_selector: Labels::new(),
-            tolerates: Vec::new(),
+            tolerates_everything: false,
+            job_length: None,
             one_per_node: false,
             max_unavailable: None,
             eviction: EvictionTraits { grace_period: seconds(30), ..EvictionTraits::default() },
@@ -71,14 +73,8 @@ impl Workload {
 
     /// How the planner is told of its pods.
     pub(crate) fn shape(&self) -> Shape {
-        let tolerations = match self.owner {
-            Owner::DaemonSet => vec![Toleration::default()],
-            _ => self
-                .tolerates
-                .iter()
-                .map(|key| Toleration { key: Some(key.clone()), ..Toleration::default() })
-                .collect(),
-        };
+        let tolerates_everything = self.tolerates_everything || self.owner == Owner::DaemonSet;
+        let tolerations = Vec::from_iter(tolerates_everything.then(Toleration::default));
         let apart = self.one_per_node.then(|| PodTerm {
             pods: PodSet {
                 namespaces: vec![self.namespace.clone()],
@@ -92,7 +88,7 @@ impl Workload {
             labels: self.labels(),
             requests: self.requests.clone(),
             owner: self.owner,
-            eviction: self.eviction.clone(),
+            eviction: EvictionTraits { job: self.job_length.is_some(), ..self.eviction.clone() },
             node_affinity: NodeAffinity {
                 selector: equal_to(&self.node_selector),
                 ..NodeAffinity::default()

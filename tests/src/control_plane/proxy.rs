@@ -28,6 +28,7 @@ struct Upstream {
     traffic: Traffic,
     lags: Mutex<Vec<(&'static str, Duration)>>,
     hang_up: watch::Sender<()>,
+    silenced: watch::Sender<&'static str>,
 }
 
 impl ApiProxy {
@@ -39,6 +40,7 @@ impl ApiProxy {
             traffic: Traffic::default(),
             lags: Mutex::default(),
             hang_up: watch::Sender::new(()),
+            silenced: watch::Sender::new(""),
         });
         let chain = vec![CertificateDer::from_pem_file(plane.file("serving.crt"))?];
         let key = PrivateKeyDer::from_pem_file(plane.file("serving.key"))?;
@@ -63,6 +65,11 @@ impl ApiProxy {
     /// From now on, events of a resource such as `machines` arrive this much later, still in order.
     pub fn lag_watches(&self, resource: &'static str, lag: Duration) {
         self.upstream.lags.lock().unwrap().push((resource, lag));
+    }
+
+    /// The watches of a resource that are open now send nothing more and never end, as when an API server's machine dies.
+    pub fn silence_watches(&self, resource: &'static str) {
+        self.upstream.silenced.send_replace(resource);
     }
 
     /// Breaks every open watch.
@@ -101,12 +108,18 @@ impl Upstream {
 
     fn relay(self: Arc<Self>, path: String, answer: reqwest::Response) -> Body {
         let (sender, receiver) = mpsc::unbounded_channel();
-        let mut hang_up = self.hang_up.subscribe();
+        let (mut hang_up, mut silenced) = (self.hang_up.subscribe(), self.silenced.subscribe());
         let reader = Task::spawn(async move {
             let mut chunks = answer.bytes_stream();
             loop {
                 let chunk = tokio::select! {
                     _ = hang_up.changed() => Some(Err(anyhow::anyhow!("the watch is dropped"))),
+                    _ = silenced.changed() => {
+                        if path.ends_with(*silenced.borrow()) {
+                            std::future::pending::<()>().await;
+                        }
+                        continue;
+                    }
                     chunk = chunks.next() => chunk.map(|chunk| Ok(chunk?)),
                 };
                 let Some(chunk) = chunk else { break };

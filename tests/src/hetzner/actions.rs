@@ -22,6 +22,7 @@ pub struct Pending {
 
 pub enum Outcome {
     Nothing,
+    Failure,
     Status(&'static str),
     NoRoom { leaves_server: bool },
     Image(u64),
@@ -55,6 +56,7 @@ impl Project {
     fn conclude(&mut self, server: u64, outcome: Outcome) -> Answer<()> {
         match outcome {
             Outcome::Nothing => {}
+            Outcome::Failure => return Err(ApiError::new(500, "action_failed", "the action failed")),
             Outcome::Status(status) => self.set_status(server, status)?,
             Outcome::Image(image) => self.get_mut("images", image)?["status"] = "available".into(),
             Outcome::NoRoom { leaves_server: true } => {
@@ -79,6 +81,9 @@ impl Project {
     pub fn delete_server(&mut self, id: u64) -> Answer {
         if self.get("servers", id)?["protection"]["delete"] == true {
             return Err(ApiError::new(423, "protected", "server deletion is protected"));
+        }
+        if std::mem::take(&mut self.settings.fails_next_deletion) {
+            return Ok(json!({"action": self.begin("delete_server", id, BRIEF, Outcome::Failure)}));
         }
         self.destroy(id)?;
         Ok(json!({"action": self.begin("delete_server", id, BRIEF, Outcome::Nothing)}))

@@ -37,6 +37,8 @@ pub struct Settings {
     pub sold_out: Vec<(&'static str, &'static str, SoldOut)>,
     /// Servers that listings leave out, though they answer by ID.
     pub unlisted: BTreeSet<u64>,
+    /// The next deletion is accepted, and its action then fails.
+    pub fails_next_deletion: bool,
     /// What remains of the hourly allowance, which refills by one a second.
     pub requests_left: f64,
     /// The public address of every server, for a client that will connect to it.
@@ -59,6 +61,7 @@ impl Project {
             server_limit: usize::MAX,
             sold_out: Vec::new(),
             unlisted: BTreeSet::new(),
+            fails_next_deletion: false,
             requests_left: HOURLY_REQUESTS,
             public_ip: None,
         };

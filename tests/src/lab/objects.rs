@@ -30,7 +30,7 @@ impl Lab {
     pub fn pool(&self, name: &str, changes: Value) -> Value {
         let spec = json!({
             "boot": {"agent": {"server": self.plane.join_url()}},
-            "disruption": {"idleAfter": "2s", "delayAfterAdd": "0s", "holdPaidHour": false, "budget": "100%"},
+            "disruption": {"idleAfter": "2s", "delayAfterAdd": "0s", "holdPaidHour": false, "budget": "100%", "loadBalancerDelay": "0s"},
             "hetzner": {
                 "serverTypes": ["cx23"],
                 "locations": ["fsn1"],

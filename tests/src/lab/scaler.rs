@@ -208,6 +208,11 @@ impl Scaler {
         Ok(())
     }
 
+    /// Such as SIGSTOP. It can be called from a fault's hook.
+    pub fn signal(&self, signal: Signal) {
+        self.0.process.lock().unwrap().iter().for_each(|process| process.signal(signal));
+    }
+
     pub fn is_running(&self) -> bool {
         self.0.process.lock().unwrap().as_ref().is_some_and(|process| process.status().is_none())
     }

@@ -81,7 +81,9 @@ fn seated(node: &TrialNode) -> (Fate, Reason) {
         NodeState::Rebooting => {
             waits("NodeRebooting", format!("it fits on {name}, which is in a planned reboot"))
         }
-        NodeState::Ready | NodeState::Closed => waits("FitsExistingNode", format!("it fits on node {name}")),
+        NodeState::Ready | NodeState::Recallable | NodeState::Closed => {
+            waits("FitsExistingNode", format!("it fits on node {name}"))
+        }
     }
 }
 

@@ -4,14 +4,20 @@ use std::collections::BTreeMap;
 
 use rustc_hash::{FxHashMap, FxHashSet};
 
-use super::fleet::{Member, Removal};
+use super::fleet::{Member, Removal, WaitChange};
 use super::matching::Match;
 use super::step::{self, Facts, Move, Turn};
 use super::track::{Chore, Track};
+use super::unlisted::Lookups;
 use super::{delete, doubt, spending};
 use crate::{Action, Machine, Name, Pass, Phase, Pool, Reason, Step, Subject};
 
-pub(super) fn all<'a>(pass: &mut Pass<'a>, matches: &[Match<'a>], mut tracks: BTreeMap<Name, Track>) {
+pub(super) fn all<'a>(
+    pass: &mut Pass<'a>,
+    matches: &[Match<'a>],
+    mut tracks: BTreeMap<Name, Track>,
+    lookups: &Lookups,
+) {
     let snapshot = pass.snapshot;
     let pools: FxHashMap<&Name, &Pool> = snapshot.pools.iter().map(|pool| (&pool.name, &**pool)).collect();
     let widespread_trouble = doubt::is_trouble_widespread(&snapshot.machines, matches);
@@ -38,33 +44,52 @@ pub(super) fn all<'a>(pass: &mut Pass<'a>, matches: &[Match<'a>], mut tracks: BT
             status: machine.status.clone(),
             gone,
             engaged,
+            stuck: false,
+            delete_protected: found.listed.or(track.server()).is_some_and(|server| server.delete_protected),
         });
         match pool {
             _ if engaged => quiet_until.into_iter().for_each(|until| pass.wake_at(until)),
             Some(pool) => {
-                let facts = Facts { widespread_trouble, ..facts(pass, machine, pool, found) };
+                let unlisted = lookups.due.contains(&machine.name);
+                let facts = Facts { widespread_trouble, unlisted, ..facts(pass, machine, pool, found) };
                 let next = step::step(facts, &mut track);
                 apply(pass, member, next, &mut track);
             }
             None => abandon(pass, member, &mut track),
         }
+        report_if_stuck(pass, member, &track);
         keep(pass, machine, track);
     }
 }
 
 fn facts<'f>(pass: &'f Pass<'_>, machine: &'f Machine, pool: &'f Pool, found: &'f Match<'f>) -> Facts<'f> {
     let record = pass.plan.memory.records.get(&pool.name);
+    // A deleted Node's pods are still there, unless another server has taken its name.
+    let is_free = |name: &&Name| !pass.snapshot.nodes.iter().any(|node| node.name == **name);
+    let node = found.node.map(|node| &node.name).or_else(|| machine.status.node.as_ref().filter(is_free));
     Facts {
         snapshot: pass.snapshot,
         now: pass.now,
         machine,
         pool,
         found,
-        pods: found.node.map_or(&[], |node| pass.fleet.pods_on(&node.name)),
+        pods: node.map_or(&[], |node| pass.fleet.pods_on(node)),
         held: pass.fleet.held.get(&machine.spec.offering.cloud),
+        local_volumes: &pass.local_volumes,
         widespread_trouble: false,
+        unlisted: false,
         given_up: record.is_some_and(|record| record.given_up.contains(&machine.name)),
     }
+}
+
+/// From the track, so that the condition stands while the Machine is busy with yet another try.
+fn report_if_stuck(pass: &mut Pass<'_>, index: usize, track: &Track) {
+    let member = &mut pass.fleet.members[index];
+    let Some(why) = track.stuck.as_ref().filter(|_| member.is_leaving() && !member.gone) else { return };
+    member.stuck = true;
+    let Machine { name, spec, .. } = member.machine;
+    let reason = Reason::new(&why.code, format!("{name}: {}", why.message));
+    pass.flag(&spec.pool, "RemovalBlocked", &reason);
 }
 
 fn keep(pass: &mut Pass<'_>, machine: &Machine, track: Track) {
@@ -93,8 +118,8 @@ fn apply(pass: &mut Pass<'_>, index: usize, next: Move, track: &mut Track) {
             spending::wasted(pass, machine);
         }
     }
-    let step =
-        Step { status: (next.status != machine.status).then(|| next.status.clone()), effects: next.effects };
+    let status = (next.status != machine.status).then(|| next.status.clone());
+    let step = Step { status, effects: next.effects, deletion: next.deletion };
     let member = &mut pass.fleet.members[index];
     (member.status, member.gone, member.engaged) = (next.status, track.gone, step != Step::default());
     if member.engaged {
@@ -116,29 +141,46 @@ fn abandon(pass: &mut Pass<'_>, index: usize, track: &mut Track) {
             format!("Slipway no longer manages this node, as pool {} is gone", member.machine.spec.pool);
         pass.inform(Subject::Node(node.name.clone()), Reason::new("ServerLeftRunning", message));
     }
-    pass.plan.actions.push(Action::Advance { machine: name, step: Step { status: None, effects } });
+    pass.plan.actions.push(Action::Advance { machine: name, step: Step { effects, ..Step::default() } });
 }
 
 /// Starts a member's removal. Declines, with `false`, if it is engaged or leaving, or its cloud is in doubt.
 pub(crate) fn remove(pass: &mut Pass<'_>, index: usize, how: Removal, reason: Reason) -> bool {
     let member = &pass.fleet.members[index];
+    let is_held = pass.fleet.held.contains_key(&member.machine.spec.offering.cloud);
+    if is_held || member.node.is_some_and(|node| node.control_plane) {
+        return false;
+    }
+    take_turn(pass, index, |turn| {
+        turn.announce(&reason, false);
+        match how {
+            Removal::Drain => turn.start_drain(reason, None),
+            Removal::DrainBy(time) => turn.start_drain(reason, Some(time)),
+            Removal::Delete => turn.start_deleting(Some(reason)),
+        }
+    })
+}
+
+/// Declines, with `false`, if the member is engaged or leaving.
+pub(crate) fn set_wait(pass: &mut Pass<'_>, index: usize, change: WaitChange) -> bool {
+    take_turn(pass, index, |turn| match change {
+        WaitChange::Start { wait, since, deadline } => turn.start_waiting(wait, since, deadline),
+        WaitChange::Cancel => turn.enter(Phase::Ready, None, None),
+        WaitChange::GiveUp(why) => turn.undo(Reason::new(super::DRAIN_FAILED, why)),
+    })
+}
+
+/// Gives a member that has had no step in this pass one that begins with `begin`.
+fn take_turn(pass: &mut Pass<'_>, index: usize, begin: impl FnOnce(&mut Turn)) -> bool {
+    let member = &pass.fleet.members[index];
     let (machine, Some(pool), Some(node)) = (member.machine, member.pool, member.node) else { return false };
-    if member.engaged
-        || member.is_leaving()
-        || node.control_plane
-        || pass.fleet.held.contains_key(&machine.spec.offering.cloud)
-    {
+    if member.engaged || member.is_leaving() {
         return false;
     }
     let mut track = pass.plan.memory.life.tracks.remove(&machine.name).unwrap_or_default();
     let found = Match { node: Some(node), ..Match::default() };
     let mut turn = Turn::new(facts(pass, machine, pool, &found), &mut track);
-    turn.announce(&reason, false);
-    match how {
-        Removal::Drain => turn.start_drain(reason, None),
-        Removal::DrainBy(time) => turn.start_drain(reason, Some(time)),
-        Removal::Delete => turn.start_deleting(Some(reason)),
-    }
+    begin(&mut turn);
     let next = turn.run();
     apply(pass, index, next, &mut track);
     keep(pass, machine, track);

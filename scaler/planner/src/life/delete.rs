@@ -2,20 +2,32 @@
 
 use std::time::Duration;
 
+use super::deletion::POD_STOPPING;
 use super::ready::VISIBILITY;
-use super::step::{Turn, is_tainted, whole};
-use super::track::{Chore, Track};
-use crate::{Effect, Name, Node, Phase, Reason, Wave};
+use super::step::{Turn, whole};
+use super::track::{Chore, DeleteFailure, Sign, Track};
+use super::{DELETE_FAILED, DRAIN_FAILED, Deletion};
+use crate::{
+    CloudError, CloudErrorKind, Effect, Machine, Name, Node, NodeMarks, OUT_OF_SERVICE_TAINT, Phase, Reason,
+    ServerState, Time, Wave,
+};
 
-/// After this, a deletion is reported as stuck. It is never given up.
+/// After this, a deletion is reported as stuck even if nothing has failed.
 const DELETE_TIMEOUT: Duration = Duration::from_mins(10);
+/// When a server is first asked for after the cloud agreed to delete it. Each later wait is longer, up to a minute.
+const FIRST_LOOK: Duration = Duration::from_secs(2);
+/// A server that still runs by then is deleted again. An Auto Scaling group first lets its connections drain.
+const SHUTDOWN: Duration = Duration::from_secs(30);
+const SHUTDOWN_ON_AWS: Duration = Duration::from_mins(6);
 /// A server that is deleted in mid-join may still register a Node.
 const LAST_WORDS: Duration = Duration::from_secs(10);
+/// How long a Node outlives its server, for Kubernetes to detach its volumes.
+const LONGEST_DETACH: Duration = Duration::from_mins(3);
 
 /// Drops the Machine and leaves its server as it is.
 pub(super) fn release(node: Option<&Node>) -> Vec<Effect> {
-    let tainted = node.filter(|node| is_tainted(node) || !Wave::First.is_marked_on(node));
-    let untaint = tainted.map(|node| Effect::UntaintNode { node: node.name.clone() });
+    let marked = node.filter(|node| !node.bears(NodeMarks::default()) || !Wave::First.is_marked_on(node));
+    let untaint = marked.map(|node| Effect::UntaintNode { node: node.name.clone() });
     untaint.into_iter().chain([Effect::Release]).collect()
 }
 
@@ -27,9 +39,9 @@ impl<'a> Turn<'a> {
 
     pub fn leave(&mut self, reason: Reason) {
         self.announce(&reason, false);
-        match self.node() {
-            Some(_) => self.start_drain(reason, None),
-            None => self.start_deleting(Some(reason)),
+        match self.node().is_some() || !self.facts.pods.is_empty() {
+            true => self.start_drain(reason, None),
+            false => self.start_deleting(Some(reason)),
         }
     }
 
@@ -39,6 +51,7 @@ impl<'a> Turn<'a> {
     }
 
     pub fn start_deleting(&mut self, reason: Option<Reason>) {
+        self.track.stuck = None;
         self.enter(Phase::Deleting, Some(self.facts.now + DELETE_TIMEOUT), reason);
     }
 
@@ -52,12 +65,16 @@ impl<'a> Turn<'a> {
             Some(provider_id) => self.delete_server(provider_id),
             None => self.rule_out_server(),
         }
-        if !self.next.gone && self.past_deadline() {
+        if self.next.status.phase == Phase::Deleting
+            && !self.next.gone
+            && self.track.stuck.is_none()
+            && self.past_deadline()
+        {
             let cause = self.track.error.as_ref().map(ToString::to_string);
             let cause = cause.or(self.facts.held.map(|reason| reason.message.clone()));
             let cause = cause.unwrap_or_else(|| "the cloud has not confirmed it".to_owned());
-            self.warn(Reason::new(
-                "DeleteFailed",
+            self.report_stuck(Reason::new(
+                DELETE_FAILED,
                 format!("the server is not yet known to be gone: {cause}"),
             ));
         }
@@ -78,8 +95,11 @@ impl<'a> Turn<'a> {
     }
 
     fn delete_server(&mut self, provider_id: Name) {
-        if self.track.was_deleted() {
+        if self.track.gone {
             return self.clean_up();
+        }
+        if let Some(accepted) = self.track.delete_accepted {
+            return self.confirm_deletion(accepted);
         }
         let ready = self.node().is_some_and(|node| node.ready);
         if self.node().is_some_and(|node| node.control_plane) {
@@ -88,33 +108,116 @@ impl<'a> Turn<'a> {
         if self.held(ready).is_some() {
             return;
         }
-        if self.is_absent() {
+        let deletion = self.deletion();
+        if deletion.server_has_ended {
             // One that is ending by itself is still deleted once, or its group would launch another.
             let untried = self.server().is_some() && self.track.retry_at(Chore::Delete).is_none();
-            // A Ready Node says that the server lives, and that the credentials may be another project's.
-            if !ready && !untried {
+            if !untried {
                 return self.clean_up();
             }
         } else if let Some(ambiguity) = &self.facts.found.ambiguity {
-            return self.warn(ambiguity.reason.clone());
+            return self.report_stuck(ambiguity.reason.clone());
         } else if self.may_have_joined_unseen() {
             self.attempt(Chore::Find, [Effect::Find]);
             return;
-        } else if self.is_owed_a_drain() {
-            return self.start_drain(self.next.status.reason.clone().unwrap_or_default(), None);
+        } else if let Err(objection) = self.check(&deletion) {
+            return self.give_way(objection);
+        } else if self.has_given_up() {
+            return;
         }
-        self.attempt(Chore::Delete, [Effect::DeleteServer { provider_id }]);
+        if self.attempt(Chore::Delete, [Effect::DeleteServer { provider_id }]) {
+            self.next.deletion = Some(Box::new(deletion));
+        }
+    }
+
+    fn deletion(&self) -> Deletion {
+        Deletion {
+            machine: Machine { status: self.next.status.clone(), ..self.facts.machine.clone() },
+            server: self.server().cloned(),
+            rules: self.facts.pool.disruption.clone(),
+            priority_cutoff: self.facts.snapshot.settings.priority_cutoff,
+            requested: self.dismissal().is_some(),
+            // A Ready Node says that the server lives, and that the credentials may be another project's.
+            server_has_ended: self.is_absent() && !self.node().is_some_and(|node| node.ready),
+        }
+    }
+
+    fn check(&self, deletion: &Deletion) -> Result<(), Reason> {
+        let (facts, node) = (&self.facts, self.node());
+        node.map_or(Ok(()), |node| deletion.check_node(node, facts.now))?;
+        deletion.check_pods(node, facts.pods, &facts.snapshot.pod_budgets, facts.now)?;
+        deletion.check_local_volumes(node, facts.local_volumes)
+    }
+
+    /// Something has come up since the drain, or the node has joined or come back to life after all.
+    fn give_way(&mut self, objection: Reason) {
+        let needs_drain = matches!(&*objection.code, "NodeInService" | "PodRunning");
+        if &*objection.code == POD_STOPPING {
+            self.facts.pods.iter().filter_map(|pod| pod.terminating).for_each(|end| _ = self.reached(end));
+        } else if needs_drain && (self.dismissal().is_some() || self.next.status.ready_at.is_none()) {
+            self.start_drain(self.next.status.reason.clone().unwrap_or_default(), None);
+        } else if self.dismissal().is_none() && self.node().is_some() {
+            self.undo(Reason::new(DRAIN_FAILED, format!("the removal was undone: {}", objection.message)));
+        } else if !self.has_vanished() {
+            self.report_stuck(Reason::new(
+                &objection.code,
+                format!("its server stays: {}", objection.message),
+            ));
+        }
+    }
+
+    /// Reports the last delete call if it failed. A working node that only a person can free is better used.
+    fn has_given_up(&mut self) -> bool {
+        let can_stay = self.dismissal().is_none() && self.node().is_some_and(|node| node.ready);
+        match self.track.delete_failure.clone() {
+            Some(DeleteFailure::Cloud(error)) if error.kind == CloudErrorKind::Misconfigured && can_stay => {
+                self.undo(Reason::new(
+                    DELETE_FAILED,
+                    format!("the node stays, as its server cannot be deleted: {error}"),
+                ));
+                return true;
+            }
+            Some(DeleteFailure::Cloud(error)) => {
+                let reason = Reason::new(
+                    DELETE_FAILED,
+                    format!("deleting the server failed, and is tried again: {error}"),
+                );
+                self.report_stuck(reason);
+            }
+            Some(DeleteFailure::Refused(why)) => {
+                let message = format!("the last check before deleting the server failed: {}", why.message);
+                self.warn(Reason::new("DeletionRefused", message));
+            }
+            None => {}
+        }
+        false
+    }
+
+    /// A cloud can accept the call and fail later, so only its word on the server itself counts.
+    fn confirm_deletion(&mut self, accepted: Time) {
+        let looked_at = self.track.looked_at().filter(|at| *at >= accepted);
+        let shutdown = if self.is_cloud_consistent() { SHUTDOWN } else { SHUTDOWN_ON_AWS };
+        let next_look = looked_at
+            .map_or(accepted + FIRST_LOOK, |at| at + (at.since(accepted) * 3).min(Duration::from_mins(1)));
+        match (looked_at, self.track.server().map(|server| server.state)) {
+            (Some(_), None) => self.clean_up(),
+            (Some(_), Some(ServerState::Ending)) if !self.is_cloud_consistent() => self.clean_up(),
+            (Some(at), Some(state)) if state != ServerState::Ending && at >= accepted + shutdown => {
+                let error = CloudError::new(
+                    CloudErrorKind::Transient,
+                    "the cloud agreed, but the server is still there",
+                );
+                (self.track.delete_accepted, self.track.delete_failure) =
+                    (None, Some(DeleteFailure::Cloud(error)));
+                self.deleting();
+            }
+            _ => _ = self.reached(next_look) && self.attempt(Chore::Find, [Effect::Find]),
+        }
     }
 
     /// Some Nodes can be told only by their server's address.
     fn may_have_joined_unseen(&self) -> bool {
         self.next.status.node.is_none() && self.server().is_none() && self.track.looked_at().is_none()
-    }
-
-    /// Its Node has joined, or come back to life, after all.
-    fn is_owed_a_drain(&self) -> bool {
-        let hosts_pods = || self.tenants().any(|pod| pod.terminating.is_none());
-        self.node().is_some_and(|node| node.ready && (!is_tainted(node) || hosts_pods()))
     }
 
     /// An order that timed out can arrive after the server of its retry has gone, and make another.
@@ -137,17 +240,38 @@ impl<'a> Turn<'a> {
         if self.may_get_second_server() {
             return;
         }
-        let may_register =
-            self.track.was_deleted() && self.node().is_none() && self.next.status.node.is_none();
-        if may_register && self.track.looked_at().is_some_and(|deleted| !self.reached(deleted + LAST_WORDS)) {
+        let may_register = self.node().is_none() && self.next.status.node.is_none();
+        if may_register
+            && self.track.delete_accepted.is_some_and(|deleted| !self.reached(deleted + LAST_WORDS))
+        {
             return;
         }
-        // Kubernetes would take another minute to notice that these are dead, and start them elsewhere.
-        let dead = self.tenants().filter(|pod| pod.terminating.is_none()).map(|pod| pod.key.clone());
-        let evict =
-            Some(dead.collect::<Vec<_>>()).filter(|pods| !pods.is_empty()).map(|pods| Effect::Evict { pods });
+        if self.node().is_some_and(|node| self.is_freeing_volumes(node)) {
+            return;
+        }
         let node = self.node().map(|node| Effect::DeleteNode { node: node.name.clone() });
         let token = self.next.status.provider_id.is_some().then_some(Effect::RevokeToken);
-        self.attempt(Chore::Release, [evict, node, token, Some(Effect::Release)].into_iter().flatten());
+        self.attempt(
+            Chore::Release,
+            [self.evict_dead_pods(), node, token, Some(Effect::Release)].into_iter().flatten(),
+        );
+    }
+
+    /// Kubernetes waits six minutes for a dead node to unmount a volume, unless its Node is there and has this taint.
+    fn is_freeing_volumes(&mut self, node: &Node) -> bool {
+        if node.attached_volumes == 0 || self.has_lasted(Sign::ServerGone, LONGEST_DETACH) {
+            return false;
+        }
+        if !node.has_taint(OUT_OF_SERVICE_TAINT) {
+            let taint = Effect::MarkOutOfService { node: node.name.clone() };
+            self.attempt(Chore::MarkOutOfService, [taint].into_iter().chain(self.evict_dead_pods()));
+        }
+        true
+    }
+
+    /// Kubernetes would take another minute to notice that these are dead, and start them elsewhere.
+    fn evict_dead_pods(&self) -> Option<Effect> {
+        let dead = self.tenants().filter(|pod| pod.terminating.is_none()).map(|pod| pod.key.clone());
+        Some(dead.collect::<Vec<_>>()).filter(|pods| !pods.is_empty()).map(|pods| Effect::Evict { pods })
     }
 }

@@ -1,22 +1,27 @@
 //! When what a cloud says cannot be trusted enough to delete by.
 
 use std::collections::{BTreeMap, BTreeSet};
+use std::time::Duration;
 
 use super::fleet::Allowance;
 use super::lineage;
 use super::matching::Match;
 use super::ready::VISIBILITY;
+use super::unlisted::Lookups;
 use crate::{CloudErrorKind, CloudView, Machine, Name, Pass, Phase, Reason, Time};
 
 /// Fewer than this can be bad luck, or a person tidying up.
 const MANY: usize = 3;
 const MANY_SPOT: usize = 20;
+const SERVERS_VANISHED: &str = "ServersVanished";
+const FIRST_RELISTING: Duration = Duration::from_secs(5);
 
 type Matched<'m, 'a> = (&'m Machine, &'m Match<'a>);
 
 /// Stops deletions, and if need be purchases, in each cloud that is in doubt.
-pub(super) fn weigh(pass: &mut Pass<'_>, matches: &[Match<'_>]) {
+pub(super) fn weigh(pass: &mut Pass<'_>, matches: &[Match<'_>], lookups: &Lookups) {
     let snapshot = pass.snapshot;
+    let incomplete_since = std::mem::take(&mut pass.plan.memory.life.incomplete_since);
     let unbroken_since = lineage::unbroken_since(pass, matches);
     // A pool that was moved to another cloud still has Machines in the old one.
     let of_machines =
@@ -38,14 +43,34 @@ pub(super) fn weigh(pass: &mut Pass<'_>, matches: &[Match<'_>]) {
                 .cloud_allowances
                 .insert(cloud.clone(), Allowance { at_most: 0, reason: doubt.reason.clone() });
         }
+        let have_vanished = &*doubt.reason.code == SERVERS_VANISHED;
+        if have_vanished {
+            list_again_soon(pass, cloud, incomplete_since.get(cloud).copied());
+        }
         // Every start begins without a listing, which is nothing to warn of.
-        if snapshot.clouds.get(cloud).is_some_and(|view| view.listing.is_some() || view.failure.is_some()) {
+        let has_answered =
+            snapshot.clouds.get(cloud).is_some_and(|view| view.listing.is_some() || view.failure.is_some());
+        if has_answered && !(have_vanished && lookups.awaited.contains(cloud)) {
             for pool in pools {
                 pass.flag(pool, "DeletionsStopped", &doubt.reason);
             }
         }
         pass.fleet.held.insert(cloud.clone(), doubt.reason);
     }
+}
+
+/// The cloud may have had a bad moment. Each wait is as long as the trouble has lasted.
+fn list_again_soon(pass: &mut Pass<'_>, cloud: &Name, incomplete_since: Option<Time>) {
+    let Some(listing) = pass.snapshot.clouds.get(cloud).and_then(|view| view.listing.as_ref()) else {
+        return;
+    };
+    let since = incomplete_since.unwrap_or(listing.started);
+    pass.plan.memory.life.incomplete_since.insert(cloud.clone(), since);
+    let due = listing.started + listing.started.since(since).max(FIRST_RELISTING);
+    if pass.now >= due {
+        pass.plan.relist.push(cloud.clone());
+    }
+    pass.wake_at(due);
 }
 
 /// Asking after each server would miss that they vanished together, and could use up the rate limit.
@@ -85,7 +110,7 @@ fn servers_vanished(machines: &[Matched]) -> Option<Doubt> {
     let launched = |machine: &Machine| machine.status.launched_at.unwrap_or(machine.created);
     let alive = |found: &Match| found.node.is_some_and(|node| node.ready);
     let (present, missing): (Vec<Matched>, Vec<Matched>) =
-        machines.iter().partition(|(_, found)| found.listed.is_some());
+        machines.iter().partition(|(_, found)| found.exists());
     let missing: Vec<Matched> = missing
         .into_iter()
         .filter(|(machine, found)| found.listed_at.is_some_and(|at| at >= launched(machine) + VISIBILITY))
@@ -104,7 +129,7 @@ fn servers_vanished(machines: &[Matched]) -> Option<Doubt> {
         missing.len() + present.len(),
     );
     suspicious.then(|| Doubt {
-        reason: Reason::new("ServersVanished", message),
+        reason: Reason::new(SERVERS_VANISHED, message),
         stops_buying: some_alive && !right_project,
     })
 }
@@ -112,7 +137,7 @@ fn servers_vanished(machines: &[Matched]) -> Option<Doubt> {
 /// In a copy of a cluster, the Machines' servers live on but their Nodes are elsewhere.
 fn nodes_vanished(machines: &[Matched], unbroken_since: Time) -> Option<Doubt> {
     let count = |test: &dyn Fn(&Matched) -> bool| machines.iter().filter(|machine| test(machine)).count();
-    let nodeless = count(&|(_, found)| found.node.is_none() && found.listed.is_some());
+    let nodeless = count(&|(_, found)| found.node.is_none() && found.exists());
     let inherited = count(&|(machine, found)| lineage::may_be_inherited(machine, found, unbroken_since));
     let message = || {
         format!(

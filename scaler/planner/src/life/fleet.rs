@@ -4,6 +4,7 @@ use std::collections::BTreeMap;
 
 use rustc_hash::FxHashMap;
 
+use super::Wait;
 use super::spending::Rest;
 use crate::{Machine, MachineStatus, Name, Node, OfferingId, Phase, Pod, Pool, Reason, Server, Time};
 
@@ -35,6 +36,9 @@ pub(crate) struct Member<'a> {
     pub gone: bool,
     /// It is busy or has had its step, and can take no other in this pass.
     pub engaged: bool,
+    /// It is leaving, and something that may last is in the way. It then holds up no other node.
+    pub stuck: bool,
+    pub delete_protected: bool,
 }
 
 /// A server of ours, or of a pool's group, that no Machine records. It counts against every cap.
@@ -64,6 +68,19 @@ pub(crate) enum Removal {
     DrainBy(Time),
     /// Delete the server at once: its node is dead, and would never finish an eviction.
     Delete,
+}
+
+/// What becomes of a Ready Machine that is not drained yet.
+pub(crate) enum WaitChange {
+    Start {
+        wait: Wait,
+        since: Time,
+        deadline: Time,
+    },
+    /// The node is put back into service.
+    Cancel,
+    /// The same, as a failed drain.
+    GiveUp(String),
 }
 
 impl<'a> Fleet<'a> {

@@ -36,7 +36,7 @@ pub(super) fn may_be_inherited(machine: &Machine, found: &Match, unbroken_since:
     let last_heard = last_heard.unwrap_or_default().max(machine.created);
     // A restore object by object dates everything anew, but for what a status says.
     let is_restored = machine.status.ready_at.is_some_and(|ready_at| ready_at + MARGIN < machine.created);
-    let runs = found.listed.is_some_and(|server| server.state != ServerState::Ending);
+    let runs = found.found_by_id || found.listed.is_some_and(|server| server.state != ServerState::Ending);
     runs && !is_alive(found) && (last_heard + MARGIN < unbroken_since || is_restored && found.node.is_none())
 }
 

@@ -1,5 +1,6 @@
 //! Which server and which Node a Machine stands for.
 
+use std::sync::Arc;
 use std::time::Duration;
 
 use rustc_hash::FxHashMap;
@@ -12,12 +13,20 @@ const CLOCK_SKEW: Duration = Duration::from_mins(1);
 pub(super) struct Match<'a> {
     pub provider_id: Option<Name>,
     pub listed: Option<&'a Server>,
+    /// The listing lacks it, but the cloud knew it when last asked by ID.
+    pub found_by_id: bool,
     /// When its cloud's last good listing began.
     pub listed_at: Option<Time>,
     /// Another server that was made for the same Machine.
     pub second: Option<&'a Server>,
     pub node: Option<&'a Node>,
     pub ambiguity: Option<Ambiguity>,
+}
+
+impl Match<'_> {
+    pub fn exists(&self) -> bool {
+        self.listed.is_some() || self.found_by_id
+    }
 }
 
 /// Some Node may be the server's, but nothing proves which.
@@ -52,9 +61,14 @@ pub(super) fn bought_here(server: &Server, settings: &Settings) -> bool {
 }
 
 impl<'a> Index<'a> {
-    pub fn new(snapshot: &'a Snapshot) -> Self {
+    pub fn of_nodes(nodes: &'a [Arc<Node>]) -> Self {
         let mut index = Self::default();
-        snapshot.nodes.iter().for_each(|node| index.add_node(node));
+        nodes.iter().for_each(|node| index.add_node(node));
+        index
+    }
+
+    pub fn new(snapshot: &'a Snapshot) -> Self {
+        let mut index = Self::of_nodes(&snapshot.nodes);
         let listings = snapshot.clouds.values().filter_map(|cloud| cloud.listing.as_ref());
         for server in listings.flat_map(|listing| listing.servers.iter()) {
             let repeated = index.server_by_provider_id.insert(&server.provider_id, server).is_some();
@@ -107,19 +121,38 @@ impl<'a> Index<'a> {
                 && server.state != ServerState::Ending
                 && Some(server.created) > machine.status.launched_at
         });
+        found.found_by_id =
+            found.listed.is_none() && heard.is_some_and(|server| server.state != ServerState::Ending);
+        match self.node_by_id_or_name(machine, Some(provider_id), found.listed.or(heard)) {
+            Ok(node) => found.node = node,
+            Err(ambiguity) => found.ambiguity = Some(ambiguity),
+        }
+        found
+    }
+
+    pub fn node_of_machine(
+        &self,
+        machine: &Machine,
+        server: Option<&Server>,
+    ) -> Result<Option<&'a Node>, Ambiguity> {
+        self.node_by_id_or_name(machine, machine.status.provider_id.as_ref(), server)
+    }
+
+    fn node_by_id_or_name(
+        &self,
+        machine: &Machine,
+        provider_id: Option<&Name>,
+        server: Option<&Server>,
+    ) -> Result<Option<&'a Node>, Ambiguity> {
         // Slipway made the name up, so a Node that bears it can only be this server's.
         let own_name = machine.spec.adopted.is_none().then_some(&machine.name);
         let mut names = machine.status.node.iter().chain(own_name);
-        found.node = (self.node_by_provider_id.get(&**provider_id))
-            .or_else(|| names.find_map(|name| self.node_by_name.get(&**name)))
-            .copied();
-        if let (None, None, Some(server)) = (found.node, &machine.status.node, found.listed.or(heard)) {
-            match self.find_node(server, machine.spec.adopted.is_none()) {
-                Ok(node) => found.node = node,
-                Err(ambiguity) => found.ambiguity = Some(ambiguity),
-            }
+        let node = (provider_id.and_then(|id| self.node_by_provider_id.get(&**id)))
+            .or_else(|| names.find_map(|name| self.node_by_name.get(&**name)));
+        match (node, &machine.status.node, server) {
+            (None, None, Some(server)) => self.find_node(server, machine.spec.adopted.is_none()),
+            _ => Ok(node.copied()),
         }
-        found
     }
 
     /// For a server that has no Machine.

@@ -6,8 +6,10 @@
 mod advance;
 mod boot;
 mod delete;
+mod deletion;
 mod doubt;
 mod drain;
+mod evict;
 mod fleet;
 mod launch;
 mod lineage;
@@ -17,15 +19,19 @@ mod ready;
 mod spending;
 mod step;
 mod track;
+mod unlisted;
+mod waiting;
 
+pub use deletion::Deletion;
 pub use spending::Rest;
 
 use std::collections::BTreeMap;
 
-pub(crate) use advance::remove;
+pub(crate) use advance::{remove, set_wait};
 pub(crate) use fleet::*;
 use matching::Index;
 use track::Track;
+pub(crate) use waiting::Wait;
 
 use crate::{Action, Machine, Name, Pass, Placement, Reason, Time};
 
@@ -33,6 +39,12 @@ use crate::{Action, Machine, Name, Pass, Placement, Reason, Time};
 pub(crate) const JOIN_FAILED: &str = "ScaleUpTimedOut";
 /// Why a Machine is Ready again.
 pub(crate) const DRAIN_FAILED: &str = "ScaleDownFailed";
+/// The same, when the cloud would not delete its server.
+pub(crate) const DELETE_FAILED: &str = "DeleteFailed";
+/// Why a dead node goes.
+pub(crate) const REPAIR: &str = "Repair";
+/// Why a node is drained although Jobs run on it.
+pub(crate) const JOB_TIMEOUT: &str = "JobTimeout";
 
 /// What this stage hands to the next pass.
 #[derive(Debug, Clone, Default, PartialEq)]
@@ -44,6 +56,8 @@ pub(crate) struct LifeMemory {
     departed: BTreeMap<Name, (Name, Time)>,
     /// Since when this is known not to be a copy of another cluster.
     unbroken_since: Option<Time>,
+    /// By cloud: when the first of the listings in a row began that have lacked servers.
+    incomplete_since: BTreeMap<Name, Time>,
 }
 
 pub(crate) fn run(pass: &mut Pass<'_>) {
@@ -61,8 +75,9 @@ pub(crate) fn run(pass: &mut Pass<'_>) {
     let heard = |machine: &Machine| tracks.get(&machine.name).and_then(Track::server);
     let matches: Vec<_> =
         snapshot.machines.iter().map(|machine| index.machine(machine, heard(machine), snapshot)).collect();
-    doubt::weigh(pass, &matches);
-    advance::all(pass, &matches, tracks);
+    let lookups = unlisted::Lookups::choose(&snapshot.machines, &matches, &tracks);
+    doubt::weigh(pass, &matches, &lookups);
+    advance::all(pass, &matches, tracks, &lookups);
     ownership::forget_departed(pass);
     if snapshot.uninstalling {
         stand_down(pass);

@@ -2,9 +2,10 @@
 
 use std::time::Duration;
 
-use super::step::{Lesson, Turn, has_removal_taint};
+use super::Wait;
+use super::step::{Lesson, Turn};
 use super::track::{Chore, Sign, Track};
-use crate::{Effect, Reason, ServerState, Time};
+use crate::{Effect, Reason, Server, ServerState, Time};
 
 /// A cloud may deny for this long that a new server exists.
 pub(super) const VISIBILITY: Duration = Duration::from_mins(3);
@@ -26,7 +27,10 @@ impl Turn<'_> {
             return self.leave(reason);
         }
         let Some(node) = self.node() else {
-            if self.facts.held.is_none() && self.has_lasted(Sign::NodeMissing, READMISSION) {
+            if self.facts.held.is_none()
+                && self.drain_deleted_node()
+                && self.has_lasted(Sign::NodeMissing, READMISSION)
+            {
                 self.fail(Reason::new("NodeDeleted", "its Node was deleted and has not registered again"));
             }
             return;
@@ -39,14 +43,27 @@ impl Turn<'_> {
             }
             self.become_ready();
         }
-        if has_removal_taint(node) {
-            self.attempt(Chore::Untaint, [Effect::UntaintNode { node: node.name.clone() }]);
-        } else if node.ready
+        if self
+            .track
+            .server()
+            .is_some_and(|server| self.facts.found.found_by_id && self.is_unlabelled(server))
+        {
+            let message = "its server has lost the labels that tie it to this pool; Slipway goes on managing it \
+                           by its ID, but would not find it again without this Machine, so put them back";
+            self.warn(Reason::new("ServerUnlabelled", message));
+        }
+        let marks = Wait::of(&self.next.status).map(Wait::marks).unwrap_or_default();
+        if self.ensure_marks(node, marks)
+            && node.ready
             && self.facts.found.listed.is_some()
             && self.next.status == self.facts.machine.status
         {
             *self.track = Track::default();
         }
+    }
+
+    fn is_unlabelled(&self, server: &Server) -> bool {
+        server.owner.cluster.is_none() && server.owner.group.is_none()
     }
 
     /// Whether the server is certainly gone. Asks the cloud if there is cause to wonder.
@@ -67,7 +84,8 @@ impl Turn<'_> {
                 Some(node) => looked_at < Some(node.ready_changed.min(self.facts.now)),
                 None => looked_at < Some(self.track.first_seen(Sign::NodeMissing, self.facts.now)),
             };
-        let unconfirmed = self.track.not_found_at().is_some() && self.reached(visible_at);
+        let is_ending = self.server().is_some_and(|server| server.state == ServerState::Ending);
+        let unconfirmed = is_ending || self.track.not_found_at().is_some() && self.reached(visible_at);
         if unlisted || fell_silent || unconfirmed {
             self.attempt(Chore::Find, [Effect::Find]);
         }
@@ -78,14 +96,22 @@ impl Turn<'_> {
     pub fn is_absent(&self) -> bool {
         let must_know = self.facts.found.listed.is_some() || self.track.refusal.is_some();
         match self.server() {
-            Some(server) => server.state == ServerState::Ending,
+            // Hetzner can fail to delete a server that it shows as being deleted, and shows none that is gone.
+            Some(server) => server.state == ServerState::Ending && !self.is_cloud_consistent(),
             None => self.track.not_found_at().is_some_and(|at| must_know || at >= self.visible_at()),
         }
     }
 
+    pub fn is_cloud_consistent(&self) -> bool {
+        self.facts
+            .snapshot
+            .clouds
+            .get(&self.facts.machine.spec.offering.cloud)
+            .is_some_and(|cloud| cloud.consistent)
+    }
+
     fn visible_at(&self) -> Time {
-        let cloud = self.facts.snapshot.clouds.get(&self.facts.machine.spec.offering.cloud);
-        let delay = if cloud.is_some_and(|cloud| cloud.consistent) { Duration::ZERO } else { VISIBILITY };
+        let delay = if self.is_cloud_consistent() { Duration::ZERO } else { VISIBILITY };
         self.next.status.launched_at.unwrap_or(self.facts.machine.created) + delay
     }
 

@@ -9,6 +9,7 @@ use super::track::doubling;
 use crate::{Machine, Name, OfferingId, Pass, Pause, Phase, Pool, PoolRecord, Reason, Subject, Time};
 
 const FAILURES_TO_PAUSE: u32 = 3;
+const SAME_BURST: Duration = Duration::from_mins(2);
 /// Every failed boot costs a paid hour, so probes soon become rare.
 const FIRST_PAUSE: Duration = Duration::from_mins(5);
 const LONGEST_PAUSE: Duration = Duration::from_hours(2);
@@ -96,6 +97,16 @@ fn set_back(pass: &mut Pass<'_>, pool: &Name, first_wait: Duration, reason: Reas
 }
 
 fn failed_to_join(pass: &mut Pass<'_>, machine: &Machine, pool: &Pool, reason: Reason) {
+    // Failures are known only at their deadline, and so always come after the joins of the same burst.
+    let has_joined_since = |other: &Machine| {
+        other.spec.pool == pool.name
+            && other.spec.adopted.is_none()
+            && other.status.ready_at >= Some(machine.created)
+            && other.created + SAME_BURST >= machine.created
+    };
+    if pass.snapshot.machines.iter().any(has_joined_since) {
+        return;
+    }
     let now = pass.now;
     let record = pass.plan.memory.records.entry(pool.name.clone()).or_default();
     record.failed_joins = record.failed_joins.saturating_add(1);
@@ -142,12 +153,9 @@ pub(super) fn limit(pass: &mut Pass<'_>) {
     let exists = |name: &Name| snapshot.pools.iter().any(|pool| pool.name == *name);
     let memory = &mut pass.plan.memory;
     memory.records.retain(|pool, _| exists(pool));
-    let requested = |name: &Name| {
-        snapshot
-            .machines
-            .iter()
-            .any(|machine| machine.name == *name && machine.status.phase == Phase::Requested)
-    };
+    // A busy Machine shows a status that may yet fail to be stored.
+    let may_be_requested = |machine: &Machine| machine.busy || machine.status.phase == Phase::Requested;
+    let requested = |name: &Name| snapshot.machines.iter().any(|it| it.name == *name && may_be_requested(it));
     memory.records.values_mut().for_each(|record| record.given_up.retain(requested));
     memory.life.setbacks.retain(|pool, setback| exists(pool) && now < setback.until + LONGEST_SETBACK * 5);
     memory.life.rests.retain(|rest| rest.until > now);

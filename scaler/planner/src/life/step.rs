@@ -2,11 +2,13 @@
 
 use std::time::Duration;
 
+use super::Deletion;
 use super::matching::Match;
 use super::track::{Chore, Order, Sign, Track};
+use crate::protection::{LocalVolumes, PodRules};
 use crate::{
-    Effect, LEAVING_TAINT, Machine, MachineStatus, Name, Node, Notice, Phase, Pod, Pool, REMOVAL_TAINTS,
-    Reason, Server, Snapshot, Subject, Time,
+    Effect, Machine, MachineStatus, Name, Node, NodeMarks, Notice, Phase, Pod, Pool, Reason, Server,
+    Snapshot, Subject, Time,
 };
 
 /// What a step may know.
@@ -17,12 +19,15 @@ pub(super) struct Facts<'a> {
     pub machine: &'a Machine,
     pub pool: &'a Pool,
     pub found: &'a Match<'a>,
-    /// The pods on its Node.
+    /// The pods bound to its Node, even if that has been deleted.
     pub pods: &'a [&'a Pod],
+    pub local_volumes: &'a LocalVolumes<'a>,
     /// Why its cloud's deletions are stopped.
     pub held: Option<&'a Reason>,
     /// So many Nodes are unwell that only a listing, which shows them all together, is asked about them.
     pub widespread_trouble: bool,
+    /// The listing lacks its server, and it is its turn to be asked for by ID.
+    pub unlisted: bool,
     /// Its pool's record says that it is not to be launched again.
     pub given_up: bool,
 }
@@ -31,6 +36,7 @@ pub(super) struct Facts<'a> {
 pub(super) struct Move {
     pub status: MachineStatus,
     pub effects: Vec<Effect>,
+    pub deletion: Option<Box<Deletion>>,
     pub notices: Vec<Notice>,
     pub wake_at: Option<Time>,
     pub lesson: Option<Lesson>,
@@ -66,14 +72,6 @@ pub(super) fn step(facts: Facts<'_>, track: &mut Track) -> Move {
 /// Rounds up to the second, so that a status reads back as it was written.
 pub(super) fn whole(time: Time) -> Time {
     Time(time.0.saturating_add(999).div_euclid(1000) * 1000)
-}
-
-pub(super) fn is_tainted(node: &Node) -> bool {
-    node.taints.iter().any(|taint| &*taint.key == LEAVING_TAINT)
-}
-
-pub(super) fn has_removal_taint(node: &Node) -> bool {
-    node.taints.iter().any(|taint| REMOVAL_TAINTS.contains(&&*taint.key))
 }
 
 impl<'a> Turn<'a> {
@@ -119,6 +117,9 @@ impl<'a> Turn<'a> {
         if self.facts.pods.iter().any(|pod| !pod.shape.stays_with_node()) {
             self.next.status.used = true;
         }
+        if self.facts.unlisted {
+            self.attempt(Chore::Find, [Effect::Find]);
+        }
     }
 
     pub fn node(&self) -> Option<&'a Node> {
@@ -133,6 +134,41 @@ impl<'a> Turn<'a> {
             (Some(_), _) => self.track.server(),
             (None, _) => found.listed,
         }
+    }
+
+    pub fn pod_rules(&self) -> PodRules<'a> {
+        let Facts { snapshot, pool, now, .. } = self.facts;
+        let priority_cutoff = snapshot.settings.priority_cutoff;
+        PodRules { disruption: &pool.disruption, priority_cutoff, budgets: &snapshot.pod_budgets, now }
+    }
+
+    /// Whether the Node has these marks. If not, asks for them.
+    pub fn ensure_marks(&mut self, node: &Node, marks: NodeMarks) -> bool {
+        let has_them = node.bears(marks);
+        if has_them {
+            self.track.forget(Chore::Mark);
+        } else {
+            self.attempt(Chore::Mark, [marks.effect_on(&node.name)]);
+        }
+        has_them
+    }
+
+    /// Puts a node that was on its way out back into service.
+    pub fn undo(&mut self, reason: Reason) {
+        self.announce(&reason, true);
+        self.enter(Phase::Ready, None, Some(reason.clone()));
+        *self.track = Track::default();
+        self.next.effects.clear();
+        if let Some(node) = self.node() {
+            self.notify(Subject::Node(node.name.clone()), reason, true);
+            self.ensure_marks(node, NodeMarks::default());
+        }
+    }
+
+    /// Says why a removal that cannot be undone does not go on.
+    pub fn report_stuck(&mut self, reason: Reason) {
+        self.warn(reason.clone());
+        self.track.stuck = Some(reason);
     }
 
     /// Why a person wants the Machine gone.

@@ -3,7 +3,7 @@
 use std::collections::BTreeMap;
 use std::time::Duration;
 
-use crate::{CloudError, CloudErrorKind, Name, Outcome, Report, Server, Time};
+use crate::{CloudError, CloudErrorKind, Name, Outcome, PodKey, Reason, Report, Server, ServerState, Time};
 
 #[derive(Debug, Clone, Default, PartialEq)]
 pub(crate) struct Track {
@@ -18,8 +18,16 @@ pub(crate) struct Track {
     pub error: Option<CloudError>,
     /// Since when the cloud has been failing for a reason other than throttling.
     pub failing_since: Option<Time>,
-    /// The last eviction that the API server refused.
-    pub eviction_refusal: Option<String>,
+    /// Why the API server last refused to evict each pod.
+    pub eviction_refusals: BTreeMap<PodKey, String>,
+    /// When the longest grace period of its deleted Node's pods ends. Kubernetes forgets those pods sooner.
+    pub grace_ends: Option<Time>,
+    /// When the cloud accepted the delete call, which does not yet mean that the server is gone.
+    pub delete_accepted: Option<Time>,
+    /// Why the last delete call failed, or was not made.
+    pub delete_failure: Option<DeleteFailure>,
+    /// What keeps its removal from going on.
+    pub stuck: Option<Reason>,
     /// The last wave of pods that its drain has asked to leave.
     pub wave: Option<u32>,
     /// Its failure has been counted against its pool.
@@ -48,7 +56,12 @@ pub(crate) enum Order {
 pub(crate) enum Sighting {
     Present(Box<Server>),
     NotFound,
-    Deleted,
+}
+
+#[derive(Debug, Clone, PartialEq)]
+pub(crate) enum DeleteFailure {
+    Cloud(CloudError),
+    Refused(Reason),
 }
 
 /// Work that is repeated, ever more slowly, until it shows.
@@ -57,11 +70,11 @@ pub(crate) enum Chore {
     Launch,
     Find,
     Welcome,
-    Taint,
-    Untaint,
+    Mark,
     Evict,
     EvictDaemons,
     Delete,
+    MarkOutOfService,
     Release,
 }
 
@@ -71,6 +84,10 @@ pub(crate) enum Sign {
     NodeMissing,
     Tainted,
     Emptied,
+    EvictionRefused,
+    DaemonsEvicted,
+    DeletionDelayed,
+    ServerGone,
 }
 
 #[derive(Debug, Clone, Copy, PartialEq)]
@@ -120,13 +137,20 @@ impl Track {
                 self.saw(at, Sighting::Present(Box::new(server.clone())));
             }
             Outcome::Found(_) => self.saw(at, Sighting::NotFound),
-            Outcome::ServerDeleted => self.saw(at, Sighting::Deleted),
+            Outcome::ServerDeleted => {
+                (self.delete_accepted, self.delete_failure) = (Some(at), None);
+                self.forget(Chore::Find);
+            }
             Outcome::DeleteFailed(error) if error.kind == CloudErrorKind::Gone => {
                 self.saw(at, Sighting::NotFound);
             }
-            Outcome::FindFailed(error) | Outcome::DeleteFailed(error) => self.call_failed(error, at),
+            Outcome::DeleteFailed(error) => self.delete_failure = Some(DeleteFailure::Cloud(error.clone())),
+            Outcome::DeletionRefused(reason) => {
+                self.delete_failure = Some(DeleteFailure::Refused(reason.clone()))
+            }
+            Outcome::FindFailed(error) => self.call_failed(error, at),
             Outcome::EvictionRefused { pod, message } => {
-                self.eviction_refusal = Some(format!("{pod}: {message}"));
+                self.eviction_refusals.insert(pod.clone(), message.clone());
             }
             Outcome::WriteFailed { .. } => {
                 if self.order == Order::Sent {
@@ -139,13 +163,13 @@ impl Track {
     }
 
     fn saw(&mut self, at: Time, sighting: Sighting) {
-        if self.was_deleted() {
-            return;
-        }
-        if sighting != Sighting::NotFound {
+        if let Sighting::Present(server) = &sighting {
             self.error = None;
             self.failing_since = None;
-            self.forget(Chore::Find);
+            // One that is on its way out is asked about ever more rarely.
+            if self.delete_accepted.is_none() && server.state != ServerState::Ending {
+                self.forget(Chore::Find);
+            }
         }
         self.sighting = Some((at, sighting));
     }
@@ -189,10 +213,6 @@ impl Track {
 
     pub fn not_found_at(&self) -> Option<Time> {
         self.looked_at().filter(|_| matches!(self.sighting, Some((_, Sighting::NotFound))))
-    }
-
-    pub fn was_deleted(&self) -> bool {
-        matches!(self.sighting, Some((_, Sighting::Deleted)))
     }
 
     /// Sold out after all, so the server cost nothing.

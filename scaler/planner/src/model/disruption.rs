@@ -51,6 +51,21 @@ pub struct Disruption {
     pub kept_by_system_pods: bool,
     pub kept_by_local_storage: bool,
     pub kept_by_custom_controllers: bool,
+    /// A node stays while a bound volume lives on it.
+    pub kept_by_local_volumes: bool,
+    /// How long a node that should go waits for its Job pods. With zero, they are evicted like any other.
+    pub job_timeout: Duration,
+    /// Evict no pod by choice.
+    pub only_when_empty: bool,
+    /// How long the first node of a new image or setting must have worked before a rollout goes on.
+    pub soak_time: Duration,
+    /// From leaving the load balancers to the first eviction.
+    pub load_balancer_delay: Duration,
+    /// How long a `delay-deletion` annotation may hold up a drained node.
+    pub deletion_delay_timeout: Duration,
+    /// Whether DaemonSet pods are evicted, if they do not say themselves.
+    pub evict_daemons_from_empty_nodes: bool,
+    pub evict_daemons_from_occupied_nodes: bool,
 }
 
 impl Default for Disruption {
@@ -80,6 +95,14 @@ impl Default for Disruption {
             kept_by_system_pods: true,
             kept_by_local_storage: true,
             kept_by_custom_controllers: true,
+            kept_by_local_volumes: true,
+            job_timeout: Duration::from_hours(24),
+            only_when_empty: false,
+            soak_time: Duration::ZERO,
+            load_balancer_delay: Duration::from_secs(10),
+            deletion_delay_timeout: Duration::from_mins(2),
+            evict_daemons_from_empty_nodes: false,
+            evict_daemons_from_occupied_nodes: true,
         }
     }
 }
@@ -101,6 +124,8 @@ impl Disruption {
             max_unready_percent: 45,
             tolerated_unready: 3,
             drain_timeout: Duration::from_mins(2),
+            job_timeout: Duration::ZERO,
+            load_balancer_delay: Duration::from_secs(5),
             ..Self::default()
         }
     }

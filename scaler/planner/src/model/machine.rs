@@ -40,7 +40,8 @@ pub struct MachineSpec {
 pub struct MachineStatus {
     pub phase: Phase,
     pub phase_since: Option<Time>,
-    /// When the phase must be over. Before Ready, the ticket is good until then.
+    /// When the phase must be over. Before Ready, the ticket is good until then. In Ready, it is set while the
+    /// node waits to be drained.
     pub deadline: Option<Time>,
     /// Why it is in this phase.
     pub reason: Option<Reason>,

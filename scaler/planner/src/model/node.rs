@@ -7,7 +7,7 @@ use crate::{Labels, Name, Resources, Time};
 
 /// Keeps new pods off a node that Slipway is draining. A cordon would look like someone else's.
 pub const LEAVING_TAINT: &str = "slipway.dev/leaving";
-/// cluster-autoscaler's, set beside it: Kubernetes takes a node that has it out of load balancers.
+/// cluster-autoscaler's, set when the drain begins: kube-proxy then fails load balancers' health checks.
 pub const TO_BE_DELETED_TAINT: &str = "ToBeDeletedByClusterAutoscaler";
 /// What a node that is staying must not have. cluster-autoscaler may have left its own behind.
 pub const REMOVAL_TAINTS: [&str; 3] =
@@ -25,14 +25,52 @@ pub struct Node {
     pub ready: bool,
     /// When `ready` last changed.
     pub ready_changed: Time,
+    /// By someone other than Slipway.
     pub cordoned: bool,
+    pub cordoned_by_slipway: bool,
+    /// Slipway has labelled it `node.kubernetes.io/exclude-from-external-load-balancers`.
+    pub excluded_by_slipway: bool,
     pub control_plane: bool,
     /// Annotated `cluster-autoscaler.kubernetes.io/scale-down-disabled`.
     pub scale_down_disabled: bool,
+    /// From `karpenter.sh/do-not-disrupt`.
+    pub do_not_disrupt_until: Option<Time>,
+    /// Has a `delay-deletion.cluster-autoscaler.kubernetes.io/` annotation.
+    pub delays_deletion: bool,
     /// kured or system-upgrade-controller is working on it.
     pub planned_reboot: bool,
     /// How many volumes are attached now.
     pub attached_volumes: usize,
+}
+
+/// Tells Kubernetes that the server is gone, so that it detaches the node's volumes without waiting for it.
+pub const OUT_OF_SERVICE_TAINT: &str = "node.kubernetes.io/out-of-service";
+
+/// What Slipway has set on a Node that is on its way out. The default is a Node that stays.
+#[derive(Debug, Clone, Copy, Default, PartialEq, Eq)]
+pub struct NodeMarks {
+    /// [`LEAVING_TAINT`].
+    pub tainted: bool,
+    /// [`TO_BE_DELETED_TAINT`], and the label that cloud controllers go by.
+    pub out_of_load_balancers: bool,
+    /// Operators such as Longhorn and CloudNativePG open their PodDisruptionBudget only for a cordoned node.
+    pub cordoned: bool,
+}
+
+impl Node {
+    pub fn has_taint(&self, key: &str) -> bool {
+        self.taints.iter().any(|taint| &*taint.key == key)
+    }
+
+    /// Whether it has these marks and no others of Slipway's. Someone else's cordon serves as well as its own.
+    pub fn bears(&self, marks: NodeMarks) -> bool {
+        let [leaving, to_be_deleted, candidate] = REMOVAL_TAINTS.map(|key| self.has_taint(key));
+        leaving == marks.tainted
+            && to_be_deleted == marks.out_of_load_balancers
+            && !candidate
+            && (marks.out_of_load_balancers || !self.excluded_by_slipway)
+            && (self.cordoned_by_slipway == marks.cordoned || marks.cordoned && self.cordoned)
+    }
 }
 
 /// The node that a server is expected to become.

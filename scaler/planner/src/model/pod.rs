@@ -72,7 +72,7 @@ pub struct Shape {
 impl Shape {
     /// Such a pod belongs to its node, and never needs room on another.
     pub fn stays_with_node(&self) -> bool {
-        matches!(self.owner, Owner::DaemonSet | Owner::Mirror)
+        matches!(self.owner, Owner::DaemonSet | Owner::Mirror) || self.eviction.node_helper
     }
 
     /// A drain evicts in waves, from 0 up, so that large pods find room before small ones break it up. Each wave
@@ -109,6 +109,14 @@ pub struct EvictionTraits {
     pub grace_period: Duration,
     /// Its controller may start another only once it has stopped, as a StatefulSet's does.
     pub returns_late: bool,
+    /// From `karpenter.sh/do-not-disrupt`.
+    pub do_not_disrupt_until: Option<Time>,
+    /// It is a Job's, so an eviction throws its work away.
+    pub job: bool,
+    /// A controller other than a DaemonSet runs it for this very node, as Longhorn does its instance manager.
+    pub node_helper: bool,
+    /// It is on its node but still Pending, so no PodDisruptionBudget applies to it.
+    pub starting: bool,
 }
 
 #[derive(Debug, Clone, Default, PartialEq)]

@@ -14,6 +14,7 @@ pub struct Server {
     pub state: ServerState,
     pub created: Time,
     pub private_ips: Vec<Name>,
+    pub delete_protected: bool,
     /// What its labels claim.
     pub owner: ServerOwner,
 }

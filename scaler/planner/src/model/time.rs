@@ -8,6 +8,8 @@ use serde::{Deserialize, Serialize};
 pub struct Time(pub i64);
 
 impl Time {
+    pub const NEVER: Time = Time(i64::MAX);
+
     /// Zero if `earlier` is in fact later.
     pub fn since(self, earlier: Time) -> Duration {
         Duration::from_millis(self.0.saturating_sub(earlier.0).try_into().unwrap_or(0))

@@ -7,49 +7,12 @@ use rustc_hash::FxHashMap;
 
 use super::Shrink;
 use super::candidate::{Candidate, hosts_scaler};
-use crate::{Disruption, Owner, Pod, PodBudget, Reason, Shape, Snapshot, Time};
+use crate::protection::{self, PodRules};
+use crate::{Pod, PodBudget, Pool, Reason, Shape, Time, life};
 
-const SYSTEM_NAMESPACE: &str = "kube-system";
-/// As in cluster-autoscaler, a system pod without a budget keeps its node only while it is younger than this.
-const SYSTEM_POD_GRACE: Duration = Duration::from_hours(1);
-const POD_BUDGET: &str = "PodDisruptionBudget";
-const SAFE_TO_EVICT: &str = "cluster-autoscaler.kubernetes.io/safe-to-evict";
-
-/// Why a pod may not be evicted, whatever its PodDisruptionBudget allows at the moment.
-pub(crate) fn blocker(snapshot: &Snapshot, rules: &Disruption, pod: &Pod, now: Time) -> Option<Reason> {
-    let shape = &*pod.shape;
-    let (code, fact) = match shape.eviction.safe_to_evict {
-        Some(true) => return None,
-        Some(false) => ("NotSafeToEvict", "is annotated as not safe to evict"),
-        None if shape.owner == Owner::Nobody => {
-            ("PodWithoutController", "has no controller to start it again")
-        }
-        None if shape.owner == Owner::Custom && rules.kept_by_custom_controllers => {
-            ("UnknownController", "has a controller of an unknown kind")
-        }
-        None if shape.eviction.local_storage && rules.kept_by_local_storage => {
-            ("LocalStorage", "keeps data on the node, in a hostPath or an emptyDir")
-        }
-        None if is_young_system_pod(rules, pod, now)
-            && !snapshot.pod_budgets.iter().any(|budget| budget.covers(shape)) =>
-        {
-            ("SystemPod", "has no PodDisruptionBudget and is less than an hour old")
-        }
-        None => return None,
-    };
-    let expendable = shape.priority < snapshot.settings.priority_cutoff || rules.ignores(shape);
-    if expendable || shape.stays_with_node() || pod.terminating.is_some() {
-        return None;
-    }
-    let message = format!("pod {} {fact}; annotate it {SAFE_TO_EVICT}=true to let the node go", pod.key);
-    Some(Reason::new(code, message))
-}
-
-fn is_young_system_pod(rules: &Disruption, pod: &Pod, now: Time) -> bool {
-    rules.kept_by_system_pods
-        && &*pod.shape.namespace == SYSTEM_NAMESPACE
-        && now < pod.created + SYSTEM_POD_GRACE
-}
+pub(super) const POD_BUDGET: &str = "PodDisruptionBudget";
+/// After a drain or a deletion that failed for a reason that may last, the node is left alone for this long.
+const RETRY_AFTER_FAILURE: Duration = Duration::from_hours(1);
 
 /// What is left of each PodDisruptionBudget once the drains under way have had their share.
 pub(super) struct PodBudgets<'a> {
@@ -79,14 +42,19 @@ impl<'a> PodBudgets<'a> {
 
     fn cover(&mut self, pod: &Pod) -> Cover {
         let Some(nearby) = self.by_namespace.get(&*pod.shape.namespace) else { return Cover::None };
-        *self.by_shape.entry(Arc::as_ptr(&pod.shape)).or_insert_with(|| {
+        let cover = *self.by_shape.entry(Arc::as_ptr(&pod.shape)).or_insert_with(|| {
             let mut covering = nearby.iter().copied().filter(|&index| self.budgets[index].covers(&pod.shape));
             match (covering.next(), covering.next()) {
                 (Some(first), Some(second)) => Cover::Several(first, second),
                 (Some(only), None) => Cover::One(only),
                 (None, _) => Cover::None,
             }
-        })
+        });
+        match cover {
+            Cover::One(index) if self.budgets[index].exempts(pod) => Cover::None,
+            Cover::Several(..) if pod.shape.eviction.starting => Cover::None,
+            cover => cover,
+        }
     }
 
     /// One allowed disruption is enough for a whole node: its pods then leave one after another.
@@ -120,24 +88,10 @@ impl<'a> PodBudgets<'a> {
     }
 }
 
-/// What protects a node even when it is dead.
-pub(super) fn protection(node: &Candidate) -> Option<Reason> {
-    let (code, message) = if node.node.control_plane {
-        ("ControlPlane", "it is part of the control plane")
-    } else if node.node.scale_down_disabled {
-        ("ScaleDownDisabled", "it is annotated cluster-autoscaler.kubernetes.io/scale-down-disabled")
-    } else if node.in_planned_reboot {
-        ("PlannedReboot", "kured or system-upgrade-controller is working on it")
-    } else {
-        return None;
-    };
-    Some(Reason::new(code, message))
-}
-
 impl<'a> Shrink<'_, 'a> {
     pub(super) fn mark_blocked(&mut self, mut nodes: Vec<Candidate<'a>>) -> Vec<Candidate<'a>> {
         for node in &mut nodes {
-            node.stays = self.obstacle(node);
+            node.stays = self.obstacle(node).or_else(|| self.budget_objection(node));
             node.blocked = node.stays.is_some();
             // Each drain uses a PodDisruptionBudget up for a moment, which must not restart every node's idle time.
             if node.stays.as_ref().is_some_and(|reason| &*reason.code == POD_BUDGET) {
@@ -147,9 +101,35 @@ impl<'a> Shrink<'_, 'a> {
         nodes
     }
 
-    /// Why a Ready node may not be drained now.
+    pub(super) fn pod_rules(&self, pool: &'a Pool) -> PodRules<'a> {
+        let (snapshot, now) = (self.pass.snapshot, self.pass.now);
+        let priority_cutoff = snapshot.settings.priority_cutoff;
+        PodRules { disruption: &pool.disruption, priority_cutoff, budgets: &snapshot.pod_budgets, now }
+    }
+
+    /// What protects a node even when it is dead.
+    pub(super) fn protection(&mut self, node: &Candidate<'a>) -> Option<Reason> {
+        let (code, message) = if node.node.control_plane {
+            ("ControlPlane", "it is part of the control plane")
+        } else if let Some(reason) = protection::by_annotation(node.node, self.pass.now) {
+            let lapses = node.node.do_not_disrupt_until.filter(|until| *until != Time::NEVER);
+            lapses.into_iter().for_each(|until| self.pass.wake_at(until));
+            return Some(reason);
+        } else if node.in_planned_reboot {
+            ("PlannedReboot", "kured or system-upgrade-controller is working on it")
+        } else if self.pass.fleet.members[node.member].delete_protected {
+            ("DeleteProtected", "its server has delete protection; lift that in the cloud to let it go")
+        } else {
+            let volume = || self.pass.local_volumes.keep(node.node, &node.machine.spec.node);
+            return node.pool.disruption.kept_by_local_volumes.then(volume)?;
+        };
+        Some(Reason::new(code, message))
+    }
+
+    /// Why a Ready node may not be drained now, its Jobs and its pods' budgets aside.
     pub(super) fn obstacle(&mut self, node: &Candidate<'a>) -> Option<Reason> {
-        if let Some(reason) = protection(node) {
+        if let Some(reason) = self.protection(node).or_else(|| self.recent_failure(node, life::DELETE_FAILED))
+        {
             return Some(reason);
         }
         if self.trial.node(node.id).nominated {
@@ -158,16 +138,26 @@ impl<'a> Shrink<'_, 'a> {
         if node.is_empty() && hosts_scaler(self.pass.snapshot, node.node) {
             return Some(Reason::new("ScalerRunsHere", "Slipway runs on it, and not in a pod that can move"));
         }
-        node.tenants.iter().find_map(|pod| self.pod_obstacle(&node.pool.disruption, pod))
+        let (rules, pods) = (self.pod_rules(node.pool), self.pass.fleet.pods_on(&node.node.name));
+        if let Some((pod, reason)) = pods.iter().find_map(|&pod| Some((pod, rules.blocker(pod)?))) {
+            rules.blocks_until(pod).into_iter().for_each(|until| self.pass.wake_at(until));
+            return Some(reason);
+        }
+        // A helper's budget opens only in a drain, if at all, so it is put to the test now and then.
+        let mut helpers = pods.iter().filter(|pod| pod.shape.eviction.node_helper);
+        helpers.find_map(|pod| self.pod_budgets.objection(pod))?;
+        self.recent_failure(node, life::DRAIN_FAILED)
     }
 
-    fn pod_obstacle(&mut self, rules: &Disruption, pod: &Pod) -> Option<Reason> {
-        let Some(reason) = blocker(self.pass.snapshot, rules, pod, self.pass.now) else {
-            return self.pod_budgets.objection(pod);
-        };
-        if is_young_system_pod(rules, pod, self.pass.now) {
-            self.pass.wake_at(pod.created + SYSTEM_POD_GRACE);
-        }
-        Some(reason)
+    pub(super) fn budget_objection(&mut self, node: &Candidate<'a>) -> Option<Reason> {
+        node.tenants.iter().find_map(|pod| self.pod_budgets.objection(pod))
+    }
+
+    /// Why the node was put back into service, if that was lately and with this code.
+    pub(super) fn recent_failure(&mut self, node: &Candidate<'a>, code: &str) -> Option<Reason> {
+        let status = &self.pass.fleet.members[node.member].status;
+        let reason = status.reason.clone().filter(|reason| &*reason.code == code)?;
+        let retry_at = status.phase_since? + RETRY_AFTER_FAILURE;
+        self.wait_until(Some(retry_at), || reason).err()
     }
 }

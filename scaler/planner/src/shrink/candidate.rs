@@ -1,5 +1,6 @@
 //! A node of ours, as the stages see it.
 
+use crate::life::Wait;
 use crate::pass::Pass;
 use crate::trial::{NodeId, Trial};
 use crate::{Machine, Node, Phase, Pod, Pool, Reason, Resources, Shape, Snapshot, Time};
@@ -16,6 +17,8 @@ pub(super) struct Candidate<'a> {
     pub in_planned_reboot: bool,
     /// The pods that need another node if this one goes.
     pub tenants: Vec<&'a Pod>,
+    /// What it waits for before it is drained, and since when.
+    pub wait: Option<(Wait, Time)>,
     /// Something forbids draining it; `stays` says what.
     pub blocked: bool,
     /// The best answer so far to why it is still here.
@@ -39,6 +42,7 @@ impl<'a> Candidate<'a> {
                     launched: member.status.launched_at.unwrap_or(member.machine.created),
                     in_planned_reboot: in_planned_reboot(pass, node),
                     tenants: tenants(pass, pool, node),
+                    wait: Wait::of(&member.status).zip(member.status.phase_since),
                     blocked: false,
                     stays: None,
                 })

@@ -31,6 +31,8 @@ pub(crate) struct Findings {
     pub(super) rollable: Ledger,
     pub(super) cheaper: Ledger,
     pub(super) regrets: Regrets,
+    /// The pools whose repair has been stopped by a mass failure, and when that ended, if it has.
+    pub(super) brakes: BTreeMap<Name, Option<Time>>,
 }
 
 impl Findings {
@@ -48,6 +50,7 @@ pub(super) struct Finding {
     pub answer: Result<Time, Reason>,
     found: Time,
     fingerprint: u64,
+    was_empty: bool,
 }
 
 /// Tells whether a finding still stands.
@@ -127,7 +130,7 @@ impl Shrink<'_, '_> {
         } else {
             let since = earlier.and_then(|finding| finding.answer.ok()).unwrap_or(self.pass.now);
             let answer = search(self).map(|()| since);
-            self.finding(answer)
+            self.finding(node, answer)
         };
         let answer = finding.answer.clone();
         inquiry.ledger.insert(node.machine.name.clone(), finding);
@@ -155,11 +158,16 @@ impl Shrink<'_, '_> {
 
     /// Notes that a yes did not hold when it was checked again.
     pub(super) fn retract(&self, inquiry: &mut Inquiry, node: &Candidate, reason: &Reason) {
-        inquiry.ledger.insert(node.machine.name.clone(), self.finding(Err(reason.clone())));
+        inquiry.ledger.insert(node.machine.name.clone(), self.finding(node, Err(reason.clone())));
     }
 
-    fn finding(&self, answer: Result<Time, Reason>) -> Finding {
-        Finding { answer, found: self.pass.now, fingerprint: self.outlook.fingerprint }
+    fn finding(&self, node: &Candidate, answer: Result<Time, Reason>) -> Finding {
+        Finding {
+            answer,
+            found: self.pass.now,
+            fingerprint: self.outlook.fingerprint,
+            was_empty: node.is_empty(),
+        }
     }
 
     /// So that a long search does not keep what it has found from being done.
@@ -176,6 +184,10 @@ impl Shrink<'_, '_> {
     }
 
     fn stands(&mut self, finding: &Finding, node: &Candidate) -> bool {
+        // Otherwise a node whose last pod has just ended could be given a replacement.
+        if node.is_empty() && !finding.was_empty {
+            return false;
+        }
         if finding.fingerprint == self.outlook.fingerprint {
             return self.pass.now < finding.found + SHELF_LIFE;
         }

@@ -9,8 +9,7 @@ use rustc_hash::FxHashMap;
 
 use super::Shrink;
 use super::candidate::Candidate;
-use super::repair::REPAIR;
-use crate::life::{Member, Removal};
+use crate::life::{Member, REPAIR, Removal, Wait};
 use crate::pass::Pass;
 use crate::trial::{NodeState, SETTLING};
 use crate::{Name, Node, Owner, Pod, Reason, Time};
@@ -77,11 +76,12 @@ impl<'a> Shrink<'_, 'a> {
         } else if !self.still_adds_up(old, successors) {
             return false;
         }
+        self.still_waiting.extend(obstacle.is_none().then_some(old.member));
         let go = match obstacle {
             _ if !works => Err(self.why_waiting(old, successors)),
             Some(obstacle) => Err(obstacle),
             None if is_repair => self.within_budget(old.pool).map(|()| Removal::Delete),
-            None => self.may_drain(old).map(|()| Removal::Drain),
+            None => self.may_hand_over(old).map(|()| Removal::Drain),
         };
         match go {
             Ok(how) => self.dismiss(
@@ -95,6 +95,13 @@ impl<'a> Shrink<'_, 'a> {
             }
         }
         true
+    }
+
+    fn may_hand_over(&mut self, old: &Candidate<'a>) -> Result<(), Reason> {
+        self.is_a_good_time(old, Duration::ZERO)?;
+        self.await_jobs(old, Wait::ReplacedAfterJobs)?;
+        self.await_pod_budgets(old)?;
+        self.may_drain(old)
     }
 
     /// Checks the minimum and the room again, now that the new nodes are real. Moves the pods in the trial.

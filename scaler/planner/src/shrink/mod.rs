@@ -19,12 +19,12 @@ mod repair;
 mod rollout;
 mod successors;
 mod tariff;
+mod waiting;
 mod waste;
 
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, BTreeSet};
 
 use blockers::PodBudgets;
-pub(crate) use blockers::blocker;
 use candidate::Candidate;
 pub(crate) use findings::Findings;
 use findings::Outlook;
@@ -46,6 +46,8 @@ struct Shrink<'s, 'a> {
     outlook: Outlook,
     /// Machines that are set aside for the moment, and keep their findings meanwhile.
     set_aside: Vec<&'a Name>,
+    /// The members that are still to go, if they wait to be drained.
+    still_waiting: BTreeSet<usize>,
     /// How many times a pod has been held against a node or an offering in this pass.
     steps: usize,
 }
@@ -60,6 +62,7 @@ pub(crate) fn run<'a>(pass: &mut Pass<'a>, trial: &mut Trial<'a>, market: &mut M
         paces: Pace::of_each_pool(pass),
         outlook: Outlook::new(pass, trial),
         set_aside: Vec::new(),
+        still_waiting: BTreeSet::new(),
         steps: 0,
         pass,
         trial,
@@ -74,14 +77,17 @@ pub(crate) fn run<'a>(pass: &mut Pass<'a>, trial: &mut Trial<'a>, market: &mut M
     let nodes = shrink.roll(nodes);
     for node in shrink.replace_by_cheaper(nodes) {
         if let Some(reason) = node.stays {
-            pass.inform(Subject::Node(node.node.name.clone()), reason);
+            shrink.pass.inform(Subject::Node(node.node.name.clone()), reason);
         }
     }
+    shrink.end_needless_waits();
 }
 
 impl<'a> Shrink<'_, 'a> {
     /// Starts a node on its way out, and counts it against its pool's and its pods' budgets.
     fn dismiss(&mut self, node: &Candidate<'a>, how: Removal, reason: Reason) {
+        let reason = self.with_overdue_jobs(node, reason);
+        self.still_waiting.insert(node.member);
         if life::remove(self.pass, node.member, how, reason) {
             self.pace_mut(node.pool).count_departure(node);
             self.pod_budgets.spend(&node.tenants);
@@ -96,6 +102,7 @@ impl<'a> Shrink<'_, 'a> {
             self.market.commit(self.pass, self.trial, order, reason.clone(), replaces.clone());
         }
         for node in old {
+            self.still_waiting.insert(node.member);
             self.pace_mut(node.pool).count_claim(node);
             self.explain(node, handover::awaiting_replacement());
         }

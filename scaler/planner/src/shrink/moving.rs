@@ -22,7 +22,10 @@ impl<'a> Shrink<'_, 'a> {
             let Some((pool, node)) = member.pool.zip(member.node) else { continue };
             self.pod_budgets.spend(&tenants(pass, pool, node));
             let pods = self.trial.find(&node.name).map(|id| self.trial.remove_node(id)).unwrap_or_default();
-            moving.extend(pods.into_iter().filter(|pod| must_move(pass.snapshot, pool, node, pod)));
+            // Pods that may never leave must not keep an empty node for ever.
+            moving.extend(
+                pods.into_iter().filter(|pod| !member.stuck && must_move(pass.snapshot, pool, node, pod)),
+            );
         }
         let is_fresh =
             |pod: &Pod| pod.placement == Placement::Undecided && pass.now < pod.created + SCHEDULING_TIME;

@@ -23,11 +23,15 @@ pub(super) struct Pace {
     draining: u32,
     /// Nodes whose replacement is on its way.
     pub claimed: u32,
+    /// Nodes that are tainted and wait to be drained.
+    pub waiting: u32,
     unready: u32,
     grew: Option<Time>,
     drain_failed: Option<Time>,
     /// Set while too many nodes are NotReady at once.
     pub brake: Option<Reason>,
+    /// When the brake was last lifted.
+    pub brake_lifted: Option<Time>,
 }
 
 impl Pace {
@@ -42,10 +46,15 @@ impl Pace {
                 all.count(pass, member);
             }
         }
+        let mut brakes = std::mem::take(&mut pass.plan.memory.findings.brakes);
         for pool in pools {
             let (pace, rules) = (paces.entry(&pool.name).or_default(), &pool.disruption);
             pace.brake =
                 pace.mass_failure(rules, "the pool's").or_else(|| all.mass_failure(rules, "all pools'"));
+            let earlier = brakes.remove(&pool.name);
+            pace.brake_lifted = earlier.map(|lifted| lifted.unwrap_or(pass.now));
+            let state = if pace.brake.is_some() { Some(None) } else { pace.brake_lifted.map(Some) };
+            pass.plan.memory.findings.brakes.extend(state.map(|state| (pool.name.clone(), state)));
             if rules.delays_span_pools {
                 (pace.grew, pace.drain_failed) = (all.grew, all.drain_failed);
             }
@@ -64,7 +73,9 @@ impl Pace {
             return None;
         }
         self.size += 1;
+        self.waiting += u32::from(life::Wait::of(status).is_some());
         match (status.phase, member.node) {
+            _ if member.stuck => {}
             (Phase::Deleting, _) => {
                 let lapses = status.phase_since? + DELETION_ALLOWANCE;
                 self.leaving += u32::from(pass.now < lapses);
@@ -78,7 +89,11 @@ impl Pace {
             (_, Some(node)) if node.ready || in_planned_reboot(pass, node) => self.serving += 1,
             _ => self.unready += 1,
         }
-        if status.reason.as_ref().is_some_and(|reason| &*reason.code == life::DRAIN_FAILED) {
+        if status
+            .reason
+            .as_ref()
+            .is_some_and(|reason| [life::DRAIN_FAILED, life::DELETE_FAILED].contains(&&*reason.code))
+        {
             self.drain_failed = self.drain_failed.max(status.phase_since);
         }
         None
@@ -97,6 +112,10 @@ impl Pace {
         })
     }
 
+    pub fn is_draining(&self) -> bool {
+        self.leaving > 0
+    }
+
     pub fn count_departure(&mut self, node: &Candidate) {
         self.leaving += 1;
         self.draining += u32::from(!node.is_empty());
@@ -112,22 +131,26 @@ impl Pace {
 impl Shrink<'_, '_> {
     /// Whether one more node may start to leave, even a dead one.
     pub(super) fn within_budget(&self, pool: &Pool) -> Result<(), Reason> {
-        self.has_budget_beyond(pool, 0)
+        self.has_budget_beside(pool, self.pace(pool).leaving)
     }
 
     /// Whether one more replacement may be bought. Those on their way will need the budget first.
     pub(super) fn may_buy_successor(&self, pool: &Pool) -> Result<(), Reason> {
-        self.has_budget_beyond(pool, self.pace(pool).claimed)
+        self.has_budget_beside(pool, self.pace(pool).leaving + self.pace(pool).claimed)
     }
 
-    fn has_budget_beyond(&self, pool: &Pool, promised: u32) -> Result<(), Reason> {
+    /// Whether one more node may be tainted to wait for its pods.
+    pub(super) fn may_start_waiting(&self, pool: &Pool) -> Result<(), Reason> {
+        self.has_budget_beside(pool, self.pace(pool).waiting)
+    }
+
+    fn has_budget_beside(&self, pool: &Pool, in_use: u32) -> Result<(), Reason> {
         if let Some(doubt) = self.pass.fleet.held.get(&pool.cloud) {
             return Err(doubt.clone());
         }
-        let pace = self.pace(pool);
-        match pool.disruption.budget.of(pace.size) {
+        match pool.disruption.budget.of(self.pace(pool).size) {
             0 => Err(Reason::new("NoBudget", "the pool's disruption budget is zero")),
-            budget if pace.leaving + promised >= budget => Err(budget_in_use()),
+            budget if in_use >= budget => Err(budget_in_use()),
             _ => Ok(()),
         }
     }

@@ -32,7 +32,8 @@ impl Exit {
         let hourly = node.machine.spec.price.as_ref().is_some_and(|price| price.billed_by_the_hour);
         let exit = (hourly && node.pool.disruption.hold_paid_hour).then(|| {
             let grace = node.tenants.iter().map(|pod| pod.shape.eviction.grace_period).max();
-            Exit::next(node.launched, lead + grace.unwrap_or_default().min(LONGEST_GRACE), now)
+            let drain = node.pool.disruption.load_balancer_delay + grace.unwrap_or_default();
+            Exit::next(node.launched, lead + drain.min(LONGEST_GRACE), now)
         });
         // A short window might never coincide with the end of the node's hour.
         let is_allowed = |time| node.pool.disruption.next_opening(time) == time;

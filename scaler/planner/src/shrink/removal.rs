@@ -8,7 +8,7 @@ use super::Shrink;
 use super::candidate::{Candidate, dominant_share};
 use super::findings::Inquiry;
 use super::paid_hour::{Exit, clock, stagger};
-use crate::life::Removal;
+use crate::life::{Removal, Wait};
 use crate::{Reason, Time};
 
 /// Whoever cordoned a node may be rebooting it, without saying so in a way that Slipway knows.
@@ -38,6 +38,7 @@ impl<'a> Shrink<'_, 'a> {
                 }
             } else if let Err(reason) = self.evacuate(&[node], &[]) {
                 self.retract(&mut inquiry, node, &reason);
+                self.still_waiting.remove(&node.member);
                 spare.node.stays = Some(reason);
                 needed.push(spare.node);
             } else {
@@ -56,13 +57,21 @@ impl<'a> Shrink<'_, 'a> {
         nodes: Vec<Candidate<'a>>,
     ) -> (Vec<Spare<'a>>, Vec<Candidate<'a>>) {
         let now = self.pass.now;
-        let mut nodes: Vec<_> =
-            nodes.into_iter().map(|node| (Exit::of(&node, Duration::ZERO, now), node)).collect();
+        // A node that waits has been chosen already, so its paid hour no longer matters.
+        let exit = |node: &Candidate| Exit::of(node, Duration::ZERO, now).filter(|_| node.wait.is_none());
+        let mut nodes: Vec<_> = nodes.into_iter().map(|node| (exit(&node), node)).collect();
         nodes.sort_by_cached_key(|(exit, node)| {
             let watched = exit.is_none_or(|exit| exit.watch_from(node.pool.disruption.idle_after) <= now);
             let price = node.machine.spec.price.as_ref().map(|price| price.hourly);
             let due = exit.filter(|_| !watched || node.is_empty()).map(|exit| exit.opens);
-            (!node.is_empty(), due, inquiry.idle_since(node).unwrap_or(now), self.load(node), Reverse(price))
+            (
+                !node.is_empty(),
+                node.wait.is_none(),
+                due,
+                inquiry.idle_since(node).unwrap_or(now),
+                self.load(node),
+                Reverse(price),
+            )
         });
         let (mut spares, mut needed) = (Vec::new(), Vec::new());
         let mut spare_in_pool: BTreeMap<&str, u32> = BTreeMap::new();
@@ -78,6 +87,7 @@ impl<'a> Shrink<'_, 'a> {
                     spares.push(Spare { node, since, exit });
                 }
                 Err(reason) => {
+                    self.still_waiting.extend(reason.is_none().then_some(node.member));
                     node.stays = reason;
                     needed.push(node);
                 }
@@ -168,10 +178,17 @@ impl<'a> Shrink<'_, 'a> {
     }
 
     fn may_remove(&mut self, spare: &Spare<'a>) -> Result<(), Reason> {
-        self.is_due(spare)?;
-        self.may_drain(&spare.node)?;
+        let node = &spare.node;
+        match node.wait {
+            Some(_) => _ = self.still_waiting.insert(node.member),
+            None => self.is_due(spare)?,
+        }
+        self.is_a_good_time(node, Duration::ZERO)?;
+        let is_outdated = self.outdated(node).is_some();
+        self.await_jobs(node, if is_outdated { Wait::ReplacedAfterJobs } else { Wait::UnneededAfterJobs })?;
+        self.may_drain(node)?;
         // Drains started in this pass may have used up a PodDisruptionBudget.
-        self.obstacle(&spare.node).map_or(Ok(()), Err)
+        self.budget_objection(node).map_or(Ok(()), Err)
     }
 
     fn remove(&mut self, Spare { node, exit, .. }: &Spare<'a>) {

@@ -1,12 +1,9 @@
 //! Replacing nodes that have stopped being Ready.
 
 use super::Shrink;
-use super::blockers::{blocker, protection};
 use super::candidate::Candidate;
-use crate::life::Removal;
+use crate::life::{REPAIR, Removal};
 use crate::{Reason, Subject};
-
-pub(super) const REPAIR: &str = "Repair";
 
 impl<'a> Shrink<'_, 'a> {
     /// Returns the nodes that are Ready.
@@ -26,12 +23,6 @@ impl<'a> Shrink<'_, 'a> {
         if let Some(obstacle) = self.repair_obstacle(node) {
             return Err(obstacle);
         }
-        let off = || Reason::new("RepairOff", "it is NotReady, and repair is turned off for its pool");
-        let patience = node.pool.disruption.repair_after.ok_or_else(off)?;
-        let due = node.node.ready_changed.max(self.pass.snapshot.watching_since) + patience;
-        self.wait_until(Some(due), || {
-            Reason::new("NotReady", "it is NotReady, and is replaced if that lasts")
-        })?;
         self.within_budget(node.pool)?;
 
         let reason =
@@ -63,16 +54,33 @@ impl<'a> Shrink<'_, 'a> {
         above_minimum && node.pool.disruption.shrink && self.evacuate(&[node], &[]).is_ok()
     }
 
-    /// A dead node's pods are not running, so only one that expressly forbids it stands in the way.
+    /// Why a NotReady node may not be deleted now.
     pub(super) fn repair_obstacle(&mut self, node: &Candidate<'a>) -> Option<Reason> {
-        if let Some(reason) = protection(node) {
+        if let Some(reason) = self.protection(node) {
             return Some(reason);
         }
         if let Some(brake) = self.pace(node.pool).brake.clone() {
             self.report(node.pool, "RepairPaused", brake.clone());
             return Some(brake);
         }
-        let mut pinned = node.tenants.iter().filter(|pod| pod.shape.eviction.safe_to_evict == Some(false));
-        pinned.find_map(|pod| blocker(self.pass.snapshot, &node.pool.disruption, pod, self.pass.now))
+        let (rules, pods) = (self.pod_rules(node.pool), self.pass.fleet.pods_on(&node.node.name));
+        if let Some((pod, reason)) =
+            pods.iter().find_map(|&pod| Some((pod, rules.blocker_on_dead_node(pod)?)))
+        {
+            rules.blocks_until(pod).into_iter().for_each(|until| self.pass.wake_at(until));
+            return Some(reason);
+        }
+        self.has_been_dead_for_long(node).err()
+    }
+
+    /// Time in which nobody watched, or in which many nodes were down together, says nothing about this one.
+    fn has_been_dead_for_long(&mut self, node: &Candidate<'a>) -> Result<(), Reason> {
+        let off = || Reason::new("RepairOff", "it is NotReady, and repair is turned off for its pool");
+        let patience = node.pool.disruption.repair_after.ok_or_else(off)?;
+        let fair_since =
+            self.pass.snapshot.watching_since.max(self.pace(node.pool).brake_lifted.unwrap_or_default());
+        self.wait_until(Some(node.node.ready_changed.max(fair_since) + patience), || {
+            Reason::new("NotReady", "it is NotReady, and is replaced if that lasts")
+        })
     }
 }

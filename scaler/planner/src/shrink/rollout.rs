@@ -3,14 +3,23 @@
 use std::collections::{BTreeMap, BTreeSet};
 
 use super::Shrink;
+use super::blockers::POD_BUDGET;
 use super::candidate::Candidate;
 use super::findings::Inquiry;
 use super::images::has_proved_itself;
 use crate::buy::Order;
-use crate::{Name, Pool, Reason};
+use crate::life::{Member, Wait};
+use crate::{Name, Pool, Reason, Time};
 
 /// The kind of the pool's condition while a rollout cannot go on by itself.
 pub(super) const BLOCKED: &str = "RolloutBlocked";
+
+/// What this pass has bought a first node of.
+#[derive(Default)]
+struct OnTrial<'a> {
+    pools: BTreeSet<&'a Name>,
+    images: BTreeSet<Name>,
+}
 
 /// Why a node is not rolled now.
 enum Stop {
@@ -31,9 +40,9 @@ impl<'a> Shrink<'_, 'a> {
                 None => current.push(node),
             }
         }
-        outdated.sort_by_key(|(node, _)| node.launched);
+        outdated.sort_by_key(|(node, _)| (node.wait.is_none(), node.launched));
         let mut pools: BTreeMap<&Name, (&Pool, u32)> = BTreeMap::new();
-        let mut on_trial = BTreeSet::new();
+        let mut on_trial = OnTrial::default();
         for (node, why) in &outdated {
             pools.entry(&node.pool.name).or_insert((node.pool, 0)).1 += 1;
             match self.roll_one(&mut inquiry, &mut on_trial, node, why) {
@@ -57,7 +66,7 @@ impl<'a> Shrink<'_, 'a> {
         current
     }
 
-    fn outdated(&mut self, node: &Candidate) -> Option<Reason> {
+    pub(super) fn outdated(&mut self, node: &Candidate) -> Option<Reason> {
         let (pool, name) = (node.pool, &node.node.name);
         if pool.fault.is_some() {
             return None;
@@ -92,35 +101,46 @@ impl<'a> Shrink<'_, 'a> {
     fn roll_one(
         &mut self,
         inquiry: &mut Inquiry,
-        on_trial: &mut BTreeSet<&'a Name>,
+        on_trial: &mut OnTrial<'a>,
         node: &Candidate<'a>,
         why: &Reason,
     ) -> Result<(), Stop> {
-        if let Some(obstacle) = node.stays.clone().filter(|_| node.blocked) {
-            return Err(Stop::Blocked(obstacle));
+        match node.stays.clone().filter(|_| node.blocked) {
+            Some(obstacle) if &*obstacle.code == "NotEmpty" => return Err(Stop::Waiting(obstacle)),
+            Some(obstacle) if &*obstacle.code != POD_BUDGET => return Err(Stop::Blocked(obstacle)),
+            _ => {}
         }
         self.last_successor_fitted(node).map_err(Stop::Blocked)?;
+        let possible = |shrink: &mut Self| {
+            shrink.imagine(|shrink| shrink.renewal(node).map(drop).map_err(|no| no.reason))
+        };
+        // One that waits stays tainted through whatever else holds it up for a while.
+        self.still_waiting.insert(node.member);
         self.is_a_good_time(node, self.boot_time(node)).map_err(Stop::Waiting)?;
         self.may_buy_successor(node.pool).map_err(Stop::Waiting)?;
         let waiting_for_trial =
             || Stop::Waiting(Reason::new("AwaitingTrial", "one new node has to work first"));
-        if on_trial.contains(&node.pool.name) {
+        if on_trial.pools.contains(&node.pool.name) {
             return Err(waiting_for_trial());
         }
-        let possible = |shrink: &mut Self| {
-            shrink.imagine(|shrink| shrink.renewal(node).map(drop).map_err(|no| no.reason))
-        };
         let Some(answer) = self.ask(inquiry, node, possible) else { return Ok(()) };
-        answer.map_err(Stop::Blocked)?;
+        // Its room may have gone to the work that it turned away. Once it is empty, it needs no replacement.
+        if answer.is_ok() || node.wait.is_some() {
+            self.await_jobs(node, Wait::ReplacedAfterJobs).map_err(Stop::Waiting)?;
+        }
+        answer.inspect_err(|_| _ = self.still_waiting.remove(&node.member)).map_err(Stop::Blocked)?;
+        self.await_pod_budgets(node).map_err(Stop::Blocked)?;
 
         let orders = self.attempt(|shrink| {
             let orders = shrink.renewal(node).map_err(|refusal| {
                 shrink.retract(inquiry, node, &refusal.reason);
                 Stop::Blocked(refusal.reason)
             })?;
-            if !orders.iter().all(|order| shrink.is_proven(order)) {
-                on_trial.insert(&node.pool.name);
-                if shrink.pace(node.pool).claimed > 0 {
+            if let Some(unproven) = orders.iter().find(|order| !shrink.is_proven(order)) {
+                on_trial.pools.insert(&node.pool.name);
+                let is_first =
+                    on_trial.images.insert(unproven.image.clone()) || shrink.has_image_worked(unproven);
+                if shrink.pace(node.pool).claimed > 0 || !is_first || shrink.is_on_trial(unproven) {
                     return Err(waiting_for_trial());
                 }
             }
@@ -130,16 +150,46 @@ impl<'a> Shrink<'_, 'a> {
         Ok(())
     }
 
-    /// Whether a node of this image and of today's pool has worked.
+    /// Whether a node of this image and of today's pool has worked for the pool's `soakTime`.
     fn is_proven(&self, order: &Order) -> bool {
-        self.pass.fleet.members.iter().any(|member| {
-            let spec = &member.machine.spec;
-            spec.pool == order.pool.name
-                && spec.image == order.image
-                && !has_drifted(&spec.pool_hash, &order.pool.hash)
-                && has_proved_itself(self.pass, member)
-        })
+        self.pass.fleet.members.iter().any(|member| is_like(member, order) && self.has_soaked(member))
     }
+
+    fn has_image_worked(&self, order: &Order) -> bool {
+        let mut members = self.pass.fleet.members.iter();
+        order.image.is_empty()
+            || members.any(|member| member.machine.spec.image == order.image && self.has_soaked(member))
+    }
+
+    /// Whether a node like this one is soaking, or another pool is the first to try its image.
+    fn is_on_trial(&mut self, order: &Order) -> bool {
+        let is_new_image = !self.has_image_worked(order);
+        let is_trial = |member: &&Member| {
+            let spec = &member.machine.spec;
+            let is_working = member.is_booting() || member.node.is_some_and(|node| node.ready);
+            let tries_image = is_new_image && spec.image == order.image && !spec.replaces.is_empty();
+            let is_soaking = is_like(member, order) && has_proved_itself(self.pass, member);
+            !member.is_leaving() && is_working && (is_soaking || tries_image && spec.pool != order.pool.name)
+        };
+        let trials: Vec<_> = self.pass.fleet.members.iter().filter(is_trial).map(soaked_at).collect();
+        trials.iter().flatten().for_each(|&time| self.pass.wake_at(time));
+        !trials.is_empty()
+    }
+
+    fn has_soaked(&self, member: &Member) -> bool {
+        has_proved_itself(self.pass, member) && soaked_at(member).is_some_and(|time| time <= self.pass.now)
+    }
+}
+
+fn is_like(member: &Member, order: &Order) -> bool {
+    let spec = &member.machine.spec;
+    spec.pool == order.pool.name
+        && spec.image == order.image
+        && !has_drifted(&spec.pool_hash, &order.pool.hash)
+}
+
+fn soaked_at(member: &Member) -> Option<Time> {
+    Some(member.status.ready_at? + member.pool?.disruption.soak_time)
 }
 
 /// Hashes of different versions say nothing about each other, so upgrading Slipway rolls no node.

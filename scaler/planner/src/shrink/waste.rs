@@ -82,7 +82,8 @@ impl<'a> Shrink<'_, 'a> {
 
     fn cost_if_replaceable(&mut self, node: &Candidate<'a>, month: Option<&Month>) -> Option<Cost> {
         let rules = &node.pool.disruption;
-        if node.blocked || node.node.cordoned || !rules.shrink || !rules.replace {
+        let is_in_use = node.blocked || node.wait.is_some() || self.running_job(node).is_some();
+        if is_in_use || node.node.cordoned || !rules.shrink || !rules.replace {
             return None;
         }
         let cost = Cost::at_least(node);

@@ -7,10 +7,13 @@ use rustc_hash::FxHashMap;
 
 use super::{NodeId, NodeState, Trial, TrialNode, TrialPod, made_up_name};
 use crate::buy::Sizes;
-use crate::life::{Member, Unrecorded};
+use crate::life::{Member, Unrecorded, Wait};
 use crate::pass::Pass;
 use crate::rules::{Rules, ShapeId, taints};
-use crate::{LEAVING_TAINT, Node, NodeTemplate, Placement, Pod, Pool, Resources, Shape, Toleration};
+use crate::{
+    LEAVING_TAINT, Node, NodeTemplate, Placement, Pod, Pool, REMOVAL_TAINTS, Resources, Shape, Taint,
+    Toleration,
+};
 
 /// For this long after a node turns Ready, its labels, devices and daemons may still be on their way.
 pub(crate) const SETTLING: Duration = Duration::from_mins(2);
@@ -178,18 +181,26 @@ fn is_new(member: &Member, pass: &Pass) -> bool {
 }
 
 fn registered<'a>(node: &'a Node, member: Option<&Member<'a>>, pass: &Pass) -> TrialNode<'a> {
-    let leaving = member.is_some_and(Member::is_leaving)
-        || node.taints.iter().any(|taint| &*taint.key == LEAVING_TAINT);
+    let wait = member.and_then(|member| Wait::of(&member.status));
+    // Slipway takes its taint off a node that stays, so pending pods can count on it.
+    let leaving = member.map_or(node.has_taint(LEAVING_TAINT), Member::is_leaving);
     let rebooting = pass.plan.memory.buying.rebooting.get(&node.name);
     let state = match member {
         _ if leaving => NodeState::Closed,
         Some(member) if member.is_booting() => NodeState::Booting,
+        _ if wait == Some(Wait::UnneededAfterJobs) && node.ready => NodeState::Recallable,
+        _ if wait.is_some() => NodeState::Closed,
         _ if rebooting.is_some_and(|&since| pass.now < since + LONGEST_REBOOT) => NodeState::Rebooting,
         _ if node.ready => NodeState::Ready,
         _ => NodeState::Closed,
     };
     let is_for_reboot = |taint| taints::is_transient(taint) || &*taint.key == taints::CORDON;
-    let lasting = node.taints.iter().filter(|&taint| state != NodeState::Rebooting || !is_for_reboot(taint));
+    let is_own = |taint: &Taint| {
+        member.is_some()
+            && (REMOVAL_TAINTS.contains(&&*taint.key) || &*taint.key == taints::CORDON && !node.cordoned)
+    };
+    let is_passing = |taint| is_own(taint) || state == NodeState::Rebooting && is_for_reboot(taint);
+    let lasting = node.taints.iter().filter(|&taint| !is_passing(taint));
     TrialNode {
         name: node.name.clone(),
         node: Some(node),

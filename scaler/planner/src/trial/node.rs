@@ -19,6 +19,8 @@ pub(crate) enum NodeState {
     Booting,
     /// Away for a planned reboot, and soon back.
     Rebooting,
+    /// Tainted while it waits to be removed, but put back into service rather than buy another.
+    Recallable,
     /// Not bought yet.
     #[default]
     Planned,

@@ -137,6 +137,8 @@ impl Region {
             state,
             created: Time(instance.launch_time.as_millisecond()),
             private_ips: instance.private_ip_address.into_iter().filter(|ip| !ip.is_empty()).collect(),
+            // EC2 tells of it only by refusing.
+            delete_protected: false,
             owner,
         }
     }

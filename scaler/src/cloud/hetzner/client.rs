@@ -54,7 +54,7 @@ impl Client {
     }
 
     pub async fn get<T: DeserializeOwned>(&self, path: &str, query: Query<'_>) -> Result<T, CloudError> {
-        self.repeatable(Method::GET, path, |request| request.query(query)).await
+        self.read(path, |request| request.query(query)).await
     }
 
     /// `None` is Hetzner's own word that there is no such thing.
@@ -62,8 +62,10 @@ impl Client {
         if_there(self.get(path, &[]).await)
     }
 
+    /// Sent once: the caller checks again that the server may go.
     pub async fn delete(&self, path: &str) -> Result<(), CloudError> {
-        self.repeatable::<serde::de::IgnoredAny>(Method::DELETE, path, |request| request).await.map(drop)
+        let sent = self.send::<serde::de::IgnoredAny>(Method::DELETE, path, |request| request).await;
+        sent.map(drop).map_err(|failure| http::without_doubt(failure.error))
     }
 
     /// Sent once: only the caller knows whether it may be sent again.
@@ -86,8 +88,7 @@ impl Client {
         let mut next = Some(1);
         while let Some(number) = next {
             let paging = [("page", number), ("per_page", PAGE_SIZE)];
-            let page: Page<T> =
-                self.repeatable(Method::GET, path, |request| request.query(query).query(&paging)).await?;
+            let page: Page<T> = self.read(path, |request| request.query(query).query(&paging)).await?;
             items.extend(page.items.into_iter().map(&convert));
             next = page.meta.pagination.next_page;
             if next.is_some_and(|next| next <= number) {
@@ -98,13 +99,12 @@ impl Client {
         Ok(items)
     }
 
-    async fn repeatable<T: DeserializeOwned>(
+    async fn read<T: DeserializeOwned>(
         &self,
-        method: Method,
         path: &str,
         fill: impl Fn(RequestBuilder) -> RequestBuilder,
     ) -> Result<T, CloudError> {
-        let attempt = || async { Ok(self.send(method.clone(), path, &fill).await?) };
+        let attempt = || async { Ok(self.send(Method::GET, path, &fill).await?) };
         attempt.retry(RETRIES).when(http::is_worth_retrying).await.map_err(http::without_doubt)
     }
 

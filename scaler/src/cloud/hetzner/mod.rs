@@ -158,6 +158,7 @@ impl wire::Server {
             },
             created: Time(self.created.as_millisecond()),
             private_ips: self.private_net.into_iter().filter_map(|network| network.ip).collect(),
+            delete_protected: self.protection.delete,
             owner: labels::owner(&self.labels),
         }
     }

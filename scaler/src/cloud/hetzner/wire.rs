@@ -62,13 +62,11 @@ pub struct Server {
     pub public_net: PublicNet,
     pub private_net: Vec<PrivateNet>,
     #[serde(default)]
-    #[allow(dead_code)]
     pub protection: Protection,
 }
 
 #[derive(Default, Deserialize)]
 pub struct Protection {
-    #[allow(dead_code)]
     pub delete: bool,
 }
 

@@ -17,9 +17,7 @@ fn a_sold_out_type_gives_way_to_the_next_at_once() {
     sim.edit_pool("workers", |pool| pool.max_nodes = 1);
     sim.cloud(HOURLY).sold_out.insert("small".into());
     sim.wait_for("the refusal", seconds(5), |sim| sim.calls(Call::Launch) == 1);
-    let passes = sim.stats.passes;
-    sim.wait_for("another purchase", seconds(1), |sim| sim.calls(Call::CreateMachine) == 2);
-    assert_eq!(sim.stats.passes, passes + 1);
+    sim.wait_for("another purchase", Duration::from_millis(200), |sim| sim.calls(Call::CreateMachine) == 2);
     sim.run_for(minutes(2));
     assert_eq!(types(&sim), ["medium"]);
     assert!(sim.said("SoldOut")[0].contains("small in here is sold out"));
@@ -146,15 +144,23 @@ fn an_offering_that_is_refused_for_one_pool_still_serves_another() {
 
 #[test]
 fn a_create_with_an_unknown_outcome_makes_one_server() {
-    for cloud in [HOURLY, PER_SECOND, GROUP] {
+    for (cloud, call) in [(HOURLY, Call::Launch), (PER_SECOND, Call::Launch), (GROUP, Call::ResizeGroup)] {
         for fault in [Fault::CrashBefore, Fault::CrashAfter, Fault::LoseReply, Fault::ArriveLate] {
             let mut sim = pending(cloud, 1);
-            sim.inject(Call::Launch, fault);
+            sim.inject(call, fault);
             sim.run_for(minutes(5));
+            assert_eq!(sim.faults.struck, [(call, fault)]);
             assert!(sim.all_running(), "{cloud} {fault:?}");
             assert_eq!((sim.bought().count(), sim.machines().len()), (1, 1), "{cloud} {fault:?}");
         }
     }
+}
+
+/// Deletes the pod, and then the Machine that was bought for it.
+fn call_off(sim: &mut Sim) {
+    sim.scale("web", 0);
+    sim.wait_for("the pod to go", seconds(1), |sim| sim.cluster.pods().next().is_none());
+    sim.delete_machine(&crate::first_machine(sim).name);
 }
 
 #[test]
@@ -166,22 +172,20 @@ fn a_late_order_that_makes_a_second_server_after_the_first_has_gone_leaks_nothin
         if crash {
             sim.stop_scaler(0, seconds(1));
         }
-        sim.scale("web", 0);
-        sim.delete_machine(&crate::first_machine(&sim).name);
+        call_off(&mut sim);
         sim.run_for(minutes(12));
         assert_eq!((sim.bought().count(), sim.servers().len(), sim.machines().len()), (2, 0, 0));
     }
 }
 
 #[test]
-fn an_instance_that_joined_after_its_machine_was_given_up_is_drained() {
+fn an_instance_that_a_group_launches_after_its_machine_was_deleted_is_not_leaked() {
     let mut sim = pending(GROUP, 1);
-    sim.inject(Call::Launch, Fault::ArriveLate);
-    sim.inject(Call::Launch, Fault::Refuse(SoldOut));
-    sim.wait_for("the pod", minutes(2), Sim::all_running);
-    sim.run_for(minutes(10));
-    assert!(sim.all_running());
-    assert_eq!(sim.stats.evictions, 1);
+    sim.inject(Call::ResizeGroup, Fault::LoseReply);
+    sim.wait_for("the call", seconds(5), |sim| sim.calls(Call::ResizeGroup) == 1);
+    call_off(&mut sim);
+    sim.run_for(minutes(15));
+    assert_eq!((sim.bought().count(), sim.servers().len()), (1, 0));
     sim.ensure_nothing_leaked();
 }
 
@@ -190,8 +194,7 @@ fn a_machine_outlives_a_create_that_the_cloud_carries_out_late() {
     let mut sim = pending(HOURLY, 1);
     sim.inject(Call::Launch, Fault::ArriveLate);
     sim.wait_for("the call", seconds(5), |sim| sim.calls(Call::Launch) == 1);
-    sim.scale("web", 0);
-    sim.delete_machine(&crate::first_machine(&sim).name);
+    call_off(&mut sim);
     sim.run_for(Duration::from_secs(29));
     assert_eq!((sim.machines().len(), sim.servers().len()), (1, 0));
     sim.run_for(minutes(5));

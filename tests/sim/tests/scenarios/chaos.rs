@@ -1,7 +1,8 @@
-//! Everything at once, by seed. `SIM_SEEDS=5000..6000` runs others than the usual 200.
+//! Everything at once, by seed. `SIM_SEEDS=5000..6000` runs others than the usual 300.
 
 use std::collections::BTreeSet;
 use std::ops::Range;
+use std::time::Duration;
 
 use rand::RngExt;
 use rand::seq::IndexedRandom;
@@ -16,7 +17,7 @@ const CRASHES: [Fault; 2] = [Fault::CrashBefore, Fault::CrashAfter];
 const COUNTED_PODS: usize = 2;
 
 fn seeds() -> Range<u64> {
-    let chosen = std::env::var("SIM_SEEDS").unwrap_or_else(|_| "0..200".to_owned());
+    let chosen = std::env::var("SIM_SEEDS").unwrap_or_else(|_| "0..300".to_owned());
     let (first, end) = chosen.split_once("..").expect("SIM_SEEDS is a range, such as 0..200");
     first.parse().unwrap()..end.parse().unwrap()
 }
@@ -24,11 +25,13 @@ fn seeds() -> Range<u64> {
 /// A pool in each kind of cloud, each beside a second cluster's pool of the same name and a hand-made server.
 fn world(seed: u64) -> Sim {
     let mut sim = Sim::new(seed);
+    sim.strict = true;
     sim.deploy(Workload::daemon("logs", 50, 50));
     for cloud in CLOUDS {
         let mut pool = pool(cloud, cloud);
         (pool.max_nodes, pool.max_monthly_cost) = (4, Some(Money(45_000_000)));
         (pool.disruption.idle_after, pool.disruption.drain_timeout) = (minutes(1), minutes(1));
+        pool.disruption.job_timeout = minutes(8);
         pool.disruption.hold_paid_hour = seed.is_multiple_of(4);
         let hand_made = ServerOwner { group: Some(cloud.into()), ..ServerOwner::default() };
         let neighbour = ServerOwner {
@@ -68,7 +71,7 @@ fn any_machine(sim: &mut Sim) -> Option<(Name, Name, Name)> {
 fn upset(sim: &mut Sim) {
     let cloud = *CLOUDS.choose(&mut sim.rng).unwrap();
     let a_while = seconds(sim.rng.random_range(2..150));
-    match (sim.rng.random_range(0..17), any_machine(sim)) {
+    match (sim.rng.random_range(0..29), any_machine(sim)) {
         (0 | 1, _) => {
             let server_type = Name::from(*["small", "medium"].choose(&mut sim.rng).unwrap());
             sim.cloud(cloud).refuses_late = cloud == HOURLY && sim.rng.random();
@@ -91,6 +94,28 @@ fn upset(sim: &mut Sim) {
             sim.scale("counted", replicas);
         }
         (9 | 10, _) => spoil_a_drain(sim, cloud),
+        (11, _) => {
+            let watch = *Watch::ALL.choose(&mut sim.rng).unwrap();
+            sim.silence_watches(0, &[watch], a_while);
+        }
+        (12, _) => sim.lag_watches(0, a_while / 8, a_while),
+        (13, _) => sim.freeze_scaler(0, a_while),
+        (14, _) => cut_off_all_nodes(sim, a_while * 8),
+        (15 | 16, _) => slip_onto_a_leaving_node(sim),
+        (17, Some((.., node))) => bind_volume(sim, node, a_while * 4),
+        (18, _) => sim.deploy(Workload {
+            job_length: Some(a_while * 5),
+            ..Workload::new("job", 2, 300, 100).in_pool(cloud)
+        }),
+        (19, Some((_, server, _))) if !server.starts_with(GROUP) => {
+            sim.edit_server(&server, |server| server.owner = ServerOwner::default());
+        }
+        (20, _) => {
+            let image = Name::from(format!("image-{}", sim.now().0));
+            sim.edit_pool(cloud, |pool| {
+                pool.offerings.iter_mut().for_each(|it| it.images.insert(0, image.clone()))
+            });
+        }
         _ => {
             let replicas = sim.rng.random_range(0..=4);
             sim.scale(cloud, replicas);
@@ -107,6 +132,56 @@ fn spoil_a_drain(sim: &mut Sim, workload: &str) {
         sim.drop_watches(0, minutes(2));
     }
     set_budget(sim, workload, 0);
+}
+
+/// As when the network between the nodes and the control plane fails. They come back one by one.
+fn cut_off_all_nodes(sim: &mut Sim, duration: Duration) {
+    let servers = sim.servers().into_iter().filter(|server| server.owner.group.as_deref() != Some("counted"));
+    for (node, id) in
+        servers.map(|server| (server.name.clone(), server.provider_id.clone())).collect::<Vec<_>>()
+    {
+        sim.set_node_ready(&node, false);
+        let delay = duration + seconds(sim.rng.random_range(0..5));
+        sim.after(delay, move |sim| {
+            if sim.servers().iter().any(|server| server.provider_id == id) {
+                sim.set_node_ready(&node, true);
+            }
+        });
+    }
+}
+
+/// Something that keeps a node arrives after its drain has begun, and perhaps out of the scaler's sight.
+fn slip_onto_a_leaving_node(sim: &mut Sim) {
+    let leaving = |sim: &Sim| {
+        let mut machines = sim.machines().into_iter().filter(|machine| &*machine.spec.pool != "counted");
+        machines.find(|machine| machine.status.phase == Phase::Draining)?.status.node.clone()
+    };
+    sim.run_until(minutes(3), |sim| leaving(sim).is_some());
+    let Some(node) = leaving(sim) else { return };
+    sim.run_for(seconds(2));
+    if sim.rng.random() {
+        sim.silence_watches(0, &[Watch::Pods, Watch::Storage], minutes(1));
+    }
+    let mut pod = Workload { tolerates_everything: true, ..Workload::new("tolerant", 1, 10, 10) };
+    pod.node_selector.insert(scene::HOSTNAME.into(), node.clone());
+    match sim.rng.random_range(0..6) {
+        0 => pod.eviction.safe_to_evict = Some(false),
+        1 => pod.eviction.do_not_disrupt_until = Some(sim.now() + minutes(3)),
+        2 => pod.job_length = Some(minutes(3)),
+        3 => pod.max_unavailable = Some(0),
+        4 => return bind_volume(sim, node, minutes(4)),
+        _ => {}
+    }
+    pod.name = format!("tolerant{}", sim.now().0).into();
+    let name = pod.name.clone();
+    sim.deploy(pod);
+    sim.after(minutes(4), move |sim| sim.scale(&name, 0));
+}
+
+fn bind_volume(sim: &mut Sim, node: Name, duration: Duration) {
+    let volume = Name::from(format!("volume-{}", sim.now().0));
+    sim.cluster.local_volumes.insert(volume.clone(), node);
+    sim.after(duration, move |sim| sim.delete_volume(&volume));
 }
 
 fn set_budget(sim: &mut Sim, workload: &str, max_unavailable: usize) {
@@ -156,7 +231,14 @@ fn storm(seed: u64) -> Vec<(Call, Fault)> {
 
 #[test]
 fn no_mix_of_crashes_and_faults_leaks_doubles_or_wrongly_deletes_a_server() {
-    let struck: Vec<_> = seeds().flat_map(storm).collect();
+    let threads = std::thread::available_parallelism().map_or(1, usize::from);
+    let struck: Vec<_> = std::thread::scope(|scope| {
+        let share = |first| {
+            scope.spawn(move || seeds().skip(first).step_by(threads).flat_map(storm).collect::<Vec<_>>())
+        };
+        let shares: Vec<_> = (0..threads).map(share).collect();
+        shares.into_iter().flat_map(|share| share.join().unwrap()).collect()
+    });
     if std::env::var_os("SIM_SEEDS").is_none() {
         for crash in CRASHES {
             let calls: BTreeSet<Call> =

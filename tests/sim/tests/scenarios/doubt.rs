@@ -287,3 +287,40 @@ fn a_machine_restored_without_its_status_leaves_the_server_that_it_finds_running
     assert_eq!((sim.servers().len(), sim.machines().len()), (1, 0));
     assert!(sim.condition("workers", "StrayServers").is_some());
 }
+
+#[test]
+fn servers_that_lose_their_labels_are_asked_for_by_id_and_stop_nothing() {
+    for unlabelled in [1, 8] {
+        let mut sim = running(HOURLY, 8);
+        for server in &provider_ids(&sim)[..unlabelled] {
+            sim.edit_server(server, |server| server.owner = Default::default());
+        }
+        sim.run_for(minutes(11));
+        sim.scale("web", 9);
+        sim.wait_for("the pod", minutes(2), Sim::all_running);
+        assert!(sim.said("ServersVanished").is_empty() && !sim.said("ServerUnlabelled").is_empty());
+        sim.scale("web", 0);
+        sim.wait_for("every Machine to go", hours(2), |sim| sim.machines().is_empty());
+        sim.ensure_nothing_leaked();
+    }
+}
+
+#[test]
+fn buying_resumes_seconds_after_a_cloud_that_denied_every_server_is_well_again() {
+    let mut sim = running(HOURLY, 4);
+    sim.cloud(HOURLY).wrong_project = true;
+    sim.wait_for("the doubt", minutes(5), |sim| sim.condition("workers", "DeletionsStopped").is_some());
+    sim.run_for(seconds(5));
+    sim.cloud(HOURLY).wrong_project = false;
+    sim.scale("web", 5);
+    sim.wait_for("a purchase", seconds(10), |sim| sim.bought().count() == 5);
+}
+
+#[test]
+fn credentials_for_the_wrong_project_cost_few_calls() {
+    let mut sim = running(HOURLY, 20);
+    sim.cloud(HOURLY).wrong_project = true;
+    sim.stats = Stats::default();
+    sim.run_for(hours(1));
+    assert!(sim.calls(Call::List) + sim.calls(Call::Find) < 100, "{:?}", sim.stats.calls);
+}

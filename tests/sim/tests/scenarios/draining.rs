@@ -1,29 +1,18 @@
 //! How a node is emptied, and how a drain ends when it cannot be.
 
-use slipway_planner::{EvictionTraits, LEAVING_TAINT, Phase};
+use slipway_planner::{EvictionTraits, Phase};
 use slipway_sim::*;
 
-use crate::{first_machine, first_node, loners, pending, phase_of, running};
+use crate::{first_machine, first_node, hosting, is_tainted, loners, running, until_draining};
 
-/// One Machine that runs the workload, beside a static node that could.
-fn hosting(workload: Workload) -> Sim {
-    let mut sim = pending(PER_SECOND, 0);
-    sim.cloud(PER_SECOND).visibility_delay = seconds(0);
-    sim.deploy(Workload::daemon("logs", 50, 50));
-    sim.deploy(workload);
-    sim.wait_for("the pods", minutes(2), Sim::all_running);
-    sim.add_static_node("static", None, 8);
-    sim
-}
-
-/// How long after `kubectl delete machine` its server goes.
+/// How long after `kubectl delete machine` its server goes, if only its own pods are waited for.
 fn time_to_delete(sim: &mut Sim) -> u64 {
+    sim.edit_pool("workers", |pool| {
+        pool.disruption.load_balancer_delay = seconds(0);
+        pool.disruption.evict_daemons_from_occupied_nodes = false;
+    });
     sim.delete_machine(&first_machine(sim).name);
     sim.wait_for("the server to go", minutes(30), |sim| sim.servers().is_empty()).as_secs()
-}
-
-fn is_tainted(sim: &Sim, node: &str) -> bool {
-    sim.cluster.nodes[node].taints.iter().any(|taint| &*taint.key == LEAVING_TAINT)
 }
 
 #[test]
@@ -80,11 +69,9 @@ fn a_daemon_set_that_asks_for_it_is_evicted_once_and_last() {
 
 #[test]
 fn a_pod_that_tolerates_every_taint_and_comes_back_does_not_hold_a_drain() {
-    let tolerant = Workload { tolerates: vec![LEAVING_TAINT.into()], ..loners("web", 1).in_pool("workers") };
+    let tolerant = Workload { tolerates_everything: true, ..loners("web", 1).in_pool("workers") };
     let mut sim = hosting(tolerant);
-    let machine = first_machine(&sim);
-    sim.delete_machine(&machine.name);
-    sim.wait_for("the Machine to go", minutes(1), |sim| phase_of(sim, &machine).is_none());
+    assert!(time_to_delete(&mut sim) < 10);
     assert_eq!(sim.stats.evictions, 1);
 }
 
@@ -97,10 +84,6 @@ fn a_deleted_machine_waits_for_an_exhausted_budget_and_says_so() {
     assert_eq!((sim.servers().len(), sim.stats.evictions), (1, 0));
     sim.deploy(loners("web", 1));
     sim.wait_for("the server to go", seconds(30), |sim| sim.servers().is_empty());
-}
-
-fn until_draining(sim: &mut Sim) {
-    sim.wait_for("a drain", minutes(30), |sim| first_machine(sim).status.phase == Phase::Draining);
 }
 
 #[test]

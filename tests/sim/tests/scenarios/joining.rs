@@ -7,10 +7,12 @@ use crate::{first_machine, first_node, loners, pending, running};
 
 #[test]
 fn a_server_costs_one_cloud_call_and_few_writes_to_buy() {
-    for cloud in [HOURLY, PER_SECOND, GROUP] {
+    for (cloud, call, calls) in
+        [(HOURLY, Call::Launch, 10), (PER_SECOND, Call::Launch, 10), (GROUP, Call::ResizeGroup, 1)]
+    {
         let sim = running(cloud, 10);
         sim.ensure_nothing_leaked();
-        assert_eq!((sim.calls(Call::Launch), sim.calls(Call::Find)), (10, 0), "{cloud}");
+        assert_eq!((sim.calls(call), sim.calls(Call::Find)), (calls, 0), "{cloud}");
         assert!(sim.calls(Call::StoreStatus) <= 50, "{cloud}: {:?}", sim.stats.calls);
         assert!(
             sim.machines().iter().all(|machine| machine.status.phase == Phase::Ready && machine.status.used)
@@ -235,4 +237,17 @@ fn a_loop_of_purchases_that_are_never_used_meets_an_hourly_limit_that_survives_r
     assert!(sim.condition("workers", "PurchasesLimited").is_some());
     sim.wait_for("the pod, once the hour is over", minutes(10), Sim::all_running);
     assert!(sim.cluster.nodes.contains_key(&first_node(&sim)));
+}
+
+#[test]
+fn a_few_servers_of_a_burst_that_never_join_do_not_pause_the_pool() {
+    let mut sim = pending(HOURLY, 30);
+    sim.edit_pool("workers", |pool| pool.max_nodes = 40);
+    sim.run_for(seconds(5));
+    for server in sim.servers()[..3].iter().map(|server| server.provider_id.clone()).collect::<Vec<_>>() {
+        sim.edit_server(&server, |server| server.image = Some("corrupt".into()));
+    }
+    sim.faults.broken_images.insert("corrupt".into());
+    sim.wait_for("every pod", minutes(12), Sim::all_running);
+    assert_eq!((sim.said("JoinsFailing").len(), sim.bought().count()), (0, 33));
 }

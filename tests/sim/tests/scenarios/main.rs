@@ -4,13 +4,16 @@ mod buying_goes_wrong;
 mod chaos;
 mod doubt;
 mod draining;
+mod gate;
 mod joining;
+mod leadership;
+mod leaving;
 mod ownership;
 mod shrinking;
 mod waves;
 
-use slipway_planner::{Machine, Name, Phase};
-use slipway_sim::{Sim, Workload, minutes, pool};
+use slipway_planner::{LEAVING_TAINT, Machine, Name, Phase};
+use slipway_sim::{PER_SECOND, Sim, Workload, minutes, pool, seconds};
 
 /// A workload whose every pod needs a node of its own.
 fn loners(name: &str, replicas: usize) -> Workload {
@@ -32,6 +35,25 @@ fn running(cloud: &str, count: usize) -> Sim {
     assert!(sim.all_running());
     assert_eq!(sim.servers().len(), count);
     sim
+}
+
+/// One Machine that runs the workload, beside a static node that could.
+fn hosting(workload: Workload) -> Sim {
+    let mut sim = pending(PER_SECOND, 0);
+    sim.cloud(PER_SECOND).visibility_delay = seconds(0);
+    sim.deploy(Workload::daemon("logs", 50, 50));
+    sim.deploy(workload);
+    sim.wait_for("the pods", minutes(2), Sim::all_running);
+    sim.add_static_node("static", None, 8);
+    sim
+}
+
+fn until_draining(sim: &mut Sim) {
+    sim.wait_for("a drain", minutes(70), |sim| first_machine(sim).status.phase == Phase::Draining);
+}
+
+fn is_tainted(sim: &Sim, node: &str) -> bool {
+    sim.cluster.nodes[node].has_taint(LEAVING_TAINT)
 }
 
 fn first_machine(sim: &Sim) -> Machine {

@@ -19,6 +19,7 @@ use super::params::Params;
 use super::wire::Done;
 use super::{EC2, Region};
 use crate::api::{CLUSTER_LABEL, Ec2Spec, MACHINE_LABEL, Machine, NodePool, Problem};
+use crate::cloud::http::without_doubt;
 use crate::cloud::{Catalogue, CatalogueError, Cloud, Launch, Order, provider_id_of};
 use crate::identity::Identity;
 
@@ -71,7 +72,8 @@ impl Cloud for Ec2 {
     async fn delete(&self, provider_id: &str) -> Result<(), CloudError> {
         let id = instance_id(provider_id)?;
         let params = Params::new("TerminateInstances").list("InstanceId", [id]);
-        match self.region.client.repeatable(Api::Ec2, &params).await {
+        match self.region.client.call(Api::Ec2, &params).await.map_err(|failure| without_doubt(failure.error))
+        {
             Ok(Done {}) => Ok(()),
             Err(error) if error.kind == CloudErrorKind::Gone => self.region.instances.confirm_gone(id),
             Err(error) => Err(error),

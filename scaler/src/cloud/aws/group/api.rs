@@ -1,10 +1,15 @@
 //! The Auto Scaling calls.
 
+use std::sync::Arc;
+
+use async_trait::async_trait;
 use jiff::Timestamp;
 use serde::Deserialize;
+use slipway_controller::group::{self, GroupApi, GroupState};
 use slipway_planner::{CloudError, CloudErrorKind};
 
 use crate::cloud::aws::client::{Api, Client};
+use crate::cloud::aws::error::late_refusal;
 use crate::cloud::aws::params::Params;
 use crate::cloud::aws::wire::{Done, Set, Tag};
 
@@ -92,11 +97,11 @@ pub struct Range {
 
 #[derive(Deserialize)]
 #[serde(rename_all = "PascalCase")]
-pub struct Activity {
-    pub start_time: Timestamp,
+struct Activity {
+    start_time: Timestamp,
     status_code: String,
     #[serde(default)]
-    pub status_message: String,
+    status_message: String,
     #[serde(default)]
     description: String,
 }
@@ -104,27 +109,6 @@ pub struct Activity {
 impl Group {
     pub fn has_suspended(&self, process: &str) -> bool {
         self.suspended_processes.items.iter().any(|suspended| suspended.process_name == process)
-    }
-}
-
-impl Member {
-    pub fn is_leaving(&self) -> bool {
-        self.lifecycle_state.starts_with("Terminat")
-    }
-
-    /// Whether it counts towards the desired capacity.
-    pub fn is_live(&self) -> bool {
-        self.lifecycle_state == "InService" || self.lifecycle_state.starts_with("Pending")
-    }
-}
-
-impl Activity {
-    pub fn is_launch(&self) -> bool {
-        self.description.starts_with("Launching")
-    }
-
-    pub fn has_failed(&self) -> bool {
-        matches!(self.status_code.as_str(), "Failed" | "Cancelled")
     }
 }
 
@@ -137,37 +121,60 @@ impl Client {
         let params = Params::new("DescribeAutoScalingGroups").list("AutoScalingGroupNames.member", [name]);
         Ok(self.all(Api::AutoScaling, &params).await?.pop())
     }
+}
 
-    pub async fn existing_group(&self, name: &str) -> Result<Group, CloudError> {
-        self.group(name).await?.ok_or_else(|| {
-            CloudError::new(
-                CloudErrorKind::Misconfigured,
-                format!("the Auto Scaling group {name:?} no longer exists"),
-            )
+pub struct GroupClient {
+    pub client: Arc<Client>,
+    pub group: String,
+}
+
+#[async_trait]
+impl GroupApi for GroupClient {
+    async fn describe(&self) -> Result<GroupState, CloudError> {
+        let group = self.client.group(&self.group).await?.ok_or_else(|| {
+            let message = format!("the Auto Scaling group {:?} no longer exists", self.group);
+            CloudError::new(CloudErrorKind::Misconfigured, message)
+        })?;
+        let members =
+            group.instances.items.into_iter().map(|Member { instance_id, lifecycle_state }| group::Member {
+                instance: instance_id,
+                is_live: lifecycle_state == "InService" || lifecycle_state.starts_with("Pending"),
+                is_leaving: lifecycle_state.starts_with("Terminat"),
+            });
+        Ok(GroupState {
+            min: group.min_size,
+            max: group.max_size,
+            desired: group.desired_capacity,
+            members: members.collect(),
         })
     }
 
-    pub async fn recent_activities(&self, group: &str) -> Result<Vec<Activity>, CloudError> {
+    async fn recent_activities(&self) -> Result<Vec<group::Activity>, CloudError> {
         let params = Params::new("DescribeScalingActivities")
-            .set("AutoScalingGroupName", group)
+            .set("AutoScalingGroupName", &self.group)
             .set("MaxRecords", RECENT_ACTIVITIES);
-        Ok(self.page(Api::AutoScaling, &params).await?.set.items)
+        let activities = self.client.page::<Activity>(Api::AutoScaling, &params).await?.set.items;
+        let activities = activities.into_iter().map(|activity| group::Activity {
+            started: activity.start_time,
+            is_launch: activity.description.starts_with("Launching"),
+            failure: matches!(activity.status_code.as_str(), "Failed" | "Cancelled")
+                .then(|| late_refusal(&activity.status_message)),
+        });
+        Ok(activities.collect())
     }
 
-    /// Sent once: after any failure, the group is read again before a number is chosen.
-    pub async fn set_desired_capacity(&self, group: &str, capacity: u32) -> Result<(), CloudError> {
+    async fn set_desired_capacity(&self, capacity: u32) -> Result<(), CloudError> {
         let params = Params::new("SetDesiredCapacity")
-            .set("AutoScalingGroupName", group)
+            .set("AutoScalingGroupName", &self.group)
             .set("DesiredCapacity", capacity)
             .set("HonorCooldown", false);
-        Ok(self.call(Api::AutoScaling, &params).await.map(|Done {}| ())?)
+        Ok(self.client.call(Api::AutoScaling, &params).await.map(|Done {}| ())?)
     }
 
-    /// Sent once: a repeat could lower the capacity again, and AWS would then choose a victim.
-    pub async fn terminate_in_group(&self, instance: &str, lower_capacity: bool) -> Result<(), CloudError> {
+    async fn terminate(&self, instance: &str, lower_capacity: bool) -> Result<(), CloudError> {
         let params = Params::new("TerminateInstanceInAutoScalingGroup")
             .set("InstanceId", instance)
             .set("ShouldDecrementDesiredCapacity", lower_capacity);
-        Ok(self.call(Api::AutoScaling, &params).await.map(|Done {}| ())?)
+        Ok(self.client.call(Api::AutoScaling, &params).await.map(|Done {}| ())?)
     }
 }

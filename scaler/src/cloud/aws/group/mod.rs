@@ -1,10 +1,7 @@
-//! Auto Scaling group pools. A group launches its own instances, so Slipway only sets its size,
-//! binds each new instance to a waiting Machine, and names the one to terminate.
+//! Auto Scaling group pools.
 
 mod api;
-mod controller;
 mod ledger;
-mod round;
 mod template;
 
 use std::collections::{BTreeMap, HashMap};
@@ -13,16 +10,17 @@ use std::sync::{Arc, Mutex};
 use async_trait::async_trait;
 use backon::Retryable;
 use kube::ResourceExt;
+use slipway_controller::group::{Ledger, Resizer};
 use slipway_planner::{CloudError, CloudErrorKind, Server, ServerState};
 
-use self::controller::Controller;
-use self::ledger::Ledger;
+use self::api::GroupClient;
+use self::ledger::Annotations;
 use super::client::Client;
 use super::instances::{GROUP_TAG, instance_id};
 use super::{GROUPS, Region, default_region};
 use crate::api::{AutoScalingGroupSpec, Machine, NodePool, Problem};
 use crate::cloud::cache::lock;
-use crate::cloud::http::{RETRIES, is_worth_retrying};
+use crate::cloud::http::{RETRIES, is_worth_retrying, without_doubt};
 use crate::cloud::names::suggest;
 use crate::cloud::{Catalogue, CatalogueError, Cloud, Launch, Order, provider_id_of};
 use crate::upstream::GroupOptions;
@@ -31,8 +29,8 @@ const FIELD: &str = "spec.autoScalingGroup";
 
 pub struct Groups {
     region: Region,
-    ledger: Option<Ledger>,
-    controllers: Mutex<HashMap<String, Arc<Controller>>>,
+    ledger: Annotations,
+    resizers: Mutex<HashMap<String, Arc<Resizer>>>,
 }
 
 /// A group that [`discover_groups`] found, with all its tags.
@@ -50,13 +48,14 @@ pub async fn discover_groups(wanted: &[(String, Option<String>)]) -> Result<Vec<
 
 impl Groups {
     pub fn new(region: &str, kube: Option<kube::Client>) -> Result<Self, Problem> {
-        let ledger = kube.map(|client| Ledger(kube::Api::all(client)));
-        Ok(Self { region: Region::new(GROUPS, region, FIELD)?, ledger, controllers: Mutex::default() })
+        let ledger = Annotations(kube.map(kube::Api::all));
+        Ok(Self { region: Region::new(GROUPS, region, FIELD)?, ledger, resizers: Mutex::default() })
     }
 
-    fn controller(&self, group: &str) -> Arc<Controller> {
-        let new = || Controller::new(group, self.region.client.clone(), self.ledger.clone());
-        lock(&self.controllers).entry(group.to_owned()).or_insert_with(new).clone()
+    fn resizer(&self, group: &str) -> Arc<Resizer> {
+        let api = || GroupClient { client: self.region.client.clone(), group: group.to_owned() };
+        let new = || Arc::new(Resizer::new(group, api(), self.ledger.clone()));
+        lock(&self.resizers).entry(group.to_owned()).or_insert_with(new).clone()
     }
 
     /// A group lists a new instance before EC2 does.
@@ -101,7 +100,7 @@ impl Cloud for Groups {
             return self.region.already_launched(id).await;
         }
         let spec = spec_of(order.pool).map_err(CatalogueError::from)?;
-        let id = self.controller(&spec.name).order(order.machine.name_any()).await?;
+        let id = self.resizer(&spec.name).order(order.machine.name_any()).await?;
         self.bound_server(&id).await.map(Launch::complete)
     }
 
@@ -109,9 +108,9 @@ impl Cloud for Groups {
         if let Some(id) = provider_id_of(machine) {
             return self.region.server_by_id(id).await;
         }
-        let (name, Some(ledger)) = (machine.name_any(), &self.ledger) else { return Ok(None) };
-        let Some(entry) = ledger.entry(&name).await? else { return Ok(None) };
-        match self.controller(&entry.group).claim(&name).await? {
+        let name = machine.name_any();
+        let Some(entry) = self.ledger.entry(&name).await? else { return Ok(None) };
+        match self.resizer(&entry.group).claim(&name).await? {
             Some(id) => self.bound_server(&id).await.map(Some),
             None => Ok(None),
         }
@@ -132,7 +131,7 @@ impl Cloud for Groups {
         let ending = instance.state() == ServerState::Ending;
         let outcome = match instance.tag_set.get(GROUP_TAG) {
             // Even one that is ending: until its group notices, the capacity can still be lowered for it.
-            Some(group) => self.controller(group).terminate(id).await,
+            Some(group) => self.resizer(group).terminate(id).await.map_err(without_doubt),
             None => Err(detached()),
         };
         match outcome {

@@ -281,6 +281,7 @@ fn a_pool_whose_swaps_keep_being_left_half_done_stops_trying() {
         for node in new.map(|machine| machine.name.clone()).collect::<Vec<_>>() {
             sim.edit_node(&node, |node| node.allocatable.pods = 1);
         }
+        sim.wait_for("the drain", minutes(1), |sim| in_phase(sim, Phase::Draining) == 0);
         sim.run_for(seconds(30));
     }
     let before = sim.bought().count();

@@ -1,6 +1,8 @@
 //! Which nodes go, and why the others stay.
 
 mod cheaper;
+mod jobs;
+mod keeping;
 mod paid_hours;
 mod removal;
 mod repair;
@@ -39,6 +41,12 @@ fn full(cloud: &str, count: usize) -> Sim {
 
 fn set(sim: &mut Sim, edit: impl FnOnce(&mut Disruption)) {
     sim.edit_pool(POOL, |pool| edit(&mut pool.disruption));
+}
+
+fn publish_image(sim: &mut Sim) {
+    sim.edit_pool(POOL, |pool| {
+        pool.offerings.iter_mut().for_each(|it| it.images.insert(0, "image-2".into()))
+    });
 }
 
 fn nodes(sim: &Sim) -> Vec<Name> {

@@ -1,7 +1,7 @@
 //! A node that stays NotReady is replaced, unless the fault is not its own.
 
-use slipway_planner::Window;
-use slipway_sim::{HOURLY, hours, seconds};
+use slipway_planner::{Budget, CloudErrorKind, Window};
+use slipway_sim::{Call, Fault, HOURLY, hours, seconds};
 
 use super::*;
 
@@ -70,7 +70,7 @@ fn too_many_dead_nodes_stop_repair_until_most_are_back() {
     assert_stays(&mut sim, "TooManyNotReady");
     assert!(sim.condition(POOL, "RepairPaused").unwrap().starts_with("3 of the pool's 10 nodes"));
     sim.set_node_ready(&dead[0], true);
-    await_gone(&mut sim, &dead[1], 5);
+    assert!(await_gone(&mut sim, &dead[1], 11) >= minutes(10));
     await_gone(&mut sim, &dead[2], 5);
 }
 
@@ -126,8 +126,23 @@ fn a_replacement_is_kept_while_the_dead_node_s_pods_are_still_on_their_way() {
     await_gone(&mut sim, &dead[0], 4);
     // Kubernetes removes the pods of a deleted Node only after a while.
     sim.cluster.nodes.remove(&dead[0]);
-
+    sim.inject(Call::Evict, Fault::Refuse(CloudErrorKind::Transient));
     sim.run_for(seconds(50));
     assert_eq!(sim.cluster.pods_on(&dead[0]).count(), 1);
     assert_eq!((sim.servers().len(), sim.bought().count()), (1, 2));
+}
+
+#[test]
+fn nodes_that_were_all_down_together_get_their_full_time_once_some_are_back() {
+    let mut sim = full(HOURLY, 10);
+    sim.edit_pool(POOL, |pool| (pool.max_nodes, pool.disruption.budget) = (10, Budget::Percent(100)));
+    let all = nodes(&sim);
+    all.iter().for_each(|node| sim.set_node_ready(node, false));
+    sim.run_for(minutes(30));
+    for node in &all {
+        sim.set_node_ready(node, true);
+        sim.run_for(seconds(5));
+    }
+    sim.run_for(minutes(30));
+    assert_eq!(nodes(&sim), all);
 }

@@ -4,17 +4,16 @@ use std::collections::BTreeMap;
 
 use futures::FutureExt;
 use futures::future::{BoxFuture, Shared};
-use kube::ResourceExt;
-use slipway_planner::{Memory, Name, PoolRecord};
+use slipway_planner::{Memory, Name, PoolRecord, Snapshot};
 
-use super::executor::Executor;
-use crate::world::{ResolvedPools, stored_record};
+use crate::backend::{Backend, Observer};
+use crate::executor::Executor;
 
 /// Resolves once a pool's record, as it was when this was taken, is safe in Kubernetes.
-pub(super) type Stored = Shared<BoxFuture<'static, ()>>;
+pub(crate) type Stored = Shared<BoxFuture<'static, ()>>;
 
 #[derive(Default)]
-pub(super) struct Records {
+pub(crate) struct Records {
     entries: BTreeMap<Name, Entry>,
 }
 
@@ -30,21 +29,22 @@ fn already_stored() -> Stored {
 
 impl Records {
     /// Gives the planner the stored record of each pool that this leader sees for the first time.
-    pub fn load(&mut self, pools: &ResolvedPools, memory: &mut Memory) {
+    pub fn load(&mut self, snapshot: &Snapshot, observer: &impl Observer, memory: &mut Memory) {
+        let is_current = |name: &Name| snapshot.pools.iter().any(|pool| pool.name == *name);
         self.entries
-            .retain(|name, entry| pools.get(name).is_some_and(|pool| pool.object.metadata.uid == entry.uid));
+            .retain(|name, entry| is_current(name) && observer.pool_uid(name) == entry.uid.as_deref());
         memory.records.retain(|name, _| self.entries.contains_key(name));
-        for (name, pool) in pools {
+        for name in snapshot.pools.iter().map(|pool| &pool.name) {
             self.entries.entry(name.clone()).or_insert_with(|| {
-                let record = stored_record(&pool.object);
+                let record = observer.stored_record(name);
                 memory.records.insert(name.clone(), record.clone());
-                Entry { uid: pool.object.uid(), record, stored: already_stored() }
+                Entry { uid: observer.pool_uid(name).map(str::to_owned), record, stored: already_stored() }
             });
         }
     }
 
     /// Starts writing the records that have changed, each after that pool's earlier writes.
-    pub fn store(&mut self, memory: &Memory, executor: &mut Executor) {
+    pub fn store(&mut self, memory: &Memory, executor: &mut Executor<impl Backend>) {
         let empty = PoolRecord::default();
         for (name, entry) in &mut self.entries {
             let record = memory.records.get(name).unwrap_or(&empty);

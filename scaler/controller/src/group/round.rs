@@ -7,7 +7,7 @@ use std::collections::{BTreeMap, BTreeSet};
 
 use jiff::Timestamp;
 
-use super::ledger::Entry;
+use super::Entry;
 
 #[derive(Debug, Clone, Default)]
 pub struct Look {

@@ -1,0 +1,92 @@
+//! One pass after another.
+
+use std::convert::Infallible;
+use std::sync::Arc;
+use std::time::Duration;
+
+use slipway_planner::{Memory, Plan, Snapshot, Time};
+use tokio::time::{Instant, sleep};
+
+use crate::Mandate;
+use crate::backend::{Backend, Observer};
+use crate::executor::Executor;
+use crate::records::Records;
+
+/// Lets changes that come together be planned together.
+const SHORTEST_PAUSE: Duration = Duration::from_millis(5);
+const RETRY_AFTER: Duration = Duration::from_secs(1);
+
+/// Everything that it has started stops when it is dropped.
+pub struct ControlLoop<O, B> {
+    observer: O,
+    backend: Arc<B>,
+    /// `None` in a dry run.
+    executor: Option<Executor<B>>,
+    records: Records,
+    memory: Memory,
+}
+
+impl<O: Observer, B: Backend> ControlLoop<O, B> {
+    /// Without a mandate it only reports what it would do.
+    pub fn new(observer: O, backend: Arc<B>, mandate: Option<Mandate>) -> Self {
+        let executor = mandate.map(|mandate| Executor::new(backend.clone(), mandate));
+        Self { observer, backend, executor, records: Records::default(), memory: Memory::default() }
+    }
+
+    pub async fn run(mut self) -> Infallible {
+        loop {
+            if let Err(failure) = self.observer.settle().await {
+                tracing::warn!("nothing is bought or removed for now: {failure}");
+                continue;
+            }
+            let began = Instant::now();
+            let wake_at = self.pass().await.unwrap_or_else(|error| {
+                tracing::warn!("{error}");
+                Some(self.backend.now() + RETRY_AFTER)
+            });
+            // However busy the cluster, planning takes at most half a core.
+            sleep(began.elapsed().clamp(SHORTEST_PAUSE, RETRY_AFTER)).await;
+            let wait = wake_at.map(|wake_at| wake_at.since(self.backend.now()));
+            let reported = self.executor.as_mut().map(Executor::next_report);
+            tokio::select! {
+                biased;
+                () = self.observer.next_change() => {}
+                Some(()) = futures::future::OptionFuture::from(reported) => {}
+                () = sleep(wait.unwrap_or_default()), if wait.is_some() => {}
+            }
+        }
+    }
+
+    /// Returns when to plan again.
+    async fn pass(&mut self) -> Result<Option<Time>, String> {
+        // First, so that a step that counts as finished has its writes in the snapshot.
+        self.executor.iter_mut().for_each(Executor::collect);
+        let Some(mut snapshot) = self.observer.snapshot().await? else {
+            return Ok(Some(self.backend.now() + RETRY_AFTER));
+        };
+        if let Some(executor) = &mut self.executor {
+            executor.complete(&mut snapshot);
+        }
+        self.records.load(&snapshot, &self.observer, &mut self.memory);
+        let (now, began) = (self.backend.now(), Instant::now());
+        let plan = slipway_planner::plan(&snapshot, &self.memory, now);
+        self.observer.publish(&snapshot, &plan, now, began.elapsed());
+        Ok(self.carry_out(plan, &snapshot))
+    }
+
+    fn carry_out(&mut self, plan: Plan, snapshot: &Snapshot) -> Option<Time> {
+        self.memory = plan.memory;
+        plan.notices.iter().for_each(|notice| self.backend.announce(notice));
+        plan.relist.iter().for_each(|cloud| self.observer.list_again(cloud));
+        match &mut self.executor {
+            Some(executor) => {
+                // First, as they must be on a node before it turns Ready.
+                plan.waves.into_iter().for_each(|change| executor.change_wave(change));
+                self.records.store(&self.memory, executor);
+                plan.actions.into_iter().for_each(|action| executor.start(action, snapshot, &self.records));
+            }
+            None => plan.actions.iter().for_each(|action| self.backend.rehearse(action)),
+        }
+        plan.wake_at
+    }
+}

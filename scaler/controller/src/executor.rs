@@ -1,0 +1,269 @@
+//! Runs the planner's actions side by side, and keeps what is under way in the next snapshot.
+
+use std::collections::{BTreeMap, BTreeSet};
+use std::sync::Arc;
+use std::time::Duration;
+
+use backon::{ExponentialBuilder, Retryable};
+use slipway_planner::{
+    Action, Machine, MachineStatus, Name, Notice, Phase, PoolRecord, Reason, Report, Snapshot, Step, Subject,
+    WaveChange,
+};
+use tokio::sync::{Semaphore, mpsc};
+use tokio::task::JoinSet;
+use tokio::time::{sleep, timeout};
+
+use crate::Mandate;
+use crate::backend::{ApiError, ApiErrorKind, ApiResult, Backend};
+use crate::records::Records;
+use crate::step::StepRun;
+
+/// Enough for a burst of hundreds to take seconds, and few enough for a small API server.
+const PARALLEL_CALLS: usize = 32;
+const CALL_TIMEOUT: Duration = Duration::from_secs(30);
+/// After a refused write the same action is planned again; this keeps that from spinning.
+const PAUSE_AFTER_REFUSAL: Duration = Duration::from_secs(5);
+const UNTIL_ANSWERED: ExponentialBuilder = ExponentialBuilder::new()
+    .with_min_delay(Duration::from_millis(100))
+    .with_max_delay(PAUSE_AFTER_REFUSAL)
+    .with_jitter()
+    .without_max_times();
+
+pub(crate) enum Message {
+    Report(Box<Report>),
+    /// The Machine, pool or Node of this name can be acted on again.
+    MachineIdle(Name),
+    PoolIdle(Name),
+    NodeIdle(Name),
+}
+
+/// What the executor's tasks have in common.
+pub(crate) struct Shared<B> {
+    pub backend: Arc<B>,
+    outbox: mpsc::UnboundedSender<Message>,
+    calls: Semaphore,
+}
+
+impl<B> Shared<B> {
+    pub fn send(&self, message: Message) {
+        // The executor is gone only when this task is about to be stopped too.
+        let _ = self.outbox.send(message);
+    }
+
+    /// Waits its turn to call the API server.
+    pub async fn call<T>(&self, request: impl Future<Output = ApiResult<T>>) -> ApiResult<T> {
+        let _turn = self.calls.acquire().await;
+        let late = |_| ApiError {
+            kind: ApiErrorKind::Unavailable,
+            message: "the API server does not answer".into(),
+        };
+        timeout(CALL_TIMEOUT, request).await.map_err(late)?
+    }
+}
+
+pub(crate) struct Executor<B> {
+    shared: Arc<Shared<B>>,
+    mandate: Mandate,
+    inbox: mpsc::UnboundedReceiver<Message>,
+    tasks: JoinSet<()>,
+    /// Machines whose creation is not yet answered. They count as if it were.
+    unwritten: BTreeMap<Name, Machine>,
+    busy: BTreeSet<Name>,
+    /// The new status of each busy Machine that is starting to leave, so that budgets count it at once.
+    unstored: BTreeMap<Name, MachineStatus>,
+    releasing: BTreeSet<Name>,
+    changing_wave: BTreeSet<Name>,
+    reports: Vec<Report>,
+}
+
+impl<B: Backend> Executor<B> {
+    pub fn new(backend: Arc<B>, mandate: Mandate) -> Self {
+        let (outbox, inbox) = mpsc::unbounded_channel();
+        Self {
+            shared: Arc::new(Shared { backend, outbox, calls: Semaphore::new(PARALLEL_CALLS) }),
+            mandate,
+            inbox,
+            tasks: JoinSet::new(),
+            unwritten: BTreeMap::new(),
+            busy: BTreeSet::new(),
+            unstored: BTreeMap::new(),
+            releasing: BTreeSet::new(),
+            changing_wave: BTreeSet::new(),
+            reports: Vec::new(),
+        }
+    }
+
+    /// Waits until some task has something to tell.
+    pub async fn next_report(&mut self) {
+        if let Some(message) = self.inbox.recv().await {
+            self.receive(message);
+        }
+    }
+
+    /// Takes in what has finished.
+    pub fn collect(&mut self) {
+        while let Some(ended) = self.tasks.try_join_next() {
+            // A Machine would stay busy for ever; a restart starts from a clean look.
+            if let Err(Ok(panic)) = ended.map_err(tokio::task::JoinError::try_into_panic) {
+                std::panic::resume_unwind(panic);
+            }
+        }
+        while let Ok(message) = self.inbox.try_recv() {
+            self.receive(message);
+        }
+    }
+
+    fn receive(&mut self, message: Message) {
+        match message {
+            Message::Report(report) => self.reports.push(*report),
+            Message::MachineIdle(name) => {
+                self.unwritten.remove(&name);
+                self.busy.remove(&name);
+                self.unstored.remove(&name);
+            }
+            Message::PoolIdle(name) => _ = self.releasing.remove(&name),
+            Message::NodeIdle(name) => _ = self.changing_wave.remove(&name),
+        }
+    }
+
+    /// Adds what only the executor knows.
+    pub fn complete(&mut self, snapshot: &mut Snapshot) {
+        let mut unseen = self.unwritten.clone();
+        for machine in &mut snapshot.machines {
+            unseen.remove(&machine.name);
+            machine.busy = self.busy.contains(&machine.name);
+            if let Some(status) = self.unstored.get(&machine.name) {
+                machine.status = status.clone();
+            }
+        }
+        snapshot.machines.extend(unseen.into_values());
+        snapshot.machines.sort_by(|a, b| a.name.cmp(&b.name));
+        snapshot.reports = std::mem::take(&mut self.reports);
+    }
+
+    /// Every task is started here, so that none can write or retry without the Lease.
+    pub fn spawn(&mut self, task: impl Future<Output = ()> + Send + 'static) {
+        let mandate = self.mandate.clone();
+        self.tasks.spawn(async move { mandate.guard(task).await });
+    }
+
+    /// Tries for as long as the pool exists: its purchases wait, rather than outrun a pause that is not stored.
+    pub fn write_record(&self, pool: Name, record: PoolRecord) -> impl Future<Output = ()> + use<B> {
+        let shared = self.shared.clone();
+        async move {
+            let attempt = || shared.call(shared.backend.write_record(&pool, &record));
+            let attempts = attempt.retry(UNTIL_ANSWERED).when(|error| error.kind != ApiErrorKind::Impossible);
+            let complain =
+                |error: &ApiError, _| tracing::warn!(pool = &*pool, "cannot store status.record: {error}");
+            _ = attempts.notify(complain).await;
+        }
+    }
+
+    pub fn start(&mut self, action: Action, snapshot: &Snapshot, records: &Records) {
+        match action {
+            Action::Buy(purchase) => {
+                let Some((machine, draft)) = self.shared.backend.draft_bought(&purchase) else { return };
+                self.create(machine, draft, purchase.reason, None, records);
+            }
+            Action::Adopt(adoption) => {
+                let Some((machine, draft)) = self.shared.backend.draft_adopted(&adoption) else { return };
+                self.create(machine, draft, adoption.reason, Some(adoption.node), records);
+            }
+            Action::Advance { machine, step } => {
+                let Ok(index) = snapshot.machines.binary_search_by_key(&&machine, |known| &known.name) else {
+                    return;
+                };
+                self.advance(snapshot.machines[index].clone(), step, records);
+            }
+            Action::ReleasePool { pool } => self.release_pool(pool),
+        }
+    }
+
+    pub fn change_wave(&mut self, WaveChange { node, wave }: WaveChange) {
+        if !self.changing_wave.insert(node.clone()) {
+            return;
+        }
+        let shared = self.shared.clone();
+        self.spawn(async move {
+            if let Err(error) = shared.call(shared.backend.mark_wave(&node, wave)).await {
+                tracing::warn!(node = &*node, "cannot change the taints of its wave: {error}");
+            }
+            // Even after a success, as a webhook or another controller may undo it.
+            sleep(PAUSE_AFTER_REFUSAL).await;
+            shared.send(Message::NodeIdle(node));
+        });
+    }
+
+    fn create(
+        &mut self,
+        machine: Machine,
+        draft: B::Draft,
+        why: Reason,
+        adopted_node: Option<Name>,
+        records: &Records,
+    ) {
+        let (name, pool) = (machine.name.clone(), machine.spec.pool.clone());
+        self.busy.insert(name.clone());
+        self.unwritten.insert(name.clone(), Machine { busy: true, ..machine });
+        let (shared, record) = (self.shared.clone(), records.stored(&pool));
+        self.spawn(async move {
+            record.await;
+            let backend = &*shared.backend;
+            // First, as only an adoption that has left no Machine is planned again after a crash.
+            if let Some(node) = adopted_node
+                && let Err(error) =
+                    until_answered(|| shared.call(backend.label_adopted_node(&node, &pool))).await
+            {
+                tracing::warn!(node = &*node, "cannot give the Node its pool's label: {error}");
+            }
+            match until_answered(|| shared.call(backend.create_machine(&draft))).await {
+                Ok(()) => backend.announce(&Notice {
+                    subject: Subject::Machine(name.clone()),
+                    reason: why,
+                    warning: false,
+                }),
+                Err(error) => {
+                    let reason =
+                        Reason::new("MachineRefused", format!("the API server refused a Machine: {error}"));
+                    backend.announce(&Notice { subject: Subject::Pool(pool), reason, warning: true });
+                    sleep(PAUSE_AFTER_REFUSAL).await;
+                }
+            }
+            shared.send(Message::MachineIdle(name));
+        });
+    }
+
+    fn advance(&mut self, machine: Machine, step: Step, records: &Records) {
+        self.busy.insert(machine.name.clone());
+        let has_begun_to_leave = |status: &&MachineStatus| {
+            status.phase > Phase::Ready || status.phase == Phase::Ready && status.deadline.is_some()
+        };
+        if let Some(status) = step.status.as_ref().filter(has_begun_to_leave) {
+            self.unstored.insert(machine.name.clone(), status.clone());
+        }
+        let (shared, record) = (self.shared.clone(), records.stored(&machine.spec.pool));
+        self.spawn(async move {
+            record.await;
+            StepRun { shared: &shared, machine }.take(step).await;
+        });
+    }
+
+    fn release_pool(&mut self, name: Name) {
+        if !self.releasing.insert(name.clone()) {
+            return;
+        }
+        let shared = self.shared.clone();
+        self.spawn(async move {
+            if let Err(error) = shared.call(shared.backend.release_pool(&name)).await {
+                tracing::warn!(pool = &*name, "cannot remove the finalizer: {error}");
+                sleep(PAUSE_AFTER_REFUSAL).await;
+            }
+            shared.send(Message::PoolIdle(name));
+        });
+    }
+}
+
+/// Tries until the API server says yes or no.
+async fn until_answered<F: Future<Output = ApiResult<()>>>(attempt: impl FnMut() -> F) -> ApiResult<()> {
+    attempt.retry(UNTIL_ANSWERED).when(|error| error.kind == ApiErrorKind::Unavailable).await
+}

@@ -1,0 +1,130 @@
+//! Carries out one step of one Machine.
+
+use std::time::Duration;
+
+use futures::future::{BoxFuture, join_all};
+use slipway_planner::{
+    CloudError, CloudErrorKind, Deletion, Effect, Machine, Name, NodeMarks, Outcome, PodKey, Reason, Report,
+    Step,
+};
+use tokio::time::timeout;
+
+use crate::backend::{ApiResult, Backend};
+use crate::executor::{Message, Shared};
+use crate::gate;
+
+/// A delete call that queues for longer is dropped, as what the gate saw no longer counts.
+const DELETE_TIMEOUT: Duration = Duration::from_secs(20);
+
+pub(crate) struct StepRun<'a, B> {
+    pub shared: &'a Shared<B>,
+    pub machine: Machine,
+}
+
+/// What is left of a launch when the step is over.
+type Launching = Option<BoxFuture<'static, Result<(), CloudError>>>;
+
+/// The outcome that ends a step early.
+type Failure = Box<Outcome>;
+
+impl<B: Backend> StepRun<'_, B> {
+    pub async fn take(mut self, step: Step) {
+        let mut launching = None;
+        if let Err(failure) = self.run(step, &mut launching).await {
+            tracing::debug!(machine = &*self.machine.name, "a step ended early: {failure:?}");
+            self.report(*failure);
+        }
+        self.shared.send(Message::MachineIdle(self.machine.name.clone()));
+        if let Some(launching) = launching
+            && let Err(error) = launching.await
+        {
+            self.report(Outcome::LaunchFailed(error));
+        }
+    }
+
+    async fn run(&mut self, step: Step, launching: &mut Launching) -> Result<(), Failure> {
+        if let Some(status) = step.status {
+            self.write(self.shared.backend.write_status(&self.machine.name, &status)).await?;
+            let written = Machine { status, ..self.machine.clone() };
+            self.shared.backend.observe_step(&self.machine, &written);
+            self.machine = written;
+        }
+        for effect in step.effects {
+            self.perform(effect, step.deletion.as_deref(), launching).await?;
+        }
+        Ok(())
+    }
+
+    async fn perform(
+        &self,
+        effect: Effect,
+        deletion: Option<&Deletion>,
+        launching: &mut Launching,
+    ) -> Result<(), Failure> {
+        let (backend, name) = (&*self.shared.backend, &self.machine.name);
+        match effect {
+            Effect::Launch => {
+                let launch = backend.launch(&self.machine).await.map_err(Outcome::LaunchFailed)?;
+                *launching = Some(launch.finished);
+                self.report(Outcome::Launched(launch.server));
+            }
+            Effect::Find => {
+                self.report(Outcome::Found(backend.find(&self.machine).await.map_err(Outcome::FindFailed)?))
+            }
+            Effect::DeleteServer { provider_id } => self.delete_server(&provider_id, deletion).await?,
+            Effect::LabelNode { node } => self.write(backend.label_node(&node, name)).await?,
+            Effect::RevokeToken => self.write(backend.revoke_token(name)).await?,
+            Effect::TaintNode { node } => self.write(backend.mark_node(&node, NodeMarks::DRAINING)).await?,
+            Effect::UntaintNode { node } => {
+                self.write(backend.mark_node(&node, NodeMarks::default())).await?
+            }
+            Effect::MarkNode { node, marks } => self.write(backend.mark_node(&node, marks)).await?,
+            Effect::MarkOutOfService { node } => self.write(backend.mark_out_of_service(&node)).await?,
+            // Side by side, so that no pod waits for another's answer.
+            Effect::Evict { pods } => join_all(pods.into_iter().map(|pod| self.evict(pod)))
+                .await
+                .into_iter()
+                .collect::<Result<(), _>>()?,
+            Effect::DeleteNode { node } => self.write(backend.delete_node(&node)).await?,
+            Effect::Release => self.write(backend.release_machine(name)).await?,
+        }
+        Ok(())
+    }
+
+    /// The only place where the controller deletes a server.
+    async fn delete_server(&self, provider_id: &Name, deletion: Option<&Deletion>) -> Result<(), Failure> {
+        let backend = &*self.shared.backend;
+        let unfounded =
+            || Outcome::DeletionRefused(Reason::new("NoChecks", "the plan names nothing to check"));
+        let deletion = deletion.ok_or_else(unfounded)?;
+        let checked = self.shared.call(async { Ok(gate::check(backend, deletion).await) }).await;
+        checked.map_err(gate::unreadable).flatten().map_err(Outcome::DeletionRefused)?;
+
+        let late = |_| CloudError::new(CloudErrorKind::Transient, "the cloud did not answer in time");
+        let deleted = timeout(DELETE_TIMEOUT, backend.delete(&self.machine, provider_id)).await;
+        deleted.map_err(late).flatten().map_err(Outcome::DeleteFailed)?;
+        self.report(Outcome::ServerDeleted);
+        Ok(())
+    }
+
+    async fn evict(&self, pod: PodKey) -> Result<(), Failure> {
+        if let Some(message) = self.write(self.shared.backend.evict(&pod)).await? {
+            self.report(Outcome::EvictionRefused { pod, message });
+        }
+        Ok(())
+    }
+
+    async fn write<T>(&self, request: impl Future<Output = ApiResult<T>>) -> Result<T, Failure> {
+        self.shared
+            .call(request)
+            .await
+            .map_err(|error| Outcome::WriteFailed { message: error.message }.into())
+    }
+
+    fn report(&self, outcome: Outcome) {
+        let backend = &self.shared.backend;
+        backend.observe_outcome(&outcome);
+        let report = Report { machine: self.machine.name.clone(), at: backend.now(), outcome };
+        self.shared.send(Message::Report(Box::new(report)));
+    }
+}
