@@ -1,4 +1,4 @@
-//! What docs/security.md says of files and terminals, and that each of its claims has a test.
+//! What docs/security.md says of files and terminals, and that each claim there and in docs/safety.md has a test.
 
 use std::fs;
 use std::path::Path;
@@ -35,6 +35,22 @@ fn every_claim_names_tests_that_exist() -> Result<()> {
             };
             let code = sources(&tools::repository().join(&place))?;
             ensure!(code.contains(&format!("fn {name}(")), "{place} has no test {name}");
+        }
+    }
+    Ok(())
+}
+
+#[test]
+fn every_promise_of_the_safety_page_names_tests_that_exist() -> Result<()> {
+    let page = fs::read_to_string(tools::repository().join("docs/safety.md"))?;
+    let table = page.split("\n\n").find(|block| block.starts_with("| Promise |")).unwrap_or_default();
+    let code = sources(&tools::repository().join("tests/sim/tests"))?
+        + &sources(&tools::repository().join("tests/e2e"))?;
+    assert!(table.lines().count() > 10, "the table has changed its form");
+    for tests in table.lines().skip(2).filter_map(|row| row.rsplit('|').nth(1)) {
+        ensure!(tests.contains('`'), "a promise has no test");
+        for name in tests.split('`').skip(1).step_by(2) {
+            ensure!(code.contains(&format!("fn {name}(")), "there is no test {name}");
         }
     }
     Ok(())

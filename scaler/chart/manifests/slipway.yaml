@@ -279,10 +279,22 @@ spec:
                     description: Growth and failed drains in other pools start those delays too. Default false.
                     nullable: true
                     type: boolean
+                  deletionDelayTimeout:
+                    description: How long a `delay-deletion` annotation may hold up a drained node. Default 2m.
+                    nullable: true
+                    type: string
                   drainTimeout:
                     description: A drain that takes longer, grace periods aside, is undone. Default 10m.
                     nullable: true
                     type: string
+                  evictDaemonsFromEmptyNodes:
+                    description: Evict DaemonSet pods before a node that was empty is deleted. Default false.
+                    nullable: true
+                    type: boolean
+                  evictDaemonsFromOccupiedNodes:
+                    description: Evict DaemonSet pods before any other node is deleted. Default true.
+                    nullable: true
+                    type: boolean
                   holdPaidHour:
                     description: Keep an idle node until shortly before its paid hour ends. Default true.
                     nullable: true
@@ -306,6 +318,12 @@ spec:
                           type: string
                       type: object
                     type: array
+                  jobTimeout:
+                    description: >-
+                      How long a node that should go waits for its Jobs; with `0` they are evicted at
+                      once. Default 24h.
+                    nullable: true
+                    type: string
                   keptByCustomControllers:
                     description: A pod whose controller is of an unknown kind keeps its node. Default true.
                     nullable: true
@@ -314,10 +332,22 @@ spec:
                     description: A pod with a hostPath or a disk-backed emptyDir keeps its node. Default true.
                     nullable: true
                     type: boolean
+                  keptByLocalVolumes:
+                    description: >-
+                      A node stays while a bound volume lives on its disk. Default true; set it to
+                      false for scratch volumes.
+                    nullable: true
+                    type: boolean
                   keptBySystemPods:
                     description: A kube-system pod without a PodDisruptionBudget keeps its node. Default true.
                     nullable: true
                     type: boolean
+                  loadBalancerDelay:
+                    description: >-
+                      How long a node is out of load balancers before its pods are evicted. Default
+                      10s.
+                    nullable: true
+                    type: string
                   maxDrains:
                     description: How many of those may have pods to evict. Default no further limit.
                     format: uint32
@@ -348,6 +378,10 @@ spec:
                     minimum: 0.0
                     nullable: true
                     type: integer
+                  onlyWhenEmpty:
+                    description: Remove and replace nodes only when they are empty. Default false.
+                    nullable: true
+                    type: boolean
                   repairAfter:
                     description: >-
                       Replace a node that has been NotReady for this long; `0` never does. Default
@@ -368,6 +402,12 @@ spec:
                     description: Remove nodes whose pods fit elsewhere. Default true.
                     nullable: true
                     type: boolean
+                  soakTime:
+                    description: >-
+                      How long the first new node of a rollout must have worked before the rest
+                      follow. Default 0.
+                    nullable: true
+                    type: string
                   steadyAfter:
                     description: >-
                       Nodes are replaced by cheaper ones only once the pool has gone this long

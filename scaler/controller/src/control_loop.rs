@@ -61,7 +61,10 @@ impl<O: Observer, B: Backend> ControlLoop<O, B> {
     async fn pass(&mut self) -> Result<Option<Time>, String> {
         // First, so that a step that counts as finished has its writes in the snapshot.
         self.executor.iter_mut().for_each(Executor::collect);
-        let Some(mut snapshot) = self.observer.snapshot().await? else {
+        // A replica that was frozen past its term would report on a fleet that another has changed since.
+        let snapshot = self.observer.snapshot().await?;
+        let Some(mut snapshot) = snapshot.filter(|_| self.executor.as_ref().is_none_or(Executor::may_act))
+        else {
             return Ok(Some(self.backend.now() + RETRY_AFTER));
         };
         if let Some(executor) = &mut self.executor {

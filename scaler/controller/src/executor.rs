@@ -93,6 +93,10 @@ impl<B: Backend> Executor<B> {
         }
     }
 
+    pub fn may_act(&self) -> bool {
+        self.mandate.is_held()
+    }
+
     /// Waits until some task has something to tell.
     pub async fn next_report(&mut self) {
         if let Some(message) = self.inbox.recv().await {

@@ -6,14 +6,16 @@ use serde::{Deserialize, Serialize};
 
 use crate::buy::Buying;
 use crate::life::LifeMemory;
+use crate::predict::PredictMemory;
 use crate::shrink::Findings;
-use crate::{LearnedSize, Mismatch, Name, Rest, Time};
+use crate::{Learned, LearnedSize, Mismatch, Name, Rest, Time, WorkloadRecord};
 
 /// Lost when the leader changes, except for `records`.
 #[derive(Debug, Clone, Default, PartialEq)]
 pub struct Memory {
     pub records: BTreeMap<Name, PoolRecord>,
     pub(crate) life: LifeMemory,
+    pub(crate) predict: PredictMemory,
     pub(crate) buying: Buying,
     pub(crate) findings: Findings,
 }
@@ -66,6 +68,14 @@ pub struct PoolRecord {
     pub sizes: BTreeMap<Name, LearnedSize>,
     #[serde(skip_serializing_if = "Vec::is_empty")]
     pub mismatches: Vec<Mismatch>,
+    #[serde(skip_serializing_if = "Learned::is_empty")]
+    pub learned: Learned,
+    /// The workloads that it last bought for, until it is plain that the servers helped.
+    #[serde(skip_serializing_if = "Vec::is_empty")]
+    pub workloads: Vec<WorkloadRecord>,
+    /// Set if the first node of a rollout did not join.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub failed_rollout: Option<Pause>,
 }
 
 /// A pool whose servers do not join buys one at a time, ever more rarely, until one does.

@@ -50,3 +50,9 @@ fn a_machine_of_0_1_0_opens_whole_and_means_the_same() {
     assert_eq!((price.monthly, price.billed_by_the_hour), (Money(5_990_000), true));
     assert_eq!((machine.status.phase, machine.spec.node.allocatable.cpu_millis), (Phase::Draining, 3900));
 }
+
+#[test]
+fn a_record_of_what_nodes_have_shown_opens_whole() {
+    let stored: Value = serde_saphyr::from_str(include_str!("../../tests/fixtures/record-learned-1.yaml")).unwrap();
+    assert_eq!(opened_whole::<PoolRecord>(&stored).workloads.len(), 1);
+}

@@ -4,8 +4,9 @@ use std::fmt;
 use std::process::ExitCode;
 
 use anyhow::{Result, bail};
+use serde::Serialize;
 use slipway_join::text::printable;
-use slipway_planner::{Placement, Pod, Snapshot};
+use slipway_planner::{Name, Placement, Pod, Snapshot};
 
 use super::plan::Source;
 use super::report::table;
@@ -36,7 +37,41 @@ impl ExplainArgs {
             (None, Placement::Bound(node)) => PodReport::bound(name, node),
             (None, _) => bail!("pod {name} is not known to the planner"),
         };
-        self.source.output.show(&report, !report.is_refused())
+        let is_bound = matches!(pod.placement, Placement::Bound(_));
+        let assumptions = if is_bound { Vec::new() } else { preview.assumptions() };
+        let assumptions = assumptions.into_iter().map(|it| Assumption {
+            pool: it.pool,
+            assumption: it.what,
+            source: it.source,
+        });
+        let explained = Explained { report, assumptions: assumptions.collect() };
+        self.source.output.show(&explained, !explained.report.is_refused())
+    }
+}
+
+#[derive(Serialize)]
+struct Explained {
+    #[serde(flatten)]
+    report: PodReport,
+    assumptions: Vec<Assumption>,
+}
+
+#[derive(Serialize)]
+struct Assumption {
+    pool: Name,
+    assumption: String,
+    source: String,
+}
+
+impl fmt::Display for Explained {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        write!(f, "{}", self.report)?;
+        if self.assumptions.is_empty() {
+            return Ok(());
+        }
+        let rows =
+            self.assumptions.iter().map(|it| [it.pool.to_string(), it.source.clone(), it.assumption.clone()]);
+        write!(f, "\n{}", table(["POOL", "GOING BY", "ASSUMED OF A NEW NODE"], rows))
     }
 }
 

@@ -76,6 +76,7 @@ impl PlanningArgs {
             new_pod_delay: self.new_pod_scale_up_delay,
             sold_out_rest: self.sold_out_rest,
             fill_in_waves: !self.no_waves,
+            probe_stock: true,
         }
     }
 }

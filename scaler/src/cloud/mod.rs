@@ -6,6 +6,7 @@ mod clouds;
 mod hetzner;
 mod http;
 mod names;
+mod quotas;
 
 use std::collections::BTreeMap;
 
@@ -21,6 +22,7 @@ use slipway_planner::{
 pub use self::aws::discover_groups;
 pub use self::clouds::{CloudArgs, Clouds, is_consistent, key_of};
 pub use self::hetzner::NODE_GROUP_LABEL;
+pub(crate) use self::quotas::quota_of;
 use crate::api::{CLUSTER_LABEL, MACHINE_LABEL, Machine, NodePool, POOL_LABEL, Problem, SCALER_LABEL, Taint};
 use crate::identity::Identity;
 use crate::upstream::GroupOptions;

@@ -8,7 +8,8 @@ use k8s_openapi::api::core::v1::{Pod, PodCondition, PodSpec, PodStatus, Volume};
 use k8s_openapi::apimachinery::pkg::apis::meta::v1::OwnerReference;
 use kube::api::ObjectMeta;
 use slipway_planner::{
-    self as planner, EvictionTraits, Name, NodeAffinity, Owner, Placement, Selector, Shape, Test, Time,
+    self as planner, Controller, EvictionTraits, Labels, Name, NodeAffinity, Owner, Placement, Selector,
+    Shape, Test, Time,
 };
 
 use super::constraints::{self, Subject};
@@ -44,7 +45,9 @@ pub fn daemon_set(set: &DaemonSet, names: &mut Interner) -> Option<planner::Daem
     let key = key(&set.metadata, names)?;
     let metadata = template.metadata.clone().unwrap_or_default();
     let shape = shape(&key.namespace, &metadata, template.spec.as_ref()?, None, names);
-    let shape = names.shape(Shape { owner: Owner::DaemonSet, ..shape });
+    let revision = annotation(&set.metadata, "deprecated.daemonset.template.generation").map(Name::from);
+    let controller = Some(Controller { kind: names.name("DaemonSet"), name: key.name.clone(), revision });
+    let shape = names.shape(Shape { owner: Owner::DaemonSet, controller, ..shape });
     Some(planner::DaemonSet { key, shape, unapplied: false })
 }
 
@@ -96,6 +99,7 @@ fn shape(
         requests: requests.unwrap_or_default(),
         priority: spec.priority.unwrap_or(0),
         owner: owner(metadata),
+        controller: controller(metadata, &labels, names),
         eviction: eviction_traits(metadata, spec, status),
         node_affinity: constraints::node_affinity(spec, names),
         tolerations,
@@ -132,9 +136,19 @@ fn claims(metadata: &ObjectMeta, spec: &PodSpec, names: &mut Interner) -> Vec<Na
     claims
 }
 
+fn controller_reference(metadata: &ObjectMeta) -> Option<&OwnerReference> {
+    list(&metadata.owner_references).iter().find(|owner| owner.controller == Some(true))
+}
+
 fn controller_kind(metadata: &ObjectMeta) -> Option<&str> {
-    let controller = list(&metadata.owner_references).iter().find(|owner| owner.controller == Some(true));
-    controller.map(|owner| owner.kind.as_str())
+    controller_reference(metadata).map(|owner| owner.kind.as_str())
+}
+
+/// A static pod's controller is its Node, which would give each such pod a shape of its own.
+fn controller(metadata: &ObjectMeta, labels: &Labels, names: &mut Interner) -> Option<Controller> {
+    let owner = controller_reference(metadata).filter(|owner| owner.kind != "Node")?;
+    let revision = labels.get("pod-template-generation").or(labels.get("controller-revision-hash")).cloned();
+    Some(Controller { kind: names.name(&owner.kind), name: names.name(&owner.name), revision })
 }
 
 fn owner(metadata: &ObjectMeta) -> Owner {

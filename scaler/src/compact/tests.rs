@@ -249,3 +249,42 @@ proptest! {
         prop_assert_eq!(selector(Some(&written), names).matches(&names.labels(Some(&labels))), expected);
     }
 }
+
+fn owned_by(api_version: &str, kind: &str, more: Value) -> Value {
+    let mut metadata = more;
+    metadata["ownerReferences"] =
+        json!([{"apiVersion": api_version, "kind": kind, "name": "it", "uid": "1", "controller": true}]);
+    metadata
+}
+
+#[test]
+fn a_pod_is_a_node_s_helper_only_if_it_is_longhorn_s_or_is_tied_to_its_node_and_may_go() {
+    let may_go = json!({"annotations": {"cluster-autoscaler.kubernetes.io/safe-to-evict": "true"}});
+    let (anywhere, here) = (json!({}), json!({"kubernetes.io/hostname": "one"}));
+    for (metadata, selector, is_helper) in [
+        (owned_by("longhorn.io/v1beta2", "InstanceManager", json!({})), &anywhere, true),
+        (owned_by("example.com/v1", "Agent", may_go.clone()), &here, true),
+        (owned_by("example.com/v1", "Agent", may_go.clone()), &anywhere, false),
+        (owned_by("example.com/v1", "Agent", json!({})), &here, false),
+        (owned_by("apps/v1", "ReplicaSet", may_go), &here, false),
+    ] {
+        let spec = json!({"nodeName": "one", "nodeSelector": selector, "containers": []});
+        let pod = read_pod(metadata.clone(), spec, json!({})).unwrap();
+        assert_eq!(pod.shape.eviction.node_helper, is_helper, "{metadata} {selector}");
+    }
+}
+
+#[test]
+fn do_not_disrupt_counts_from_the_pod_s_start_and_what_cannot_be_read_protects() {
+    let started = json!({"startTime": "1970-01-01T00:01:00Z"});
+    for (value, until) in [
+        ("true", Some(Time::NEVER)),
+        ("30s", Some(Time(90_000))),
+        ("False", None),
+        ("yes", Some(Time::NEVER)),
+    ] {
+        let metadata = json!({"annotations": {"karpenter.sh/do-not-disrupt": value}});
+        let pod = read_pod(metadata, json!({"containers": []}), started.clone()).unwrap();
+        assert_eq!(pod.shape.eviction.do_not_disrupt_until, until, "{value}");
+    }
+}

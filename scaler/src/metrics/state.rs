@@ -6,7 +6,7 @@ use std::sync::Arc;
 use prometheus_client::collector::Collector;
 use prometheus_client::encoding::DescriptorEncoder;
 use prometheus_client::metrics::MetricType;
-use slipway_planner::Phase;
+use slipway_planner::{BACKED_OFF, Phase};
 use tokio::sync::watch;
 
 use crate::controller::{Overview, PoolOverview};
@@ -132,6 +132,11 @@ fn own(overview: &Overview) -> Gauges {
             by_pool(|pool| single(pool.pool.planned.fault.is_none())),
         ),
         ("slipway_pool_condition", "1 for each condition that holds, such as Paused", by_pool(conditions)),
+        (
+            "slipway_backed_off_workloads",
+            "Workloads that are not bought for, as their last servers did not help",
+            by_pool(|pool| single(pool.conditions.iter().filter(|it| it.kind == BACKED_OFF).count() as f64)),
+        ),
         (
             "slipway_machines",
             "Machines by phase",

@@ -188,6 +188,12 @@ fn for_planner(object: &NodePool, spec: ValidSpec, catalogue: &Catalogue) -> pla
         headroom: spec.headroom,
         hash: hash::of(&object.spec).into(),
         boots_by_agent: object.spec.agent().is_some(),
+        assumed_overhead: predict::assumed_overhead(&object.spec),
+        quotas: catalogue
+            .offers
+            .iter()
+            .map(|offer| (offer.id.server_type.clone(), cloud::quota_of(&offer.id)))
+            .collect(),
         join_timeout: spec.join_timeout,
         disruption: spec.disruption,
         deleting: object.metadata.deletion_timestamp.is_some(),

@@ -7,7 +7,7 @@ use slipway_planner::{NodeTemplate, Resources};
 
 use super::{PROVIDED_BY_LABEL, ValidSpec};
 use crate::api::{KubeletSettings, NodePool, NodePoolSpec, POOL_LABEL, PredictedNode, ResourceList, Taint};
-use crate::cloud::Offer;
+use crate::cloud::{NODE_GROUP_LABEL, Offer};
 
 const MIB: i64 = 1 << 20;
 const DEFAULT_MAX_PODS: u32 = 110;
@@ -87,21 +87,30 @@ fn topology_labels(offer: &Offer, external_controller: bool) -> BTreeMap<String,
     labels
 }
 
-/// Nodes of a bootstrap made for cluster-autoscaler or for an Auto Scaling group get only their pool's name,
-/// which keeps the scaler's own pods off them.
+/// The predicted labels that nobody else can be counted on to set. A Node that has one already keeps it. An Auto
+/// Scaling group's one offer stands for all its zones, so its nodes get only their pool's name.
 pub(super) fn own_labels(
     pool: &NodePool,
     offer: Option<&Offer>,
     external_controller: bool,
 ) -> BTreeMap<String, String> {
-    if pool.is_from_flags() || pool.spec.auto_scaling_group.is_some() {
+    if pool.spec.auto_scaling_group.is_some() {
         return [(POOL_LABEL.to_owned(), pool.name_any())].into();
     }
     let topology = offer.filter(|_| !external_controller).map(|offer| topology_labels(offer, false));
     let mut labels = topology.unwrap_or_default();
+    let node_group = pool.spec.hetzner.as_ref().and_then(|hetzner| hetzner.node_group.clone());
+    labels.extend(node_group.map(|group| (NODE_GROUP_LABEL.to_owned(), group)));
     labels.extend(pool.spec.node.labels.clone());
     labels.insert(POOL_LABEL.to_owned(), pool.name_any());
     labels
+}
+
+/// Slipway cannot read what a pool's own user data reserves. cluster-autoscaler sets as much aside for kube-proxy.
+pub(super) fn assumed_overhead(spec: &NodePoolSpec) -> Resources {
+    let is_known =
+        spec.agent().is_some() || spec.node.kube_reserved.is_some() || spec.node.system_reserved.is_some();
+    Resources { cpu_millis: if is_known { 0 } else { 100 }, ..Resources::default() }
 }
 
 /// What a kubelet is told whichever server type it runs on.

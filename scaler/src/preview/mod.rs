@@ -67,7 +67,8 @@ impl Preview {
         Ok(Self::new(view))
     }
 
-    /// Takes out the waits that only postpone a decision: batching, scale-up delays, idle time and the paid hour.
+    /// Takes out the waits that only postpone a decision: batching, scale-up delays, probes of stock, idle time
+    /// and the paid hour.
     fn new(mut view: View) -> Self {
         let snapshot = &mut view.snapshot;
         for pod in
@@ -82,6 +83,7 @@ impl Preview {
                 (Duration::ZERO, Duration::ZERO, false);
         }
         (snapshot.watching_since, snapshot.settings.new_pod_delay) = (Time::default(), Duration::ZERO);
+        snapshot.settings.probe_stock = false;
         Self { memory: view.stored_memory(), view, now: time::now() }
     }
 
@@ -116,6 +118,11 @@ impl Preview {
     /// Every pod that is on no node.
     pub fn explain(&self) -> Vec<PodReport> {
         self.last_pass().1
+    }
+
+    /// What each pool's new nodes are taken to be like.
+    pub(crate) fn assumptions(&self) -> Vec<planner::Assumption> {
+        planner::assumptions(&self.view.snapshot, &self.memory, self.now)
     }
 
     /// Both come from the same memory and time, so that they agree.

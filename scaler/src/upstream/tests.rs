@@ -48,7 +48,8 @@ fn refusal(outcome: Result<Groups>) -> String {
 #[test]
 fn with_no_flags_a_pool_keeps_upstreams_rules() {
     let groups = legacy(POOL).unwrap();
-    assert_eq!(crate::pools::validate(&groups.pools[0]).unwrap().disruption, Disruption::upstream());
+    let pool = crate::pools::ResolvedPool::new(groups.pools[0].clone().into(), Ok(Default::default()), false);
+    assert_eq!(pool.planned.disruption, Disruption::upstream());
     assert_eq!(spec(&groups)["limits"], json!({"minNodes": 1, "maxNodes": 5, "enforceMinNodes": false}));
     assert_eq!(spec(&groups)["hetzner"]["image"], json!({"amd64": "ubuntu-20.04", "arm64": "ubuntu-20.04"}));
     assert_eq!(groups.user_data["web"].expose_secret(), "#!/bin/sh\n");

@@ -3,6 +3,7 @@
 mod adoption;
 mod events;
 mod missing_names;
+mod real_nodes;
 mod shapes;
 
 use std::io::Write;

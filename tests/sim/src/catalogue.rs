@@ -12,6 +12,7 @@ pub const PER_SECOND: &str = "per-second";
 pub const GROUP: &str = "group";
 
 pub const CLUSTER_ID: &str = "this-cluster";
+pub const ZONE: &str = "topology.kubernetes.io/zone";
 pub const IMAGE: &str = "image-1";
 /// Every node of a pool carries the pool's name under this key.
 pub const POOL_LABEL: &str = "pool";
@@ -70,4 +71,17 @@ pub fn pool_of(name: &str, mut offerings: Vec<Offering>) -> Pool {
         join_timeout: minutes(10),
         ..Pool::default()
     }
+}
+
+/// The same types in each of these zones.
+pub fn in_zones(mut pool: Pool, zones: &[&str]) -> Pool {
+    let offerings = std::mem::take(&mut pool.offerings);
+    for (&zone, mut offering) in
+        zones.iter().flat_map(|zone| offerings.iter().map(move |it| (zone, it.clone())))
+    {
+        offering.id.location = zone.into();
+        offering.node.labels.insert(ZONE.into(), zone.into());
+        pool.offerings.push(offering);
+    }
+    pool
 }

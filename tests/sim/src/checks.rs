@@ -11,7 +11,7 @@ use crate::cluster::node_of;
 use crate::scaler::Pid;
 use crate::{Call, Cloud, GROUP, START, Sim, seconds};
 
-/// How many of the latest Events a failure shows.
+/// How many of the latest Events a failure shows, unless `SIM_TRAIL` says otherwise.
 const TRAIL: usize = 40;
 
 pub(crate) fn is_tenant(pod: &Pod) -> bool {
@@ -27,7 +27,8 @@ impl Sim {
     #[track_caller]
     pub fn fail(&self, what: &str) -> ! {
         let mut story = String::new();
-        for (at, notice) in &self.notices[self.notices.len().saturating_sub(TRAIL)..] {
+        let trail = std::env::var("SIM_TRAIL").ok().and_then(|count| count.parse().ok()).unwrap_or(TRAIL);
+        for (at, notice) in &self.notices[self.notices.len().saturating_sub(trail)..] {
             let (at, reason) = (at.since(START), &notice.reason);
             let _ = writeln!(story, "{at:>9.1?} {:?} {}: {}", notice.subject, reason.code, reason.message);
         }
@@ -37,6 +38,9 @@ impl Sim {
                 "{name} {} {:?} {:?} {:?}",
                 spec.offering, status.phase, status.provider_id, status.reason
             );
+        }
+        for pod in self.cluster.pods().filter(|pod| !pod.ready) {
+            let _ = writeln!(story, "{} is not Ready: {:?}", pod.key, pod.placement);
         }
         panic!("seed {}, after {:.1?}: {what}\n{story}", self.seed, self.now.since(START));
     }

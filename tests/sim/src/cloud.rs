@@ -34,6 +34,8 @@ pub struct Cloud {
     pub refuses_late: bool,
     /// The most servers that the project may have.
     pub quota: Option<usize>,
+    /// Server types whose own quota is used up.
+    pub over_quota: BTreeSet<Name>,
     /// Every call fails so.
     pub outage: Option<CloudErrorKind>,
     /// The credentials are for some other, empty project.
@@ -82,6 +84,7 @@ impl Cloud {
             sold_out: BTreeSet::new(),
             refuses_late: false,
             quota: None,
+            over_quota: BTreeSet::new(),
             outage: None,
             wrong_project: false,
             create_time: seconds(15),
@@ -124,6 +127,8 @@ impl Cloud {
             Err(CloudError::new(CloudErrorKind::Misconfigured, "image not found"))
         } else if self.quota.is_some_and(|quota| self.live().count() >= quota) {
             Err(CloudError::new(CloudErrorKind::OverQuota, "server limit reached"))
+        } else if self.over_quota.contains(server_type) {
+            Err(CloudError::new(CloudErrorKind::OverQuota, "core limit reached"))
         } else if self.sold_out.contains(server_type) && !self.refuses_late {
             Err(CloudError::new(CloudErrorKind::SoldOut, "resource unavailable"))
         } else {

@@ -64,7 +64,7 @@ pub(crate) fn node_of(pod: &Pod) -> Option<&Name> {
     }
 }
 
-pub(crate) fn no_schedule(key: &str) -> Taint {
+pub fn no_schedule(key: &str) -> Taint {
     Taint { key: key.into(), value: "".into(), effect: TaintEffect::NoSchedule }
 }
 
@@ -149,8 +149,10 @@ impl Cluster {
 
     fn daemon_sets(&self) -> Vec<Arc<DaemonSet>> {
         let daemons = self.apps.values().filter(|app| app.workload.owner == Owner::DaemonSet);
+        let template =
+            |app: &App| Shape { requests: app.workload.requests.clone(), ..Shape::clone(&app.shape) }.into();
         daemons
-            .map(|app| Arc::new(DaemonSet { key: app.key(), shape: app.shape.clone(), unapplied: false }))
+            .map(|app| Arc::new(DaemonSet { key: app.key(), shape: template(app), unapplied: false }))
             .collect()
     }
 

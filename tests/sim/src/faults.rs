@@ -1,10 +1,11 @@
 //! What can go wrong, by script or by chance.
 
 use std::collections::BTreeSet;
+use std::rc::Rc;
 use std::time::Duration;
 
 use rand::RngExt;
-use slipway_planner::{CloudErrorKind, Name, Time};
+use slipway_planner::{CloudErrorKind, Name, Node, Time};
 
 use crate::scaler::RENEW_DEADLINE;
 use crate::{Sim, seconds};
@@ -97,8 +98,12 @@ pub enum Fault {
     Freeze(Duration),
 }
 
-#[derive(Debug)]
+/// Does something to a Node that has just registered.
+type Quirk = Rc<dyn Fn(&mut Sim, Name)>;
+
 pub struct Faults {
+    /// How new nodes differ from their pool's declaration.
+    pub(crate) quirks: Vec<Quirk>,
     /// Servers of these images never join.
     pub broken_images: BTreeSet<Name>,
     /// How long startup taints stay on a Ready node.
@@ -116,6 +121,7 @@ pub struct Faults {
 impl Default for Faults {
     fn default() -> Self {
         Self {
+            quirks: Vec::new(),
             broken_images: BTreeSet::new(),
             startup_taints_last: seconds(10),
             chance: 0.0,
@@ -145,6 +151,14 @@ impl Sim {
     /// The next such call meets this fault. Several for one call strike in turn.
     pub fn inject(&mut self, call: Call, fault: Fault) {
         self.faults.script.push((call, fault));
+    }
+
+    /// Changes each new Node, this long after it has registered.
+    pub fn edit_new_nodes(&mut self, delay: Duration, edit: impl Fn(&mut Node) + Clone + 'static) {
+        self.faults.quirks.push(Rc::new(move |sim, node| {
+            let edit = edit.clone();
+            sim.after(delay, move |sim| sim.edit_node(&node, edit));
+        }));
     }
 
     /// Ends all scripted and random faults.

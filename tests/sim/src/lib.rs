@@ -29,7 +29,7 @@ use std::time::Duration;
 
 pub use catalogue::*;
 pub use cloud::{Cloud, CloudKind, Instance};
-pub use cluster::{Cluster, soft_taints};
+pub use cluster::{Cluster, no_schedule, soft_taints};
 pub use faults::{Call, Fault, Faults};
 use rand::rngs::StdRng;
 use rand::{RngExt, SeedableRng};

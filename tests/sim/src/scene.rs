@@ -7,7 +7,7 @@ use std::time::Duration;
 use rustc_hash::FxHashMap;
 use slipway_planner::{
     Action, CloudView, DaemonSet, Listing, Machine, MachineSpec, MachineStatus, Memory, Name, Node, Owner,
-    Phase, Placement, Plan, Pod, PodKey, Pool, Purchase, Resources, Server, Shape, Snapshot, Time,
+    Phase, Placement, Plan, Pod, PodKey, Pool, Purchase, Resources, Server, Settings, Shape, Snapshot, Time,
 };
 
 use crate::cluster::{mark_wave, soft_taints};
@@ -41,13 +41,15 @@ pub fn purchases(plan: &Plan) -> Vec<&Purchase> {
 }
 
 impl Scene {
-    /// Its pools never shrink, so that a plan shows buying alone.
+    /// Its pools never shrink or probe for stock, so that one plan shows all the buying and nothing else.
     pub fn new(pools: impl IntoIterator<Item = Pool>) -> Self {
         let growing = pools.into_iter().map(|mut pool| {
             (pool.disruption.shrink, pool.disruption.replace) = (false, false);
             Arc::new(pool)
         });
-        let snapshot = Snapshot { pools: growing.collect(), watching_since: START, ..Snapshot::default() };
+        let settings = Settings { probe_stock: false, ..Settings::default() };
+        let snapshot =
+            Snapshot { settings, pools: growing.collect(), watching_since: START, ..Snapshot::default() };
         let mut scene = Self { snapshot, memory: Memory::default(), now: START };
         scene.list_servers();
         scene

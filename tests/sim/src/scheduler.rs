@@ -8,7 +8,7 @@ use std::time::Duration;
 use slipway_planner::{Name, Node, Owner, Placement, Pod, PodKey, TaintEffect};
 
 use crate::cluster::{App, node_of, soft_taints};
-use crate::{Sim, Workload};
+use crate::{Cluster, Sim, Workload};
 
 const REACTION: Duration = Duration::from_millis(20);
 
@@ -43,14 +43,33 @@ fn selects(workload: &Workload, node: &Node) -> bool {
     workload.node_selector.iter().all(|(key, value)| node.labels.get(key) == Some(value))
 }
 
-fn admits(app: &App, node: &Node) -> bool {
+fn admits(app: &App, node: &Node, cluster: &Cluster) -> bool {
     let workload = &app.workload;
     let mut taints = node.taints.iter().filter(|taint| taint.effect != TaintEffect::PreferNoSchedule);
+    let has_device = |device: &Name| node.allocatable.amount(device) > 0;
     node.ready
         && selects(workload, node)
         && (workload.tolerates_everything
             || !node.cordoned && !node.cordoned_by_slipway && taints.next().is_none())
-        && !(workload.one_per_node && app.pods.iter().any(|pod| node_of(pod) == Some(&node.name)))
+        && workload.requests.other.keys().all(has_device)
+        && !has_rival(app, node, cluster)
+        && !(workload.spreads && would_skew(app, node, cluster))
+}
+
+fn has_rival(app: &App, node: &Node, cluster: &Cluster) -> bool {
+    let Some((key, domain)) = app.workload.apart_key().and_then(|key| Some((key, node.labels.get(key)?)))
+    else {
+        return false;
+    };
+    let mut hosts = app.pods.iter().filter_map(|pod| cluster.nodes.get(node_of(pod)?));
+    hosts.any(|host| host.labels.get(key) == Some(domain))
+}
+
+fn would_skew(app: &App, node: &Node, cluster: &Cluster) -> bool {
+    let count = |node: &Node| {
+        app.pods.iter().filter(|pod| pod.terminating.is_none() && node_of(pod) == Some(&node.name)).count()
+    };
+    cluster.nodes.values().any(|other| selects(&app.workload, other) && count(other) < count(node))
 }
 
 impl Sim {
@@ -70,6 +89,7 @@ impl Sim {
         for name in &names {
             match self.cluster.apps[name].workload.owner {
                 Owner::DaemonSet | Owner::Mirror => self.cover_nodes(name),
+                _ if self.cluster.apps[name].workload.preempts_on_every_node => self.cover_nodes(name),
                 _ if self.cluster.apps[name].shape.eviction.node_helper => self.cover_nodes(name),
                 _ => self.match_replicas(name),
             }
@@ -90,7 +110,25 @@ impl Sim {
             .filter(|node| selects(&app.workload, node) && !covered.contains(&&node.name));
         for node in bare.map(|node| node.name.clone()).collect::<Vec<_>>() {
             let index = self.create_pod(name);
-            self.bind(name, index, node);
+            self.bind(name, index, node.clone());
+            if self.cluster.apps[name].workload.preempts_on_every_node {
+                self.preempt(&node);
+            }
+        }
+    }
+
+    /// Ends pods of no priority until the others fit.
+    fn preempt(&mut self, node: &Name) {
+        let mut pods: Vec<_> =
+            self.cluster.pods_on(node).filter(|pod| pod.terminating.is_none()).cloned().collect();
+        let mut free = self.cluster.nodes[node].allocatable.cpu_millis;
+        pods.sort_by_key(|pod| Reverse(pod.shape.priority));
+        for pod in pods {
+            if pod.shape.priority > 0 || pod.shape.requests.cpu_millis <= free {
+                free -= pod.shape.requests.cpu_millis;
+            } else {
+                self.terminate(&pod.key);
+            }
         }
     }
 
@@ -149,7 +187,7 @@ impl Sim {
             }
             let scored = self.cluster.nodes.values().take_while(|_| !full).filter_map(|node| {
                 let score = rooms[&node.name].after(&pod).score(node)?;
-                admits(app, node).then_some(((Reverse(soft_taints(node)), score), &node.name))
+                admits(app, node, &self.cluster).then_some(((Reverse(soft_taints(node)), score), &node.name))
             });
             match scored.max().map(|(_, node)| node.clone()) {
                 Some(node) => {

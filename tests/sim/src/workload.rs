@@ -3,10 +3,11 @@
 use std::time::Duration;
 
 use slipway_planner::{
-    EvictionTraits, Labels, Name, NodeAffinity, Owner, PodSet, PodTerm, Requirement, Resources, Selector,
-    Shape, Test, Toleration,
+    Controller, EvictionTraits, Labels, Name, NodeAffinity, Owner, PodSet, PodTerm, Requirement, Resources,
+    Selector, Shape, Spread, Test, Toleration,
 };
 
+use crate::scene::HOSTNAME;
 use crate::{POOL_LABEL, resources, seconds};
 
 #[derive(Debug, Clone)]
@@ -22,6 +23,14 @@ pub struct Workload {
     /// Makes it a Job: each pod runs for this long, and then counts as done.
     pub job_length: Option<Duration>,
     pub one_per_node: bool,
+    /// Its pods are kept apart over the values of this label, by required anti-affinity.
+    pub apart_by: Option<Name>,
+    /// Its pods are spread over the nodes with a skew of at most one.
+    pub spreads: bool,
+    /// Its controller puts one pod on each node that it selects, and preempts others for it.
+    pub preempts_on_every_node: bool,
+    /// What admission adds to each pod's CPU request, which the template does not show.
+    pub admitted_cpu_millis: i64,
     /// Makes a PodDisruptionBudget.
     pub max_unavailable: Option<usize>,
     pub eviction: EvictionTraits,
@@ -45,6 +54,10 @@ impl Workload {
             tolerates_everything: false,
             job_length: None,
             one_per_node: false,
+            apart_by: None,
+            spreads: false,
+            preempts_on_every_node: false,
+            admitted_cpu_millis: 0,
             max_unavailable: None,
             eviction: EvictionTraits { grace_period: seconds(30), ..EvictionTraits::default() },
             startup: seconds(5),
@@ -71,23 +84,31 @@ impl Workload {
         Labels::from([("app".into(), self.name.clone())])
     }
 
+    pub(crate) fn apart_key(&self) -> Option<&str> {
+        self.apart_by.as_deref().or(self.one_per_node.then_some(HOSTNAME))
+    }
+
     /// How the planner is told of its pods.
     pub(crate) fn shape(&self) -> Shape {
         let tolerates_everything = self.tolerates_everything || self.owner == Owner::DaemonSet;
         let tolerations = Vec::from_iter(tolerates_everything.then(Toleration::default));
-        let apart = self.one_per_node.then(|| PodTerm {
-            pods: PodSet {
-                namespaces: vec![self.namespace.clone()],
-                selector: self.selector(),
-                ..PodSet::default()
-            },
-            topology_key: "kubernetes.io/hostname".into(),
-        });
+        let pods = PodSet {
+            namespaces: vec![self.namespace.clone()],
+            selector: self.selector(),
+            ..PodSet::default()
+        };
+        let apart = self.apart_key().map(|key| PodTerm { pods: pods.clone(), topology_key: key.into() });
+        let spread = Spread { pods, topology_key: HOSTNAME.into(), max_skew: 1, ..Spread::default() };
+        let kind = if self.owner == Owner::DaemonSet { "DaemonSet" } else { "ReplicaSet" };
+        let mut requests = self.requests.clone();
+        requests.cpu_millis += self.admitted_cpu_millis;
         Shape {
             namespace: self.namespace.clone(),
             labels: self.labels(),
-            requests: self.requests.clone(),
+            requests,
+            priority: self.preempts_on_every_node.into(),
             owner: self.owner,
+            controller: Some(Controller { kind: kind.into(), name: self.name.clone(), revision: None }),
             eviction: EvictionTraits { job: self.job_length.is_some(), ..self.eviction.clone() },
             node_affinity: NodeAffinity {
                 selector: equal_to(&self.node_selector),
@@ -95,6 +116,7 @@ impl Workload {
             },
             tolerations,
             anti_affinity: apart.into_iter().collect(),
+            spread: Vec::from_iter(self.spreads.then_some(spread)),
             ..Shape::default()
         }
     }

@@ -2,8 +2,10 @@
 
 use std::cmp::Reverse;
 
-use super::largest_first;
 use super::pack::{Packer, is_particular};
+use super::search::{Outcome, Search};
+use super::shelf::Shelf;
+use super::{bulk, largest_first};
 use crate::trial::{Trial, TrialPod};
 
 /// No one way of packing is always the best, so where it can matter several are tried.
@@ -11,13 +13,15 @@ use crate::trial::{Trial, TrialPod};
 pub(super) struct Approach {
     /// Nodes opened for particular pods take in plain ones before they are trimmed, not after.
     pub roomy: bool,
-    /// Added to the cost of every node, as a multiple of the dearest. It favours few large ones under a cap.
-    pub surcharge: f64,
-    by_priority: bool,
+    /// Under a cap: an offer, and how many nodes of it are filled before the cheapest are chosen for the rest.
+    pub large_nodes: Option<(usize, usize)>,
+    /// Under a cap that leaves pods out: pods under this bulk come first, since that serves the most.
+    pub small_pods: Option<i64>,
+    pub by_priority: bool,
     /// Particular pods open the largest nodes, so that those that must share a host have room to.
     pub largest_nodes: bool,
     /// Pods that spread come after the others, whose nodes may add to the domains that they spread over.
-    spread_last: bool,
+    pub spread_last: bool,
 }
 
 impl<'a> Packer<'_, 'a> {
@@ -73,54 +77,35 @@ impl<'a> Packer<'_, 'a> {
         tier: &[usize],
         pods: Vec<TrialPod<'a>>,
     ) -> Vec<TrialPod<'a>> {
-        let mark = trial.mark();
-        let attempt = |trial: &mut Trial<'a>, approach| {
-            trial.undo(mark);
-            let mut packer = self.clone();
-            let left = packer.follow(approach, trial, tier, pods.clone());
-            let skewed = packer.count_skewed(trial);
-            (packer, left, skewed)
-        };
-        let mut best = Approach::default();
-        let (mut packer, mut left, mut skewed) = attempt(trial, best);
-        let hit_cap = !left.is_empty() && packer.count_affordable(tier) < self.count_affordable(tier);
-        let particular = pods.iter().filter(|&&pod| is_particular(trial, pod)).count();
-        let mut others = Vec::new();
+        let mut search = Search::new(self, trial, tier, &pods);
+        let (first, usual) = (&search.best, Approach::default());
+        let hit_cap =
+            !first.left.is_empty() && first.packer.count_affordable(tier) < self.count_affordable(tier);
+        let particular = pods.iter().filter(|&&pod| is_particular(search.trial, pod)).count();
+        let others = [
+            (!hit_cap && particular > 0 && particular < pods.len(), Approach { roomy: true, ..usual }),
+            (
+                first.left.iter().any(|pod| !pod.shape.affinity.is_empty()),
+                Approach { largest_nodes: true, ..usual },
+            ),
+            (
+                first.skewed > 0 && pods.iter().any(|pod| pod.shape.spread.is_empty()),
+                Approach { spread_last: true, ..usual },
+            ),
+        ];
         if hit_cap {
-            let by_priority = pods.iter().any(|pod| pod.shape.priority != pods[0].shape.priority);
-            let surcharges = [0.0, 0.3, 100.0].into_iter().skip(usize::from(!by_priority));
-            others.extend(surcharges.map(|surcharge| Approach {
-                roomy: true,
-                surcharge,
-                by_priority,
-                ..best
-            }));
-        } else if particular > 0 && particular < pods.len() {
-            others.push(Approach { roomy: true, ..best });
+            search.under_cap();
         }
-        if left.iter().any(|pod| !pod.shape.affinity.is_empty()) {
-            others.push(Approach { largest_nodes: true, ..best });
-        }
-        if skewed > 0 && pods.iter().any(|pod| pod.shape.spread.is_empty()) {
-            others.push(Approach { spread_last: true, ..best });
-        }
-        let mut trial_holds_best = true;
-        for approach in others {
-            let (other, other_left, other_skewed) = attempt(trial, approach);
-            trial_holds_best = (shortfall(&other_left), other_skewed, other.cost())
-                < (shortfall(&left), skewed, packer.cost());
-            if trial_holds_best {
-                (best, packer, left, skewed) = (approach, other, other_left, other_skewed);
-            }
-        }
-        if !trial_holds_best {
-            (packer, left, _) = attempt(trial, best);
-        }
+        others
+            .into_iter()
+            .filter(|(may_help, _)| *may_help)
+            .for_each(|(_, approach)| _ = search.attempt(approach));
+        let Outcome { packer, left, .. } = search.finish();
         *self = packer;
         left
     }
 
-    fn follow(
+    pub fn follow(
         &mut self,
         approach: Approach,
         trial: &mut Trial<'a>,
@@ -129,13 +114,25 @@ impl<'a> Packer<'_, 'a> {
     ) -> Vec<TrialPod<'a>> {
         let rank = |pod: &TrialPod| {
             let priority = if approach.by_priority { pod.shape.priority } else { 0 };
-            (Reverse(priority), approach.spread_last && !pod.shape.spread.is_empty())
+            let size = approach.small_pods.map(|limit| bulk(*pod).cmp(&limit));
+            (Reverse(priority), size, approach.spread_last && !pod.shape.spread.is_empty())
         };
         pods.sort_by_key(rank);
+        for offer in
+            approach.large_nodes.into_iter().flat_map(|(offer, count)| std::iter::repeat_n(offer, count))
+        {
+            self.market.open(trial, offer).into_iter().for_each(|order| self.keep(order));
+        }
         let mut left = Vec::new();
         for level in pods.chunk_by(|one, other| rank(one) == rank(other)) {
             let round = |packer: &mut Self, pods| packer.round(approach, trial, tier, pods);
             left.extend(self.until_settled(level.to_vec(), round));
+        }
+        if approach.large_nodes.is_some() {
+            self.drop_empty(trial);
+            let shelf = Shelf::new(self.market, trial, tier.to_vec(), &pods);
+            self.trim(trial, &shelf);
+            self.merge(trial, &shelf);
         }
         left
     }
@@ -144,7 +141,7 @@ impl<'a> Packer<'_, 'a> {
         offers.iter().filter(|&&offer| self.can_afford(offer)).count()
     }
 
-    fn cost(&self) -> f64 {
+    pub fn cost(&self) -> f64 {
         self.orders.iter().map(|order| self.market.offers[order.offer].cost).sum()
     }
 }
@@ -158,7 +155,7 @@ fn is_out_of_turn(all: &[TrialPod], left: &[TrialPod]) -> bool {
 }
 
 /// Orders outcomes by the most important pods that they leave out.
-fn shortfall(left: &[TrialPod]) -> Vec<i32> {
+pub(super) fn shortfall(left: &[TrialPod]) -> Vec<i32> {
     let mut priorities: Vec<_> = left.iter().map(|pod| pod.shape.priority).collect();
     priorities.sort_unstable_by_key(|&priority| Reverse(priority));
     priorities

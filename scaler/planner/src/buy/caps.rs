@@ -2,6 +2,7 @@
 
 use std::collections::BTreeMap;
 
+use super::layout::Limits;
 use crate::pass::Pass;
 use crate::{Money, Name, Offering, OfferingId, Pool, Price, Reason, Snapshot};
 
@@ -32,7 +33,22 @@ pub(super) struct Caps<'a> {
     pub balance: Balance,
 }
 
+#[derive(Debug, Clone, Copy)]
+pub(super) struct Cap(usize);
+
+impl Charge {
+    pub fn counts_against(&self, Cap(wanted): Cap) -> bool {
+        self.0.iter().any(|&(cap, _)| cap == wanted)
+    }
+}
+
 impl Balance {
+    /// How many such servers it allows.
+    pub fn count(&self, charge: &Charge) -> usize {
+        let counts = charge.0.iter().filter_map(|&(cap, amount)| self.0[cap].max(0).checked_div(amount));
+        counts.min().map_or(usize::MAX, |count| count as usize)
+    }
+
     pub fn allows(&self, charge: &Charge) -> bool {
         charge.0.iter().all(|&(cap, amount)| amount <= self.0[cap])
     }
@@ -77,6 +93,32 @@ impl<'a> Caps<'a> {
             return Err(Reason::new("PriceUnknown", message));
         }
         Ok(self.charge_at(Some(pool), offering.price.as_ref()))
+    }
+
+    /// The first cap that these charges together would pass.
+    pub fn first_passed<'c>(balance: &Balance, mut charges: impl Iterator<Item = &'c Charge>) -> Option<Cap> {
+        let mut balance = balance.clone();
+        charges.find_map(|charge| {
+            balance.pay(charge);
+            charge.0.iter().find(|&&(cap, _)| balance.0[cap] < 0).map(|&(cap, _)| Cap(cap))
+        })
+    }
+
+    /// What is left under the caps that apply to every one of these charges.
+    pub fn common_to(&self, balance: &Balance, charges: &[&Charge]) -> Limits {
+        let mut limits = Limits { nodes: usize::MAX, cost: f64::INFINITY };
+        for (limit, &cap) in
+            self.ids.iter().filter(|(_, cap)| charges.iter().all(|it| it.counts_against(Cap(**cap))))
+        {
+            let left = balance.0[cap].max(0);
+            match limit {
+                Limit::PoolCost(_) | Limit::ClusterCost(_) => {
+                    limits.cost = limits.cost.min(Money(left).units())
+                }
+                _ => limits.nodes = limits.nodes.min(left as usize),
+            }
+        }
+        limits
     }
 
     /// The first cap that `balance` cannot meet the charge under.

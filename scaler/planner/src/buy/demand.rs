@@ -44,7 +44,12 @@ impl Excuse {
 pub(super) fn wanting_since(pass: &Pass, pod: TrialPod) -> Result<Time, Excuse> {
     let settings = &pass.snapshot.settings;
     let Some(real) = pod.pod else { return Err(Excuse::NotTried) };
-    let Placement::Unschedulable { since } = real.placement else { return Err(Excuse::NotTried) };
+    let since = match real.placement {
+        Placement::Unschedulable { since } => since,
+        // It would be on that node, were the node not gone.
+        Placement::Nominated(_) => real.created,
+        Placement::Undecided | Placement::Bound(_) => return Err(Excuse::NotTried),
+    };
     let delay = settings.new_pod_delay.max(pod.shape.scale_up_delay);
     // Without a delay, the API server's clock being ahead of ours must not hold a pod back.
     let due = if delay.is_zero() { since } else { real.created + delay };

@@ -1,12 +1,12 @@
 //! What became of each pod that is on no node, for people who ask.
 
-use rustc_hash::FxHashMap;
+use rustc_hash::{FxHashMap, FxHashSet};
 
 use super::market::Market;
 use super::{Verdict, demand, seats, verdict};
 use crate::pass::Pass;
 use crate::trial::{NodeState, Trial, TrialNode, TrialPod};
-use crate::{Name, Placement, PodKey, Reason};
+use crate::{Name, Placement, Pod, PodKey, Reason};
 
 #[derive(Debug, Clone, PartialEq)]
 pub struct Explanation {
@@ -39,18 +39,21 @@ pub(crate) fn explain<'a>(
     market.heed(pass);
     let offers = market.select(|_, _| true);
     let before = verdict::verdicts(market, &market.caps.balance, trial, &offers, &samples);
-    super::run(pass, trial, market);
+    let held = super::run(pass, trial, market);
     let after = verdict::verdicts(market, &market.caps.balance, trial, &offers, &samples);
 
     let nodes = trial.nodes().map(|id| trial.node(id));
     let seats = nodes.flat_map(|node| seats::waiting_on(node).into_iter().map(move |pod| (pod, node)));
     let seats: FxHashMap<PodKey, &TrialNode> = seats.collect();
-    let mut explanations = preempting(pass);
+    let mut explanations = nominated(pass);
     for ((pods, before), after) in replicas.into_iter().zip(before).zip(after) {
         for (&pod, key) in pods.iter().filter_map(|pod| Some((pod, &pod.pod?.key))) {
             let ((fate, reason), pools) = match seats.get(key) {
                 Some(node) => (seated(node), crediting_buyer(before.clone(), node)),
-                None => ((Fate::Nothing, unseated(pass, trial, pod, &after)), after.clone()),
+                None => match held.get(key) {
+                    Some(reason) => ((Fate::Nothing, reason.clone()), Vec::new()),
+                    None => ((Fate::Nothing, unseated(pass, trial, pod, &after)), after.clone()),
+                },
             };
             explanations.push(Explanation { pod: key.clone(), fate, reason, pools });
         }
@@ -59,11 +62,20 @@ pub(crate) fn explain<'a>(
     explanations
 }
 
-fn preempting(pass: &Pass) -> Vec<Explanation> {
+fn nominated(pass: &Pass) -> Vec<Explanation> {
+    let nodes: FxHashSet<&Name> = pass.snapshot.nodes.iter().map(|node| &node.name).collect();
     let explanations = pass.snapshot.pods.iter().filter_map(|pod| {
         let Placement::Nominated(node) = &pod.placement else { return None };
-        let reason =
-            Reason::new("Preempting", format!("it waits for pods of lower priority to leave node {node}"));
+        let is_victim =
+            |other: &&Pod| other.terminating.is_some() && other.shape.priority < pod.shape.priority;
+        let reason = if pass.fleet.pods_on(nodes.get(node)?).iter().any(is_victim) {
+            Reason::new("Preempting", format!("it waits for pods of lower priority to leave node {node}"))
+        } else {
+            Reason::new(
+                "Nominated",
+                format!("the scheduler has chosen node {node}, and has yet to bind it there"),
+            )
+        };
         Some(Explanation { pod: pod.key.clone(), fate: Fate::Waits(node.clone()), reason, pools: Vec::new() })
     });
     explanations.collect()

@@ -20,6 +20,14 @@ impl<'a> Packer<'_, 'a> {
         }
     }
 
+    pub(super) fn drop_empty(&mut self, trial: &mut Trial<'a>) {
+        let is_empty = |order: &mut Order| trial.node(order.node).pods.iter().all(TrialPod::is_resident);
+        for order in self.orders.extract_if(.., is_empty).collect::<Vec<_>>() {
+            trial.remove_node(order.node);
+            self.charge(order.offer).into_iter().for_each(|charge| self.balance.refund(charge));
+        }
+    }
+
     pub(super) fn merge(&mut self, trial: &mut Trial<'a>, shelf: &Shelf<'a>) {
         for _ in 0..MERGE_AMONG {
             let mut orders = self.on(shelf);

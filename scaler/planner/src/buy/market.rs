@@ -2,20 +2,24 @@
 
 use std::cmp::Reverse;
 use std::fmt;
+use std::rc::Rc;
 
 use super::caps::{Caps, Charge};
-use super::learn::Mismatch;
+use super::mismatch::{Digests, Mismatch};
 use super::pack::Packer;
 use super::{seats, verdict};
+use crate::life::Stock;
 use crate::pass::Pass;
 use crate::trial::{NodeId, Trial, TrialPod};
-use crate::{Action, Name, Offering, Pool, Purchase, Reason, Resources, Subject};
+use crate::{Action, Name, Offering, OfferingId, Pool, Purchase, Reason, Resources, Subject};
 
 pub(crate) struct Market<'a> {
     /// Best tier first, and within a tier cheapest first.
     pub(super) offers: Vec<Offer<'a>>,
     pub(super) caps: Caps<'a>,
     pub(super) pools: Vec<&'a Pool>,
+    /// The offerings that this pass has ordered a first server of, to see whether they can be had.
+    probed: Vec<&'a OfferingId>,
 }
 
 /// One offering of one pool.
@@ -26,7 +30,10 @@ pub(super) struct Offer<'a> {
     pub cost: f64,
     /// Why it cannot be had whatever the caps allow, if so.
     pub terms: Result<Terms<'a>, Reason>,
+    /// Its pool's orders are being refused, and so was this one's.
+    was_refused: bool,
     mismatches: Vec<Mismatch>,
+    digests: Rc<Digests>,
 }
 
 pub(super) struct Terms<'a> {
@@ -65,7 +72,13 @@ impl fmt::Display for Refusal {
 }
 
 impl<'a> Offer<'a> {
-    fn new(pass: &Pass<'a>, caps: &Caps<'a>, pool: &'a Pool, offering: &'a Offering) -> Self {
+    fn new(
+        pass: &Pass<'a>,
+        caps: &Caps<'a>,
+        digests: &Rc<Digests>,
+        pool: &'a Pool,
+        offering: &'a Offering,
+    ) -> Self {
         let record = pass.plan.memory.records.get(&pool.name);
         let is_bad = |image| record.is_some_and(|record| record.bad_images.contains(image));
         let terms = || {
@@ -84,12 +97,22 @@ impl<'a> Offer<'a> {
             Some(price) => price.monthly.0 as f64 / 1e6,
             None => size.cpu_millis as f64 / 1e3 + size.memory_bytes as f64 / 4e9,
         };
-        Self { pool, offering, cost: cost.max(1e-6), terms: terms(), mismatches: Vec::new() }
+        let (cost, was_refused) =
+            (cost.max(1e-6), pass.plan.memory.life.was_refused(&pool.name, &offering.id));
+        Self {
+            pool,
+            offering,
+            cost,
+            terms: terms(),
+            was_refused,
+            mismatches: Vec::new(),
+            digests: digests.clone(),
+        }
     }
 
     /// Prices are compared only within a tier: a later one is for the pods that no earlier one can take.
     pub fn tier(&self) -> impl Ord + use<> {
-        (Reverse(self.pool.weight), !self.offering.in_stock, self.offering.price.is_none())
+        (Reverse(self.pool.weight), self.was_refused, !self.offering.in_stock, self.offering.price.is_none())
     }
 
     /// Why it is not bought for this pod even if the pod fits.
@@ -97,20 +120,24 @@ impl<'a> Offer<'a> {
         if pod.pod.is_some() && self.pool.disruption.ignores(pod.shape) {
             return Some(Reason::new("Ignored", "the pool lists it among the pods that buy no node"));
         }
-        self.mismatches.iter().find(|mismatch| mismatch.is_about(pod)).map(Mismatch::reason)
+        self.mismatch(pod)
+    }
+
+    pub fn mismatch(&self, pod: TrialPod) -> Option<Reason> {
+        self.mismatches.iter().find(|mismatch| mismatch.is_about(pod, &self.digests)).map(Mismatch::reason)
     }
 }
 
 impl<'a> Market<'a> {
     pub fn new(pass: &Pass<'a>) -> Self {
-        let caps = Caps::new(pass);
+        let (caps, digests) = (Caps::new(pass), Rc::default());
         let pools: Vec<&Pool> = pass.snapshot.pools.iter().map(|pool| &**pool).collect();
         let offerings =
             pools.iter().flat_map(|&pool| pool.offerings.iter().map(move |offering| (pool, offering)));
         let mut offers: Vec<_> =
-            offerings.map(|(pool, offering)| Offer::new(pass, &caps, pool, offering)).collect();
+            offerings.map(|(pool, offering)| Offer::new(pass, &caps, &digests, pool, offering)).collect();
         offers.sort_by(|one, other| one.tier().cmp(&other.tier()).then(one.cost.total_cmp(&other.cost)));
-        Self { offers, caps, pools }
+        Self { offers, caps, pools, probed: Vec::new() }
     }
 
     /// Takes in what real nodes have shown so far about pods that do not fit them.
@@ -151,7 +178,7 @@ impl<'a> Market<'a> {
         for &index in &offers {
             let offer = &self.offers[index];
             let affordable = offer.terms.as_ref().is_ok_and(|terms| self.caps.balance.allows(&terms.charge));
-            if affordable && total.fits_in(trial.allocatable(offer.pool, offer.offering)) {
+            if affordable && total.fits_in(&trial.allocatable(offer.pool, offer.offering)) {
                 let mark = trial.mark();
                 match self.open(trial, index) {
                     Some(order) if self.house(trial, &order, pods) => return Ok(order),
@@ -162,7 +189,7 @@ impl<'a> Market<'a> {
         Err(verdict::refusal(self, &self.caps.balance, trial, &offers, pods))
     }
 
-    /// Buys the node, and counts it against the caps.
+    /// Counts the node against the caps, and buys it unless it has to wait for a probe of its offering.
     pub fn commit(
         &mut self,
         pass: &mut Pass,
@@ -170,9 +197,13 @@ impl<'a> Market<'a> {
         order: Order<'a>,
         reason: Reason,
         replaces: Vec<Name>,
-    ) {
+    ) -> bool {
         if let Ok(terms) = &self.offers[order.offer].terms {
             self.caps.balance.pay(&terms.charge);
+        }
+        // Half a replacement would be of no use, and budgets keep replacements few.
+        if replaces.is_empty() && self.awaits_probe(pass, order.offering) {
+            return false;
         }
         let pods = seats::waiting_on(trial.node(order.node));
         for pod in &pods {
@@ -191,6 +222,18 @@ impl<'a> Market<'a> {
             pods,
             replaces,
         }));
+        true
+    }
+
+    fn awaits_probe(&mut self, pass: &mut Pass, offering: &'a Offering) -> bool {
+        if self.probed.contains(&&offering.id) {
+            return true;
+        }
+        let stock = Stock::of(pass, offering);
+        if stock != Stock::Likely {
+            self.probed.push(&offering.id);
+        }
+        stock == Stock::BeingProbed
     }
 
     pub(super) fn select(&self, allowed: impl Fn(&Pool, &Offering) -> bool) -> Vec<usize> {

@@ -3,20 +3,24 @@
 mod approach;
 mod caps;
 mod demand;
+mod drains;
 mod explain;
+mod guard;
 mod improve;
 mod layout;
-mod learn;
 mod market;
+mod mismatch;
 mod pack;
 mod reserve;
 mod scheduler;
+mod search;
 mod seats;
 mod shelf;
 mod shortfall;
 mod skew;
 mod verdict;
 mod waves;
+mod workloads;
 
 use std::cmp::Reverse;
 use std::collections::BTreeMap;
@@ -26,11 +30,13 @@ use crate::pass::Pass;
 use crate::trial::{NodeId, NodeState, Trial, TrialPod};
 use crate::{Condition, Name, Pod, Reason, Subject, Time};
 use demand::Excuse;
+use drains::Leaving;
 pub(crate) use explain::explain;
 pub use explain::{Explanation, Fate};
-pub(crate) use learn::Sizes;
-pub use learn::{LearnedSize, Mismatch};
+pub use guard::{BACKED_OFF, WorkloadRecord};
+use guard::{Guard, HeldPods};
 pub(crate) use market::{Market, Order, Refusal};
+pub use mismatch::Mismatch;
 use pack::Packer;
 use seats::{Seats, Unseated};
 pub use verdict::Verdict;
@@ -63,8 +69,7 @@ pub(crate) struct Buying {
 
 /// Updates what is known of real nodes. The trial cluster is built on it.
 pub(crate) fn observe(pass: &mut Pass) {
-    learn::forget_what_is_stale(pass);
-    learn::measure_nodes(pass);
+    mismatch::forget_what_is_stale(pass);
     let known = &mut pass.plan.memory.buying.rebooting;
     // system-upgrade-controller leaves no mark on a node; its Job's pod is the only sign.
     let is_upgrade = |pod: &&Pod| pod.shape.labels.contains_key("upgrade.cattle.io/plan");
@@ -75,31 +80,26 @@ pub(crate) fn observe(pass: &mut Pass) {
         away.map(|node| (node.name.clone(), known.get(&node.name).copied().unwrap_or(pass.now))).collect();
 }
 
-pub(crate) fn run<'a>(pass: &mut Pass<'a>, trial: &mut Trial<'a>, market: &mut Market<'a>) {
+pub(crate) fn run<'a>(pass: &mut Pass<'a>, trial: &mut Trial<'a>, market: &mut Market<'a>) -> HeldPods {
     let seats = std::mem::take(&mut pass.plan.memory.buying.seats);
     if pass.snapshot.uninstalling {
-        return;
+        return HeldPods::default();
     }
     caps::report_idle_currency(pass);
     let pending = pending_pods(pass, trial);
-    let soon_gone = if pending.is_empty() { Vec::new() } else { lift_terminating(pass, trial) };
-    let unseated = seats.restore(pass, trial, &pending);
+    let (mut leaving, soon_gone): (Leaving, Vec<_>) = match pending.is_empty() {
+        true => Default::default(),
+        false => (Leaving::take_out(pass, trial), lift_terminating(pass, trial)),
+    };
+    let mut unseated = seats.restore(pass, trial, &pending);
+    leaving.recall(pass, trial, &mut unseated.pods);
     market.heed(pass);
-    let Turn { due, displaced, is_batching } = take_turn(pass, trial, unseated);
+    let Turn { mut due, displaced, is_batching } = take_turn(pass, trial, unseated);
+    let mut guard = Guard::open(pass, trial);
+    let held = guard.admit(pass, trial, &mut due);
+    guard.close(pass);
 
-    let mut orders = reserve::minimums_that_suffice(pass, trial, market, &due);
-    let mut refused = Vec::new();
-    if orders.is_empty() && !due.is_empty() {
-        let mut packer = Packer::new(market, market.select(|_, _| true), true);
-        refused = packer.pack(trial, due);
-        let packed = packer.orders;
-        for order in &packed {
-            let reason = for_pods(trial, order.node);
-            market.commit(pass, trial, order.clone(), reason, Vec::new());
-        }
-        orders = packed;
-    }
-    refuse(pass, trial, market, refused);
+    let orders = buy_for(pass, trial, market, due);
     if !pending.is_empty() {
         pass.plan.memory.buying.seats = seats.record(pass, trial, &orders, &displaced);
     }
@@ -108,6 +108,27 @@ pub(crate) fn run<'a>(pass: &mut Pass<'a>, trial: &mut Trial<'a>, market: &mut M
     for (pod, node) in soon_gone {
         trial.place(pod, node);
     }
+    leaving.put_back(trial);
+    held
+}
+
+/// Returns what was bought.
+fn buy_for<'a>(
+    pass: &mut Pass<'a>,
+    trial: &mut Trial<'a>,
+    market: &mut Market<'a>,
+    pods: Vec<TrialPod<'a>>,
+) -> Vec<Order<'a>> {
+    let minimums = reserve::minimums_that_suffice(pass, trial, market, &pods);
+    if !minimums.is_empty() || pods.is_empty() {
+        return minimums;
+    }
+    let mut packer = Packer::new(market, market.select(|_, _| true), true);
+    let refused = packer.pack(trial, pods);
+    let mut orders = packer.orders;
+    orders.retain(|order| market.commit(pass, trial, order.clone(), for_pods(trial, order.node), Vec::new()));
+    refuse(pass, trial, market, refused);
+    orders
 }
 
 fn pending_pods<'a>(pass: &mut Pass<'a>, trial: &Trial<'a>) -> Vec<TrialPod<'a>> {

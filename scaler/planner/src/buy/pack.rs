@@ -1,9 +1,10 @@
 //! Turns pods that fit nowhere into new nodes of the trial cluster.
 
 use super::approach::Approach;
-use super::caps::Balance;
+use super::caps::{Balance, Caps, Charge};
+use super::layout::Pattern;
 use super::market::{Market, Order};
-use super::shelf::Shelf;
+use super::shelf::{Lots, Shelf};
 use super::{largest_first, layout};
 use crate::trial::{NodeState, Trial, TrialPod};
 
@@ -41,8 +42,12 @@ impl<'m, 'a> Packer<'m, 'a> {
         pods
     }
 
+    pub fn charge(&self, offer: usize) -> Option<&'m Charge> {
+        self.market.offers[offer].terms.as_ref().ok().map(|terms| &terms.charge)
+    }
+
     pub fn can_afford(&self, offer: usize) -> bool {
-        self.market.offers[offer].terms.as_ref().is_ok_and(|terms| self.balance.allows(&terms.charge))
+        self.charge(offer).is_some_and(|charge| self.balance.allows(charge))
     }
 
     /// Nodes that are already opened may have gaps to fill, even if no more can be had.
@@ -51,9 +56,7 @@ impl<'m, 'a> Packer<'m, 'a> {
     }
 
     pub fn keep(&mut self, order: Order<'a>) {
-        if let Ok(terms) = &self.market.offers[order.offer].terms {
-            self.balance.pay(&terms.charge);
-        }
+        self.charge(order.offer).into_iter().for_each(|charge| self.balance.pay(charge));
         self.orders.push(order);
     }
 
@@ -65,7 +68,7 @@ impl<'m, 'a> Packer<'m, 'a> {
         pods: Vec<TrialPod<'a>>,
     ) -> Vec<TrialPod<'a>> {
         let offers = tier.iter().copied().filter(|&offer| self.may_use(offer)).collect();
-        let shelf = Shelf::new(self.market, trial, offers, &pods, approach.surcharge);
+        let shelf = Shelf::new(self.market, trial, offers, &pods);
         let (particular, plain): (Vec<_>, Vec<_>) =
             pods.into_iter().partition(|&pod| is_particular(trial, pod));
         let bins = if approach.largest_nodes {
@@ -79,8 +82,10 @@ impl<'m, 'a> Packer<'m, 'a> {
             self.trim(trial, &shelf);
         }
         left.extend(self.place_by_layout(trial, &shelf, plain));
-        self.trim(trial, &shelf);
-        self.merge(trial, &shelf);
+        if approach.large_nodes.is_none() {
+            self.trim(trial, &shelf);
+            self.merge(trial, &shelf);
+        }
         largest_first(&mut left);
         left
     }
@@ -163,7 +168,8 @@ impl<'m, 'a> Packer<'m, 'a> {
                 lots.fill_gap(trial, order.node, bin, shelf.measure(&trial.node(order.node).free()));
             }
         }
-        for pattern in lots.solve(|bin| self.can_afford(shelf.offers[bin])) {
+        let layout = lots.solve(|bin| self.can_afford(shelf.offers[bin]));
+        for pattern in self.within_caps(shelf, &lots, &layout).unwrap_or(layout) {
             let offer = shelf.offers[pattern.bin];
             let mark = trial.mark();
             match self.can_afford(offer).then(|| self.market.open(trial, offer)).flatten() {
@@ -172,6 +178,17 @@ impl<'m, 'a> Packer<'m, 'a> {
             }
         }
         lots.into_left()
+    }
+
+    /// If the layout passes a cap, the best that does not for the pods that cannot get round that cap.
+    fn within_caps(&self, shelf: &Shelf, lots: &Lots, layout: &[Pattern]) -> Option<Vec<Pattern>> {
+        let charge = |bin: usize| self.charge(shelf.offers[bin]);
+        let cap = Caps::first_passed(&self.balance, layout.iter().filter_map(|node| charge(node.bin)))?;
+        let capped = lots
+            .bins_in_use()
+            .filter_map(|bin| Some((bin, charge(bin).filter(|it| it.counts_against(cap))?)));
+        let (bins, charges): (Vec<_>, Vec<_>) = capped.unzip();
+        lots.solve_within(&bins, self.market.caps.common_to(&self.balance, &charges))
     }
 }
 

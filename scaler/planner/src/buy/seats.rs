@@ -8,9 +8,9 @@ use std::time::Duration;
 use rustc_hash::{FxHashMap, FxHashSet};
 
 use super::market::Order;
-use super::{largest_first, learn};
+use super::{largest_first, mismatch};
 use crate::pass::Pass;
-use crate::trial::{NodeId, NodeState, SETTLING, Trial, TrialNode, TrialPod};
+use crate::trial::{NodeId, NodeState, Trial, TrialNode, TrialPod};
 use crate::{Machine, Name, OfferingId, Placement, PodKey, Reason, Resources, Subject, Time};
 
 /// Longer than a new node is given to settle.
@@ -53,7 +53,7 @@ impl Seats {
             let lost_its_seat = match seats.get(key) {
                 Some(&id) => !*blamed
                     .entry((pod.shape_id, id))
-                    .or_insert_with(|| learn::from_misfit(pass, trial, pod, id)),
+                    .or_insert_with(|| mismatch::from_misfit(pass, trial, pod, id)),
                 None => displaced.contains(key),
             };
             if lost_its_seat {
@@ -105,7 +105,7 @@ impl Seats {
             if let Some(pods) = node.lasting_name().and_then(|name| self.by_name.get(name)) {
                 seats.extend(pods.iter().map(|pod| (pod, id)));
             } else if let Some(Machine { spec, created, .. }) =
-                node.machine.filter(|_| node.template.is_some())
+                node.machine.filter(|_| node.prediction.is_some())
             {
                 unnamed.entry((&spec.pool, &spec.offering)).or_default().push((*created, id));
             }
@@ -142,9 +142,7 @@ impl Seats {
                     .extend(pods.iter().map(|pod| (pod.clone(), self.overlooked_since(pass, pod, node))));
             }
             seats.by_name.extend(node.lasting_name().map(|name| (name.clone(), pods)));
-            if let Some(ready_at) = node.machine.and_then(|machine| machine.status.ready_at) {
-                pass.wake_at(ready_at + SETTLING);
-            }
+            node.settles_at.into_iter().for_each(|time| pass.wake_at(time));
         }
         let purchase = |order: &Order| {
             (order.pool.name.clone(), order.offering.id.clone(), waiting_on(trial.node(order.node)))
@@ -157,7 +155,7 @@ impl Seats {
     fn overlooked_since(&self, pass: &mut Pass, pod: &PodKey, node: &TrialNode) -> Time {
         let since = self.overlooked.get(pod).copied().unwrap_or(pass.now);
         pass.wake_at(since + LONGEST_OVERLOOKED);
-        if pass.now >= since + LONGEST_OVERLOOKED {
+        if pass.now >= since + LONGEST_OVERLOOKED && node.settles_at.is_none() {
             let message = format!(
                 "pod did not trigger scale-up: it fits node {} by every rule that Slipway knows; \
                  see its FailedScheduling Event for why the scheduler disagrees",
@@ -191,8 +189,11 @@ pub(super) fn is_landing(trial: &Trial) -> bool {
 
 /// The pending pods that the trial has put on this node.
 pub(super) fn pods_waiting_on<'a>(node: &TrialNode<'a>) -> impl Iterator<Item = TrialPod<'a>> {
-    let is_pending =
-        |pod: &TrialPod| pod.pod.is_some_and(|pod| matches!(pod.placement, Placement::Unschedulable { .. }));
+    let is_pending = |pod: &TrialPod| match pod.pod.map(|pod| &pod.placement) {
+        Some(Placement::Unschedulable { .. }) => true,
+        Some(Placement::Nominated(gone)) => *gone != node.name,
+        _ => false,
+    };
     node.pods.iter().copied().filter(is_pending)
 }
 

@@ -4,7 +4,7 @@ use std::collections::{BTreeSet, VecDeque};
 
 use rustc_hash::FxHashMap;
 
-use super::layout::{self, Bin, DIMENSIONS, Item, Pattern, Problem, Size};
+use super::layout::{self, Bin, DIMENSIONS, Item, Limits, Pattern, Problem, Size};
 use super::market::Market;
 use super::scheduler::place_in_queue;
 use crate::trial::{NodeId, Trial, TrialPod};
@@ -31,14 +31,12 @@ impl<'a> Shelf<'a> {
         trial: &mut Trial<'a>,
         offers: Vec<usize>,
         pods: &[TrialPod<'a>],
-        surcharge: f64,
     ) -> Self {
         let extras: BTreeSet<_> = pods.iter().flat_map(|pod| pod.requests.other.keys()).collect();
         let mut shelf = Self { offers, bins: Vec::new(), extras: extras.into_iter().collect() };
-        let dearest = shelf.offers.last().map_or(0.0, |&offer| market.offers[offer].cost);
         for offer in shelf.offers.iter().map(|&offer| &market.offers[offer]) {
             let free = trial.probe(offer.pool, offer.offering, |trial, node| trial.node(node).free());
-            shelf.bins.push(Bin { room: shelf.measure(&free), cost: offer.cost + surcharge * dearest });
+            shelf.bins.push(Bin { room: shelf.measure(&free), cost: offer.cost });
         }
         shelf
     }
@@ -145,6 +143,23 @@ impl<'a> Lots<'a> {
         let Some(mut queue) = queue else { return self.problem.solve(&self.demand) };
         queue.sort_unstable();
         self.problem.solve_for_scheduler(&queue.into_iter().map(|(_, lot)| lot).collect::<Vec<_>>())
+    }
+
+    /// After [`Self::solve`]: the bins that some lot may use.
+    pub fn bins_in_use(&self) -> impl Iterator<Item = usize> {
+        let is_used = |bin: usize| {
+            self.problem.items.iter().zip(&self.demand).any(|(item, &count)| count > 0 && item.bins[bin])
+        };
+        (0..self.problem.bins.len()).filter(move |&bin| is_used(bin))
+    }
+
+    /// After [`Self::solve`]: the best layout within the limits for the lots that can use no other bins than these.
+    pub fn solve_within(&self, bins: &[usize], limits: Limits) -> Option<Vec<Pattern>> {
+        let is_confined =
+            |item: &Item| (0..).zip(&item.bins).all(|(bin, &allowed)| !allowed || bins.contains(&bin));
+        let lots = self.problem.items.iter().zip(&self.demand);
+        let demand: Vec<_> = lots.map(|(item, &count)| if is_confined(item) { count } else { 0 }).collect();
+        self.problem.solve_within(&demand, limits).filter(|layout| !layout.is_empty())
     }
 
     /// Returns whether any pod was placed.

@@ -85,8 +85,13 @@ pub(super) fn verdicts<'a>(
                     if let Err(Misfit::Insufficient(_)) = fit {
                         shortfall.note(offer.offering, trial.node(node));
                     }
-                    let finding =
-                        fit.map_or_else(Finding::Misfit, |()| Finding::of(market, balance, offer, pods));
+                    let finding = match fit {
+                        // A node that has failed such a pod says more than the prediction that it corrected.
+                        Err(misfit) => (pods.iter().find_map(|&pod| offer.mismatch(pod)))
+                            .filter(|_| !matches!(misfit, Misfit::Insufficient(_)))
+                            .map_or(Finding::Misfit(misfit), Finding::Objection),
+                        Ok(()) => Finding::of(market, balance, offer, pods),
+                    };
                     // Of equals the first stays, as it is the cheapest.
                     if nearest.as_ref().is_none_or(|(nearest, _)| finding.nearness() > nearest.nearness()) {
                         *nearest = Some((finding, offer));

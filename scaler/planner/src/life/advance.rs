@@ -148,7 +148,7 @@ fn abandon(pass: &mut Pass<'_>, index: usize, track: &mut Track) {
 pub(crate) fn remove(pass: &mut Pass<'_>, index: usize, how: Removal, reason: Reason) -> bool {
     let member = &pass.fleet.members[index];
     let is_held = pass.fleet.held.contains_key(&member.machine.spec.offering.cloud);
-    if is_held || member.node.is_some_and(|node| node.control_plane) {
+    if is_held || member.is_leaving() || member.node.is_some_and(|node| node.control_plane) {
         return false;
     }
     take_turn(pass, index, |turn| {
@@ -163,18 +163,28 @@ pub(crate) fn remove(pass: &mut Pass<'_>, index: usize, how: Removal, reason: Re
 
 /// Declines, with `false`, if the member is engaged or leaving.
 pub(crate) fn set_wait(pass: &mut Pass<'_>, index: usize, change: WaitChange) -> bool {
-    take_turn(pass, index, |turn| match change {
-        WaitChange::Start { wait, since, deadline } => turn.start_waiting(wait, since, deadline),
-        WaitChange::Cancel => turn.enter(Phase::Ready, None, None),
-        WaitChange::GiveUp(why) => turn.undo(Reason::new(super::DRAIN_FAILED, why)),
-    })
+    !pass.fleet.members[index].is_leaving()
+        && take_turn(pass, index, |turn| match change {
+            WaitChange::Start { wait, since, deadline } => turn.start_waiting(wait, since, deadline),
+            WaitChange::Cancel => turn.enter(Phase::Ready, None, None),
+            WaitChange::GiveUp(why) => turn.undo(Reason::new(super::DRAIN_FAILED, why)),
+        })
+}
+
+/// Puts a draining node back into service. Does nothing if the member is engaged.
+pub(crate) fn cancel_drain(pass: &mut Pass<'_>, index: usize, reason: Reason) {
+    take_turn(pass, index, |turn| {
+        turn.announce(&reason, false);
+        turn.enter(Phase::Ready, None, Some(reason));
+        *turn.track = Track::default();
+    });
 }
 
 /// Gives a member that has had no step in this pass one that begins with `begin`.
 fn take_turn(pass: &mut Pass<'_>, index: usize, begin: impl FnOnce(&mut Turn)) -> bool {
     let member = &pass.fleet.members[index];
     let (machine, Some(pool), Some(node)) = (member.machine, member.pool, member.node) else { return false };
-    if member.engaged || member.is_leaving() {
+    if member.engaged {
         return false;
     }
     let mut track = pass.plan.memory.life.tracks.remove(&machine.name).unwrap_or_default();

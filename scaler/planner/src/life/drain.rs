@@ -5,11 +5,13 @@ use std::time::Duration;
 use super::evict::LONGEST_DAEMON_SHUTDOWN;
 use super::step::Turn;
 use super::track::{Sign, Track};
-use super::{DRAIN_FAILED, JOB_TIMEOUT};
+use super::{DRAIN_FAILED, JOB_TIMEOUT, UNDERUSED};
 use crate::{LEAVING_TAINT, Node, NodeMarks, Phase, Reason, Subject, Time, protection};
 
 /// The scheduler may still bind a pod that it placed just before it saw the taint.
 const TAINT_SETTLE: Duration = Duration::from_secs(2);
+/// By then the scheduler has said so if an evicted pod fits nowhere, and the drain can be called off.
+const RESCHEDULING: Duration = Duration::from_secs(2);
 /// A volume that is still attached this long after the last pod left belongs to a DaemonSet.
 const DETACH: Duration = Duration::from_mins(2);
 /// A budget that merely paces evictions lets one through sooner than this.
@@ -37,6 +39,7 @@ impl Turn<'_> {
             |has: fn(&Node) -> bool, wait| if self.node().is_some_and(has) { wait } else { Duration::ZERO };
         rules.load_balancer_delay.max(TAINT_SETTLE)
             + longest_grace(false)
+            + RESCHEDULING
             + if_node(|node| node.attached_volumes > 0, DETACH)
             + longest_grace(true).min(LONGEST_DAEMON_SHUTDOWN)
             + if_node(|node| node.delays_deletion, rules.deletion_delay_timeout)
@@ -119,6 +122,10 @@ impl Turn<'_> {
         }
         if !settled {
             return Some("its taint had only just been set".to_owned());
+        }
+        let is_underused = self.next.status.reason.as_ref().is_some_and(|reason| &*reason.code == UNDERUSED);
+        if is_underused && !self.has_lasted(Sign::Emptied, RESCHEDULING) {
+            return Some("its pods may yet need it back".to_owned());
         }
         if node.ready && node.attached_volumes > 0 && !self.has_lasted(Sign::Emptied, DETACH) {
             return Some("volumes are still attached".to_owned());

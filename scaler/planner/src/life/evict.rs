@@ -98,11 +98,11 @@ impl<'a> Turn<'a> {
     /// Last of all, as other pods need them for networking and volumes. They come straight back, so only once.
     pub fn evict_daemons(&mut self, node: &Node) -> Option<String> {
         let rules = &self.facts.pool.disruption;
-        let by_default = match self.next.status.reason.as_ref().is_some_and(|reason| &*reason.code == "Empty")
-        {
-            true => rules.evict_daemons_from_empty_nodes,
-            false => rules.evict_daemons_from_occupied_nodes,
-        };
+        let by_default =
+            match self.next.status.reason.as_ref().is_some_and(|reason| &*reason.code == super::EMPTY) {
+                true => rules.evict_daemons_from_empty_nodes,
+                false => rules.evict_daemons_from_occupied_nodes,
+            };
         let daemons = self.facts.pods.iter().copied().filter(move |pod| {
             let traits = &pod.shape.eviction;
             traits.node_helper

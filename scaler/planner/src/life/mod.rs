@@ -18,6 +18,7 @@ mod ownership;
 mod ready;
 mod spending;
 mod step;
+mod stock;
 mod track;
 mod unlisted;
 mod waiting;
@@ -27,10 +28,14 @@ pub use spending::Rest;
 
 use std::collections::BTreeMap;
 
-pub(crate) use advance::{remove, set_wait};
+pub(crate) use advance::{cancel_drain, remove, set_wait};
 pub(crate) use fleet::*;
 use matching::Index;
+pub(crate) use spending::setup;
+pub(crate) use step::brief;
+pub(crate) use stock::Stock;
 use track::Track;
+pub(crate) use track::doubling;
 pub(crate) use waiting::Wait;
 
 use crate::{Action, Machine, Name, Pass, Placement, Reason, Time};
@@ -39,8 +44,16 @@ use crate::{Action, Machine, Name, Pass, Placement, Reason, Time};
 pub(crate) const JOIN_FAILED: &str = "ScaleUpTimedOut";
 /// Why a Machine is Ready again.
 pub(crate) const DRAIN_FAILED: &str = "ScaleDownFailed";
+/// The same, when pending pods needed its node.
+pub(crate) const DRAIN_CANCELLED: &str = "DrainCancelled";
 /// The same, when the cloud would not delete its server.
 pub(crate) const DELETE_FAILED: &str = "DeleteFailed";
+/// Why a node that is not needed goes.
+pub(crate) const EMPTY: &str = "Empty";
+pub(crate) const UNDERUSED: &str = "Underused";
+/// Why a node that is out of date is replaced.
+pub(crate) const POOL_CHANGED: &str = "PoolChanged";
+pub(crate) const NEW_IMAGE: &str = "NewImage";
 /// Why a dead node goes.
 pub(crate) const REPAIR: &str = "Repair";
 /// Why a node is drained although Jobs run on it.
@@ -52,6 +65,8 @@ pub(crate) struct LifeMemory {
     tracks: BTreeMap<Name, Track>,
     pub rests: Vec<Rest>,
     setbacks: BTreeMap<Name, spending::Setback>,
+    /// By cloud.
+    refusals: BTreeMap<Name, stock::LastRefusal>,
     /// The cloud and time of each deleted server that a listing may still show.
     departed: BTreeMap<Name, (Name, Time)>,
     /// Since when this is known not to be a copy of another cluster.

@@ -6,15 +6,22 @@ use std::time::Duration;
 use super::fleet::{Allowance, Member};
 use super::step::{Lesson, brief};
 use super::track::doubling;
-use crate::{Machine, Name, OfferingId, Pass, Pause, Phase, Pool, PoolRecord, Reason, Subject, Time};
+use super::{LifeMemory, NEW_IMAGE, POOL_CHANGED, stock};
+use crate::{
+    Machine, Name, Offering, OfferingId, Pass, Pause, Phase, Pool, PoolRecord, Reason, Subject, Time,
+};
 
 const FAILURES_TO_PAUSE: u32 = 3;
 const SAME_BURST: Duration = Duration::from_mins(2);
 /// Every failed boot costs a paid hour, so probes soon become rare.
 const FIRST_PAUSE: Duration = Duration::from_mins(5);
 const LONGEST_PAUSE: Duration = Duration::from_hours(2);
+const LONGEST_ROLLOUT_PAUSE: Duration = Duration::from_hours(24);
 /// A refused call costs nothing but a share of the rate limit.
 const LONGEST_SETBACK: Duration = Duration::from_mins(2);
+/// Another quota is tried at once, and the one that refused again after this, and then ever more rarely.
+const FIRST_QUOTA_REST: Duration = Duration::from_secs(10);
+const NEXT_ORDER: Duration = Duration::from_secs(1);
 const HOUR: Duration = Duration::from_hours(1);
 /// A pool may be filled once for nothing, as when a burst is called off, and still have this many tries left.
 const SPARE_PURCHASES: u32 = 10;
@@ -37,6 +44,14 @@ pub(crate) struct Setback {
     since: Time,
     until: Time,
     reason: Reason,
+    /// They come last, so that every other offering has its turn however long the waits get.
+    refused: BTreeSet<OfferingId>,
+}
+
+impl LifeMemory {
+    pub fn was_refused(&self, pool: &str, offering: &OfferingId) -> bool {
+        self.setbacks.get(pool).is_some_and(|setback| setback.refused.contains(offering))
+    }
 }
 
 pub(super) fn learn(pass: &mut Pass<'_>, machine: &Machine, pool: &Pool, lesson: Lesson) {
@@ -47,53 +62,76 @@ pub(super) fn learn(pass: &mut Pass<'_>, machine: &Machine, pool: &Pool, lesson:
         }
         Lesson::Joined => {
             let Some(record) = pass.plan.memory.records.get_mut(&pool.name) else { return };
-            record.failed_joins = 0;
+            (record.failed_joins, record.failed_rollout) = (0, None);
             if record.pause.take().is_some() {
                 let message = format!("{} has joined, so the pool buys as usual again", machine.name);
                 pass.inform(Subject::Pool(pool.name.clone()), Reason::new("Resumed", message));
             }
         }
-        Lesson::SoldOut(reason) => rest(pass, machine, None, pass.snapshot.settings.sold_out_rest, reason),
-        Lesson::OverQuota(reason) => turned_down(pass, machine, Duration::from_secs(10), reason),
-        Lesson::Misconfigured(reason) => turned_down(pass, machine, Duration::from_secs(1), reason),
+        Lesson::SoldOut(reason) => {
+            stock::note_refusal(pass, machine);
+            rest(pass, &machine.spec.offering, None, pass.snapshot.settings.sold_out_rest, reason);
+        }
+        Lesson::OverQuota(reason) => over_quota(pass, machine, pool, reason),
+        Lesson::Misconfigured(reason) => turned_down(pass, machine, reason),
         Lesson::Outage(reason) => {
             for other in pass.snapshot.pools.iter().filter(|other| other.cloud == machine.spec.offering.cloud)
             {
-                set_back(pass, &other.name, Duration::from_mins(1), reason.clone());
+                set_back(pass, &other.name, Duration::from_mins(1), LONGEST_SETBACK, reason.clone());
             }
         }
         Lesson::FailedToJoin(reason) => failed_to_join(pass, machine, pool, reason),
     }
 }
 
+/// Rests what the quota covers. A smaller type may still fit under it, and so gets a try of its own.
+fn over_quota(pass: &mut Pass<'_>, machine: &Machine, pool: &Pool, reason: Reason) {
+    stock::note_refusal(pass, machine);
+    let rounds = set_back(pass, &pool.name, NEXT_ORDER, NEXT_ORDER, reason.clone()).rounds;
+    let length = doubling(FIRST_QUOTA_REST, rounds, pass.snapshot.settings.sold_out_rest);
+    let quota = |id: &OfferingId| (id.spot, pool.quotas.get(&id.server_type));
+    let is_covered = |other: &&Offering| {
+        quota(&other.id) == quota(&machine.spec.offering)
+            && other.node.allocatable.cpu_millis >= machine.spec.node.allocatable.cpu_millis
+    };
+    for offering in pool.offerings.iter().filter(is_covered) {
+        rest(pass, &offering.id, Some(pool.name.clone()), length, reason.clone());
+    }
+}
+
 /// The fault may be the offering's or the whole pool's, so the next try, after a wait, is of another offering.
-fn turned_down(pass: &mut Pass<'_>, machine: &Machine, first_wait: Duration, reason: Reason) {
-    let wait = set_back(pass, &machine.spec.pool, first_wait, reason.clone());
-    let length = pass.snapshot.settings.sold_out_rest.max(wait * 2);
-    rest(pass, machine, Some(machine.spec.pool.clone()), length, reason);
+fn turned_down(pass: &mut Pass<'_>, machine: &Machine, reason: Reason) {
+    let (now, spec) = (pass.now, &machine.spec);
+    let setback = set_back(pass, &spec.pool, NEXT_ORDER, LONGEST_SETBACK, reason.clone());
+    setback.refused.insert(spec.offering.clone());
+    let length = (setback.until.since(now) * 2).max(pass.snapshot.settings.sold_out_rest);
+    rest(pass, &spec.offering, Some(spec.pool.clone()), length, reason);
 }
 
-fn rest(pass: &mut Pass<'_>, machine: &Machine, pool: Option<Name>, length: Duration, reason: Reason) {
+fn rest(pass: &mut Pass<'_>, offering: &OfferingId, pool: Option<Name>, length: Duration, reason: Reason) {
     let rests = &mut pass.plan.memory.life.rests;
-    rests.retain(|rest| rest.offering != machine.spec.offering || rest.pool != pool);
-    rests.push(Rest { offering: machine.spec.offering.clone(), pool, until: pass.now + length, reason });
+    rests.retain(|rest| rest.offering != *offering || rest.pool != pool);
+    rests.push(Rest { offering: offering.clone(), pool, until: pass.now + length, reason });
 }
 
-fn set_back(pass: &mut Pass<'_>, pool: &Name, first_wait: Duration, reason: Reason) -> Duration {
+fn set_back<'p>(
+    pass: &'p mut Pass<'_>,
+    pool: &Name,
+    first_wait: Duration,
+    longest: Duration,
+    reason: Reason,
+) -> &'p mut Setback {
     let now = pass.now;
-    let fresh = Setback { rounds: 0, since: now, until: now, reason: reason.clone() };
+    let fresh =
+        Setback { rounds: 0, since: now, until: now, reason: reason.clone(), refused: BTreeSet::new() };
     let setback = pass.plan.memory.life.setbacks.entry(pool.clone()).or_insert(fresh);
     // The refusals of one burst are one round.
     if now >= setback.until {
-        let rounds = setback.rounds.saturating_add(1);
-        *setback = Setback {
-            rounds,
-            since: now,
-            until: now + doubling(first_wait, rounds, LONGEST_SETBACK),
-            reason,
-        };
+        setback.rounds = setback.rounds.saturating_add(1);
+        (setback.since, setback.until) = (now, now + doubling(first_wait, setback.rounds, longest));
+        setback.reason = reason;
     }
-    setback.until.since(now)
+    setback
 }
 
 fn failed_to_join(pass: &mut Pass<'_>, machine: &Machine, pool: &Pool, reason: Reason) {
@@ -109,6 +147,17 @@ fn failed_to_join(pass: &mut Pass<'_>, machine: &Machine, pool: &Pool, reason: R
     }
     let now = pass.now;
     let record = pass.plan.memory.records.entry(pool.name.clone()).or_default();
+    if [POOL_CHANGED, NEW_IMAGE].contains(&&*machine.spec.bought_for) {
+        let setup = setup(pool, record);
+        let rounds = record
+            .failed_rollout
+            .as_ref()
+            .filter(|it| it.setup == setup)
+            .map_or(1, |it| it.rounds.saturating_add(1));
+        let until = now + doubling(LONGEST_PAUSE, rounds, LONGEST_ROLLOUT_PAUSE);
+        record.failed_rollout =
+            Some(Pause { since: now, until, rounds, cause: reason.message.clone(), setup });
+    }
     record.failed_joins = record.failed_joins.saturating_add(1);
     let rounds = match &record.pause {
         None if record.failed_joins >= FAILURES_TO_PAUSE => 1,
@@ -121,7 +170,7 @@ fn failed_to_join(pass: &mut Pass<'_>, machine: &Machine, pool: &Pool, reason: R
 }
 
 /// What a person changes to mend a pool that does not boot.
-fn setup(pool: &Pool, record: &PoolRecord) -> String {
+pub(crate) fn setup(pool: &Pool, record: &PoolRecord) -> String {
     let best = pool.offerings.iter().filter_map(|offering| {
         offering.images.iter().find(|image| !record.bad_images.contains(image)).map(|image| &**image)
     });

@@ -243,7 +243,7 @@ impl<'a> Turn<'a> {
 }
 
 /// Such as `90s` or `15m`.
-pub(super) fn brief(duration: Duration) -> String {
+pub(crate) fn brief(duration: Duration) -> String {
     match duration.as_secs() {
         seconds if seconds > 0 && seconds % 60 == 0 => format!("{}m", seconds / 60),
         seconds => format!("{seconds}s"),

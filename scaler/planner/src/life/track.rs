@@ -107,7 +107,7 @@ impl Tries {
 }
 
 /// The wait after the `count`th failure.
-pub(super) fn doubling(first: Duration, count: u32, longest: Duration) -> Duration {
+pub(crate) fn doubling(first: Duration, count: u32, longest: Duration) -> Duration {
     first.saturating_mul(2u32.saturating_pow(count.saturating_sub(1))).min(longest)
 }
 

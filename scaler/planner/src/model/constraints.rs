@@ -1,8 +1,10 @@
 //! What a pod asks of its node and of its neighbours.
 
+use serde::Serialize;
+
 use crate::{Name, Selector, TaintEffect};
 
-#[derive(Debug, Clone, Default, PartialEq, Eq, Hash)]
+#[derive(Debug, Clone, Default, PartialEq, Eq, Hash, Serialize)]
 pub struct NodeAffinity {
     /// The pod's `nodeSelector`.
     pub selector: Selector,
@@ -12,14 +14,14 @@ pub struct NodeAffinity {
     pub preferred: Vec<(i32, NodeTerm)>,
 }
 
-#[derive(Debug, Clone, Default, PartialEq, Eq, Hash)]
+#[derive(Debug, Clone, Default, PartialEq, Eq, Hash, Serialize)]
 pub struct NodeTerm {
     pub labels: Selector,
     /// Requirements on the node's name.
     pub name: Selector,
 }
 
-#[derive(Debug, Clone, Default, PartialEq, Eq, Hash)]
+#[derive(Debug, Clone, Default, PartialEq, Eq, Hash, Serialize)]
 pub struct Toleration {
     /// Each field that is absent matches anything.
     pub key: Option<Name>,
@@ -27,7 +29,7 @@ pub struct Toleration {
     pub effect: Option<TaintEffect>,
 }
 
-#[derive(Debug, Clone, Default, PartialEq, Eq, Hash)]
+#[derive(Debug, Clone, Default, PartialEq, Eq, Hash, Serialize)]
 pub struct HostPort {
     pub port: u16,
     pub protocol: Name,
@@ -36,7 +38,7 @@ pub struct HostPort {
 }
 
 /// The pods that a rule is about.
-#[derive(Debug, Clone, Default, PartialEq, Eq, Hash)]
+#[derive(Debug, Clone, Default, PartialEq, Eq, Hash, Serialize)]
 pub struct PodSet {
     pub namespaces: Vec<Name>,
     /// Adds to `namespaces`.
@@ -45,14 +47,14 @@ pub struct PodSet {
 }
 
 /// A required term of pod affinity or anti-affinity.
-#[derive(Debug, Clone, Default, PartialEq, Eq, Hash)]
+#[derive(Debug, Clone, Default, PartialEq, Eq, Hash, Serialize)]
 pub struct PodTerm {
     pub pods: PodSet,
     pub topology_key: Name,
 }
 
 /// A topology spread constraint with `whenUnsatisfiable: DoNotSchedule`.
-#[derive(Debug, Clone, Default, PartialEq, Eq, Hash)]
+#[derive(Debug, Clone, Default, PartialEq, Eq, Hash, Serialize)]
 pub struct Spread {
     pub pods: PodSet,
     pub topology_key: Name,

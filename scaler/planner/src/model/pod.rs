@@ -39,7 +39,7 @@ pub enum Placement {
     Unschedulable {
         since: Time,
     },
-    /// Waiting for its victims to leave this node.
+    /// The scheduler has chosen this node, and waits for the pods that it preempts or for a volume.
     Nominated(Name),
     Bound(Name),
 }
@@ -52,6 +52,7 @@ pub struct Shape {
     pub requests: Resources,
     pub priority: i32,
     pub owner: Owner,
+    pub controller: Option<Controller>,
     pub eviction: EvictionTraits,
     pub node_affinity: NodeAffinity,
     pub tolerations: Vec<Toleration>,
@@ -96,6 +97,15 @@ pub enum Owner {
     /// A static pod's mirror.
     Mirror,
     Nobody,
+}
+
+/// The object that makes a pod anew when it goes.
+#[derive(Debug, Clone, Default, PartialEq, Eq, Hash)]
+pub struct Controller {
+    pub kind: Name,
+    pub name: Name,
+    /// Which of a DaemonSet's or StatefulSet's templates the pod is from.
+    pub revision: Option<Name>,
 }
 
 #[derive(Debug, Clone, Default, PartialEq, Eq, Hash)]

@@ -1,3 +1,4 @@
+use std::collections::BTreeMap;
 use std::fmt;
 use std::time::Duration;
 
@@ -29,6 +30,10 @@ pub struct Pool {
     pub hash: Name,
     /// Slipway's agent sets up its new nodes, so the servers that it adopts may be of another make.
     pub boots_by_agent: bool,
+    /// What a new node is taken to lose to its bootstrap, until a real one shows.
+    pub assumed_overhead: Resources,
+    /// The quota that each server type counts against. Spot has quotas of its own.
+    pub quotas: BTreeMap<Name, Name>,
     pub join_timeout: Duration,
     pub disruption: Disruption,
     /// The user deleted the NodePool.

@@ -1,18 +1,20 @@
 use std::fmt;
 
+use serde::Serialize;
+
 use crate::{Labels, Name};
 
 /// All requirements must hold, so an empty selector matches everything.
-#[derive(Debug, Clone, Default, PartialEq, Eq, Hash)]
+#[derive(Debug, Clone, Default, PartialEq, Eq, Hash, Serialize)]
 pub struct Selector(pub Vec<Requirement>);
 
-#[derive(Debug, Clone, PartialEq, Eq, Hash)]
+#[derive(Debug, Clone, PartialEq, Eq, Hash, Serialize)]
 pub struct Requirement {
     pub key: Name,
     pub test: Test,
 }
 
-#[derive(Debug, Clone, PartialEq, Eq, Hash)]
+#[derive(Debug, Clone, PartialEq, Eq, Hash, Serialize)]
 pub enum Test {
     In(Vec<Name>),
     NotIn(Vec<Name>),

@@ -54,6 +54,8 @@ pub struct Settings {
     pub sold_out_rest: Duration,
     /// Whether the nodes of a burst may be tainted so that the scheduler fills some first.
     pub fill_in_waves: bool,
+    /// Whether an offering that may be sold out is tried with one server before more are ordered.
+    pub probe_stock: bool,
 }
 
 impl Default for Settings {
@@ -69,6 +71,7 @@ impl Default for Settings {
             new_pod_delay: Duration::ZERO,
             sold_out_rest: Duration::from_mins(3),
             fill_in_waves: true,
+            probe_stock: true,
         }
     }
 }

@@ -1,12 +1,16 @@
 //! Running counts of pods by topology domain, so that checking affinity or spread walks no pods.
 
 use std::collections::BTreeMap;
+use std::sync::LazyLock;
 
 use rustc_hash::FxHashMap;
 
 use super::{ByName, index, node_affinity, taints};
 use crate::trial::{NodeId, TrialNode, TrialPod};
 use crate::{Labels, Name, Namespace, NodeAffinity, PodSet, Shape, Snapshot, Test, Toleration};
+
+/// No label can have this value.
+static UNKNOWN: LazyLock<Name> = LazyLock::new(|| "?".into());
 
 #[derive(Debug, Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
 pub(super) struct CounterId(usize);
@@ -28,11 +32,13 @@ pub(super) struct Scope<'a> {
     pub required_keys: Vec<&'a Name>,
     pub affinity: Option<&'a NodeAffinity>,
     pub tolerations: Option<&'a [Toleration]>,
+    /// New nodes that may yet get the label are taken to share one domain.
+    pub counts_unknown: bool,
 }
 
 impl<'a> Scope<'a> {
     pub fn all(key: &'a Name) -> Self {
-        Self { key, required_keys: Vec::new(), affinity: None, tolerations: None }
+        Self { key, required_keys: Vec::new(), affinity: None, tolerations: None, counts_unknown: false }
     }
 
     fn domain_of<'n>(&self, node: &'n TrialNode) -> Option<&'n Name> {
@@ -41,7 +47,8 @@ impl<'a> Scope<'a> {
             && self
                 .tolerations
                 .is_none_or(|tolerations| taints::first_untolerated(tolerations, node).is_none());
-        node.label(self.key).filter(|_| counts)
+        let unknown = || (self.counts_unknown && node.may_get_label(self.key)).then(|| &*UNKNOWN);
+        node.label(self.key).or_else(unknown).filter(|_| counts)
     }
 }
 
@@ -101,6 +108,11 @@ impl<'a> Census<'a> {
     pub fn near(&self, counter: CounterId, node: NodeId) -> Option<u32> {
         let domain = self.domains_of(counter).by_node[node.index()]?;
         Some(self.counters[counter.0].pods.0.get(&domain).copied().unwrap_or(0))
+    }
+
+    pub fn is_unknown(&self, counter: CounterId, node: NodeId) -> bool {
+        let domains = self.domains_of(counter);
+        domains.ids.get(&*UNKNOWN).is_some_and(|&unknown| domains.by_node[node.index()] == Some(unknown))
     }
 
     pub fn is_zero(&self, counter: CounterId) -> bool {

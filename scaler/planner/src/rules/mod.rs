@@ -32,6 +32,8 @@ pub(crate) enum Misfit<'a> {
     VolumeLimit(&'a str),
     PodAffinity(&'a str),
     PodAntiAffinity(&'a str),
+    /// Pod anti-affinity on a label that the node may or may not get.
+    UnknownDomain(&'a str),
     Spread(&'a str),
 }
 
@@ -52,6 +54,10 @@ impl fmt::Display for Misfit<'_> {
             Self::VolumeLimit(driver) => write!(f, "too many {driver} volumes"),
             Self::PodAffinity(key) => write!(f, "pod affinity on {key} is not met"),
             Self::PodAntiAffinity(key) => write!(f, "pod anti-affinity on {key} forbids it"),
+            Self::UnknownDomain(key) => write!(
+                f,
+                "pod anti-affinity on {key} may forbid it, as no node has shown yet what a new one gets for that label"
+            ),
             Self::Spread(key) => write!(f, "topology spread over {key} forbids it"),
         }
     }

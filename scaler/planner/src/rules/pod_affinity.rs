@@ -28,8 +28,8 @@ impl Affinity {
         }
         affinity.seeks_itself = shape.affinity.iter().all(|term| census.is_member(shape, &term.pods));
         for term in &shape.anti_affinity {
-            let mut counter =
-                |counted| census.counter(counted, vec![&term.pods], Scope::all(&term.topology_key));
+            let scope = Scope { counts_unknown: true, ..Scope::all(&term.topology_key) };
+            let mut counter = |counted| census.counter(counted, vec![&term.pods], scope.clone());
             affinity.avoids.push(counter(Counted::Members));
             counted_in.push(counter(Counted::Shunners));
         }
@@ -42,7 +42,12 @@ impl Affinity {
 
     pub fn check<'a>(&self, census: &Census<'a>, node: NodeId) -> Result<(), Misfit<'a>> {
         if let Some(&counter) = self.avoids.iter().find(|&&counter| census.near(counter, node) > Some(0)) {
-            return Err(Misfit::PodAntiAffinity(census.key(counter)));
+            let misfit = if census.is_unknown(counter, node) {
+                Misfit::UnknownDomain
+            } else {
+                Misfit::PodAntiAffinity
+            };
+            return Err(misfit(census.key(counter)));
         }
         let is_first = self.seeks_itself && self.seeks.iter().all(|&counter| census.is_zero(counter));
         let unmet = |counter| census.near(counter, node).is_none_or(|count| count == 0 && !is_first);

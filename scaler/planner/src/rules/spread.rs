@@ -19,6 +19,7 @@ pub(super) fn skews<'a>(shape: &'a Shape, census: &mut CensusBuilder<'a>) -> Vec
             required_keys: shape.spread.iter().map(|spread| &spread.topology_key).collect(),
             affinity: (!spread.ignores_affinity).then_some(&shape.node_affinity),
             tolerations: spread.honors_taints.then_some(&shape.tolerations),
+            counts_unknown: false,
         };
         Skew {
             counter: census.counter(Counted::LiveMembers, vec![&spread.pods], scope),

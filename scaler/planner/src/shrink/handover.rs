@@ -11,7 +11,7 @@ use super::Shrink;
 use super::candidate::Candidate;
 use crate::life::{Member, REPAIR, Removal, Wait};
 use crate::pass::Pass;
-use crate::trial::{NodeState, SETTLING};
+use crate::trial::NodeState;
 use crate::{Name, Node, Owner, Pod, Reason, Time};
 
 /// After this long, a replacement whose old nodes could not be drained is a node like any other.
@@ -41,7 +41,17 @@ impl<'a> Shrink<'_, 'a> {
                 involved.extend(successors.iter().copied().chain([old.member]));
             }
         }
+        self.count_other_claims(&claims);
         nodes.into_iter().filter(|node| !involved.contains(&node.member)).collect()
+    }
+
+    /// A Machine that has just been adopted is not Ready again until its status is stored, but its claim stands.
+    fn count_other_claims(&mut self, claims: &FxHashMap<&'a str, Vec<usize>>) {
+        for member in self.pass.fleet.members.iter().filter(|member| member.is_booting()) {
+            if let Some(pool) = member.pool.filter(|_| claims.contains_key(&*member.machine.name)) {
+                self.paces.entry(&pool.name).or_default().claimed += 1;
+            }
+        }
     }
 
     /// The members that are to take over from each Machine.
@@ -132,13 +142,10 @@ impl<'a> Shrink<'_, 'a> {
             return false;
         }
         // For a while, the trial cluster stands in for DaemonSet pods that have not even been scheduled.
-        let seated =
-            member.node.and_then(|node| self.trial.find(&node.name)).map(|id| &self.trial.node(id).pods);
-        let expected =
-            seated.is_some_and(|pods| pods.iter().any(|pod| pod.is_resident() && pod.pod.is_none()));
-        if let Some(ready) = member.status.ready_at.filter(|_| expected) {
-            self.pass.wake_at(ready + SETTLING);
-        }
+        let Some(id) = member.node.and_then(|node| self.trial.find(&node.name)) else { return true };
+        let node = self.trial.node(id);
+        let expected = node.pods.iter().any(|pod| pod.is_resident() && pod.pod.is_none());
+        node.settles_at.filter(|_| expected).into_iter().for_each(|time| self.pass.wake_at(time));
         !expected
     }
 

@@ -89,11 +89,9 @@ impl Pace {
             (_, Some(node)) if node.ready || in_planned_reboot(pass, node) => self.serving += 1,
             _ => self.unready += 1,
         }
-        if status
-            .reason
-            .as_ref()
-            .is_some_and(|reason| [life::DRAIN_FAILED, life::DELETE_FAILED].contains(&&*reason.code))
-        {
+        if status.reason.as_ref().is_some_and(|reason| {
+            [life::DRAIN_FAILED, life::DRAIN_CANCELLED, life::DELETE_FAILED].contains(&&*reason.code)
+        }) {
             self.drain_failed = self.drain_failed.max(status.phase_since);
         }
         None
@@ -172,7 +170,7 @@ impl Shrink<'_, '_> {
             return Err(brake.clone());
         }
         let rested = pace.drain_failed.map(|failed| failed + rules.delay_after_failure);
-        self.wait_until(rested, || Reason::new("DrainFailedRecently", "a drain has just failed"))?;
+        self.wait_until(rested, || Reason::new("DrainFailedRecently", "a drain has just been undone"))?;
         let opening = [now, now + lead].into_iter().find_map(|time| {
             let opening = rules.next_opening(time);
             (opening > time).then_some(opening)

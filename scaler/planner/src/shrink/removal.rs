@@ -8,7 +8,7 @@ use super::Shrink;
 use super::candidate::{Candidate, dominant_share};
 use super::findings::Inquiry;
 use super::paid_hour::{Exit, clock, stagger};
-use crate::life::{Removal, Wait};
+use crate::life::{self, Removal, Wait};
 use crate::{Reason, Time};
 
 /// Whoever cordoned a node may be rebooting it, without saying so in a way that Slipway knows.
@@ -194,9 +194,9 @@ impl<'a> Shrink<'_, 'a> {
     fn remove(&mut self, Spare { node, exit, .. }: &Spare<'a>) {
         if node.is_empty() {
             let how = exit.map_or(Removal::Drain, |exit| Removal::DrainBy(exit.hour_ends));
-            self.dismiss(node, how, Reason::new("Empty", "no pod needs it"));
+            self.dismiss(node, how, Reason::new(life::EMPTY, "no pod needs it"));
         } else {
-            self.dismiss(node, Removal::Drain, Reason::new("Underused", "its pods fit on other nodes"));
+            self.dismiss(node, Removal::Drain, Reason::new(life::UNDERUSED, "its pods fit on other nodes"));
         }
     }
 }

@@ -8,7 +8,7 @@ use super::candidate::Candidate;
 use super::findings::Inquiry;
 use super::images::has_proved_itself;
 use crate::buy::Order;
-use crate::life::{Member, Wait};
+use crate::life::{self, Member, Wait};
 use crate::{Name, Pool, Reason, Time};
 
 /// The kind of the pool's condition while a rollout cannot go on by itself.
@@ -73,12 +73,12 @@ impl<'a> Shrink<'_, 'a> {
         }
         if pool.disruption.roll && has_drifted(&node.machine.spec.pool_hash, &pool.hash) {
             return Some(Reason::new(
-                "PoolChanged",
+                life::POOL_CHANGED,
                 format!("the pool has changed since node {name} was made"),
             ));
         }
         if let Some(image) = self.better_image(node).filter(|_| pool.disruption.roll) {
-            return Some(Reason::new("NewImage", format!("node {name} is not made from image {image}")));
+            return Some(Reason::new(life::NEW_IMAGE, format!("node {name} is not made from image {image}")));
         }
         let expires = node.launched + pool.disruption.max_node_age?;
         self.pass.wake_at(expires);
@@ -111,6 +111,7 @@ impl<'a> Shrink<'_, 'a> {
             _ => {}
         }
         self.last_successor_fitted(node).map_err(Stop::Blocked)?;
+        self.last_successor_joined(node.pool).map_err(Stop::Blocked)?;
         let possible = |shrink: &mut Self| {
             shrink.imagine(|shrink| shrink.renewal(node).map(drop).map_err(|no| no.reason))
         };
@@ -148,6 +149,23 @@ impl<'a> Shrink<'_, 'a> {
         })?;
         self.buy_successors(orders, &[node], why);
         Ok(())
+    }
+
+    /// After a new node has failed to join, the next is bought hours later, or once the pool or its image changes.
+    fn last_successor_joined(&mut self, pool: &Pool) -> Result<(), Reason> {
+        let Some(record) = self.pass.plan.memory.records.get(&pool.name) else { return Ok(()) };
+        let failure =
+            record.failed_rollout.clone().filter(|failure| failure.setup == life::setup(pool, record));
+        let Some(failure) = failure else { return Ok(()) };
+        self.wait_until(Some(failure.until), || {
+            let wait = life::brief(failure.until.since(failure.since));
+            let message = format!(
+                "the last new node did not join, so the next is tried after {wait} or as soon as the pool or its \
+                 image changes. It was {}",
+                failure.cause
+            );
+            Reason::new("TrialNodeFailed", message)
+        })
     }
 
     /// Whether a node of this image and of today's pool has worked for the pool's `soakTime`.

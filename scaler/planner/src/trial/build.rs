@@ -1,22 +1,20 @@
 //! The trial cluster as a pass finds it.
 
+use std::collections::BTreeMap;
 use std::sync::LazyLock;
 use std::time::Duration;
 
 use rustc_hash::FxHashMap;
 
-use super::{NodeId, NodeState, Trial, TrialNode, TrialPod, made_up_name};
-use crate::buy::Sizes;
+use super::{NodeId, NodeState, Trial, TrialNode, TrialPod};
 use crate::life::{Member, Unrecorded, Wait};
 use crate::pass::Pass;
+use crate::predict::Prediction;
 use crate::rules::{Rules, ShapeId, taints};
 use crate::{
-    LEAVING_TAINT, Node, NodeTemplate, Placement, Pod, Pool, REMOVAL_TAINTS, Resources, Shape, Taint,
-    Toleration,
+    LEAVING_TAINT, Name, Node, Owner, Placement, Pod, Pool, PoolRecord, REMOVAL_TAINTS, Resources, Shape,
+    Taint, Toleration,
 };
-
-/// For this long after a node turns Ready, its labels, devices and daemons may still be on their way.
-pub(crate) const SETTLING: Duration = Duration::from_mins(2);
 
 /// A planned reboot that keeps a node away for longer than this is not waited for.
 const LONGEST_REBOOT: Duration = Duration::from_mins(30);
@@ -27,6 +25,8 @@ const MOST_HEADROOM: i64 = 10_000;
 /// Headroom tolerates taints, since it is tied to its pool anyway. [`taints::check_in_service`] has the exceptions.
 static HEADROOM: LazyLock<Shape> =
     LazyLock::new(|| Shape { tolerations: vec![Toleration::default()], ..Shape::default() });
+
+static STATIC_PODS: LazyLock<Shape> = LazyLock::new(|| Shape { owner: Owner::Mirror, ..Shape::default() });
 
 /// Numbers the shapes. Replicas share an allocation, so an address tells them apart well enough.
 #[derive(Default)]
@@ -52,11 +52,12 @@ impl<'a> Shapes<'a> {
 }
 
 impl<'a> Trial<'a> {
-    pub fn new(pass: &Pass<'a>) -> Self {
+    pub fn new(pass: &Pass<'a>, records: &'a BTreeMap<Name, PoolRecord>) -> Self {
         let snapshot = pass.snapshot;
         let mut shapes = Shapes::default();
         let pods: Vec<_> = snapshot.pods.iter().map(|pod| shapes.pod(&pod.shape, Some(pod))).collect();
-        let daemons = snapshot.daemon_sets.iter().map(|set| shapes.pod(&set.shape, None)).collect();
+        let daemons = snapshot.daemon_sets.iter().map(|set| (&**set, shapes.pod(&set.shape, None))).collect();
+        let static_pods = shapes.pod(&STATIC_PODS, None);
         let mut headroom = Vec::new();
         for pool in snapshot.pools.iter().filter(|pool| !pool.deleting) {
             for (requests, count) in &pool.headroom {
@@ -72,21 +73,18 @@ impl<'a> Trial<'a> {
             by_name: FxHashMap::default(),
             rules: Rules::new(snapshot, &shapes.all),
             daemons,
+            static_pods,
             unbound: Vec::new(),
             orphans: Vec::new(),
             headroom,
-            sizes: Sizes::new(&pass.plan.memory),
+            records,
             journal: Vec::new(),
         };
         trial.add_registered_nodes(pass);
         trial.add_unregistered_nodes(pass);
         trial.add_pods(pods);
         for id in (0..trial.nodes.len() as u32).map(NodeId) {
-            if trial.node(id).template.is_some() {
-                trial.expect_daemons(id);
-            } else {
-                trial.expect_some_daemons(id, |index| snapshot.daemon_sets[index].unapplied);
-            }
+            trial.expect_residents(id);
         }
         trial.journal.clear();
         trial
@@ -102,7 +100,9 @@ impl<'a> Trial<'a> {
             let mut trial_node = registered(node, member, pass);
             trial_node.csi = csi.get(&node.name).copied();
             trial_node.pool = trial_node.pool.or(adopted.get(&node.name).map(|pool| &pool.name));
-            if let Some(member) = member.filter(|member| is_new(member, pass)) {
+            if let Some(member) =
+                member.filter(|member| member.machine.spec.adopted.is_none() && !member.is_leaving())
+            {
                 self.fill_gaps(&mut trial_node, member, pass);
             }
             let id = self.push(trial_node);
@@ -112,15 +112,21 @@ impl<'a> Trial<'a> {
 
     /// Gives a new node the benefit of the doubt, so that its pods are not bought for again.
     fn fill_gaps(&self, node: &mut TrialNode<'a>, member: &Member<'a>, pass: &Pass<'a>) {
-        let spec = &member.machine.spec;
-        let predicted = self.sizes.allocatable(&spec.pool, &spec.offering, &spec.node);
-        node.allocatable.merge(predicted, |real, predicted| if real > 0 { real } else { predicted });
-        node.template = Some(&spec.node);
+        let prediction = Prediction::of_machine(self.records, member.pool, &member.machine.spec);
+        let ready_at = if member.is_booting() { Some(pass.now) } else { member.status.ready_at };
+        let end_of = |span| ready_at.map(|ready_at| ready_at + span).filter(|&end| pass.now < end);
+        let Some(devices_due) = end_of(prediction.learned().device_settling_time()) else { return };
+        let real = node.allocatable.clone();
+        node.allocatable
+            .merge(&prediction.allocatable(), |real, predicted| if real > 0 { real } else { predicted });
+        node.settles_at = (node.allocatable != real).then_some(devices_due);
+        let Some(settles_at) = end_of(prediction.learned().settling_time()) else { return };
+        (node.prediction, node.settles_at) = (Some(prediction), Some(settles_at));
         let is_resident = |pod: &&Pod| pod.shape.stays_with_node();
         if member.is_booting() || pass.fleet.pods_on(&node.name).iter().all(is_resident) {
-            node.taints = spec.node.taints.iter().collect();
+            node.taints = prediction.taints();
         } else {
-            node.taints.retain(|taint| !taints::is_transient(taint));
+            node.taints.retain(|taint| !prediction.lifts(taint));
         }
     }
 
@@ -128,29 +134,21 @@ impl<'a> Trial<'a> {
         for member in pass.fleet.members.iter().filter(|member| member.is_booting() && member.node.is_none())
         {
             let spec = &member.machine.spec;
-            let allocatable = self.sizes.allocatable(&spec.pool, &spec.offering, &spec.node);
-            let node = self.booting(&spec.node, allocatable);
-            self.push(TrialNode { machine: Some(member.machine), pool: Some(&spec.pool), ..node });
+            let node = self.predicted_node(Prediction::of_machine(self.records, member.pool, spec));
+            self.push(TrialNode {
+                state: NodeState::Booting,
+                machine: Some(member.machine),
+                pool: Some(&spec.pool),
+                ..node
+            });
         }
         for Unrecorded { server, pool, .. } in pass.fleet.unrecorded.iter().filter(|server| server.booting) {
             let Some(pool) = *pool else { continue };
             let Some(offering) = pool.offerings.iter().find(|offering| offering.id == server.offering) else {
                 continue;
             };
-            let node = self
-                .booting(&offering.node, self.sizes.allocatable(&pool.name, &offering.id, &offering.node));
-            self.push(TrialNode { pool: Some(&pool.name), ..node });
-        }
-    }
-
-    fn booting(&self, template: &'a NodeTemplate, allocatable: &Resources) -> TrialNode<'a> {
-        TrialNode {
-            name: made_up_name(self.nodes.len()),
-            state: NodeState::Booting,
-            template: Some(template),
-            taints: template.taints.iter().collect(),
-            allocatable: allocatable.clone(),
-            ..TrialNode::default()
+            let node = self.predicted_node(Prediction::of_offering(self.records, pool, offering));
+            self.push(TrialNode { state: NodeState::Booting, pool: Some(&pool.name), ..node });
         }
     }
 
@@ -158,7 +156,8 @@ impl<'a> Trial<'a> {
         for pod in pods {
             let (node, waits) = match pod.pod.map(|pod| &pod.placement) {
                 Some(Placement::Bound(node)) => (self.find(node), false),
-                Some(Placement::Nominated(node)) => (self.find(node), true),
+                // The scheduler may never clear a nomination for a Node that is gone.
+                Some(Placement::Nominated(node)) if self.find(node).is_some() => (self.find(node), true),
                 _ => {
                     self.unbound.push(pod);
                     continue;
@@ -174,12 +173,6 @@ impl<'a> Trial<'a> {
     }
 }
 
-fn is_new(member: &Member, pass: &Pass) -> bool {
-    let settling = member.machine.spec.adopted.is_none()
-        && member.status.ready_at.is_some_and(|ready_at| pass.now < ready_at + SETTLING);
-    member.is_booting() || (settling && !member.is_leaving())
-}
-
 fn registered<'a>(node: &'a Node, member: Option<&Member<'a>>, pass: &Pass) -> TrialNode<'a> {
     let wait = member.and_then(|member| Wait::of(&member.status));
     // Slipway takes its taint off a node that stays, so pending pods can count on it.
@@ -187,7 +180,7 @@ fn registered<'a>(node: &'a Node, member: Option<&Member<'a>>, pass: &Pass) -> T
     let rebooting = pass.plan.memory.buying.rebooting.get(&node.name);
     let state = match member {
         _ if leaving => NodeState::Closed,
-        Some(member) if member.is_booting() => NodeState::Booting,
+        Some(member) if member.is_booting() && member.machine.spec.adopted.is_none() => NodeState::Booting,
         _ if wait == Some(Wait::UnneededAfterJobs) && node.ready => NodeState::Recallable,
         _ if wait.is_some() => NodeState::Closed,
         _ if rebooting.is_some_and(|&since| pass.now < since + LONGEST_REBOOT) => NodeState::Rebooting,

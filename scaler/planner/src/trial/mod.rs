@@ -2,13 +2,15 @@
 
 mod build;
 mod node;
+mod residents;
+
+use std::collections::BTreeMap;
 
 use rustc_hash::FxHashMap;
 
-use crate::buy::Sizes;
-use crate::rules::{Misfit, Rules, node_affinity, taints};
-use crate::{Name, Offering, Pool, Resources};
-pub(crate) use build::SETTLING;
+use crate::predict::Prediction;
+use crate::rules::{Misfit, Rules, taints};
+use crate::{DaemonSet, Name, Offering, Pool, PoolRecord, Resources};
 pub(crate) use node::{NodeId, NodeState, TrialNode, TrialPod};
 
 pub(crate) struct Trial<'a> {
@@ -17,11 +19,13 @@ pub(crate) struct Trial<'a> {
     room: Vec<Room>,
     by_name: FxHashMap<&'a str, NodeId>,
     rules: Rules<'a>,
-    daemons: Vec<TrialPod<'a>>,
+    daemons: Vec<(&'a DaemonSet, TrialPod<'a>)>,
+    /// Stands for all of a new node's static pods.
+    static_pods: TrialPod<'a>,
     unbound: Vec<TrialPod<'a>>,
     orphans: Vec<TrialPod<'a>>,
     headroom: Vec<TrialPod<'a>>,
-    sizes: Sizes,
+    records: &'a BTreeMap<Name, PoolRecord>,
     journal: Vec<Change<'a>>,
 }
 
@@ -32,6 +36,8 @@ pub(crate) struct Mark(usize);
 enum Change<'a> {
     Added,
     Removed(NodeId),
+    /// With the state that it had.
+    Restored(NodeId, NodeState),
     Placed(NodeId),
     Unplaced(NodeId, usize, TrialPod<'a>),
 }
@@ -142,17 +148,10 @@ impl<'a> Trial<'a> {
 
     /// Adds a new node of this offering, with the daemons that it would get.
     pub fn add_node(&mut self, pool: &'a Pool, offering: &'a Offering) -> NodeId {
-        let template = &offering.node;
-        let id = self.push(TrialNode {
-            name: made_up_name(self.nodes.len()),
-            pool: Some(&pool.name),
-            template: Some(template),
-            taints: template.taints.iter().collect(),
-            allocatable: self.allocatable(pool, offering).clone(),
-            ..TrialNode::default()
-        });
+        let node = self.predicted_node(Prediction::of_offering(self.records, pool, offering));
+        let id = self.push(TrialNode { pool: Some(&pool.name), ..node });
         self.journal.push(Change::Added);
-        self.expect_daemons(id);
+        self.expect_residents(id);
         id
     }
 
@@ -171,8 +170,18 @@ impl<'a> Trial<'a> {
     }
 
     /// The best guess at a new node's allocatable resources.
-    pub fn allocatable(&self, pool: &Pool, offering: &'a Offering) -> &Resources {
-        self.sizes.allocatable(&pool.name, &offering.id, &offering.node)
+    pub fn allocatable(&self, pool: &'a Pool, offering: &'a Offering) -> Resources {
+        Prediction::of_offering(self.records, pool, offering).allocatable()
+    }
+
+    fn predicted_node(&self, prediction: Prediction<'a>) -> TrialNode<'a> {
+        TrialNode {
+            name: made_up_name(self.nodes.len()),
+            prediction: Some(prediction),
+            taints: prediction.taints(),
+            allocatable: prediction.allocatable(),
+            ..TrialNode::default()
+        }
     }
 
     /// Returns every pod that was on it.
@@ -189,6 +198,15 @@ impl<'a> Trial<'a> {
         self.room[id.index()] = Room::ABSENT;
         self.journal.push(Change::Removed(id));
         pods
+    }
+
+    /// Brings a removed node back in this state, with these pods.
+    pub fn restore_node(&mut self, id: NodeId, state: NodeState, pods: &[TrialPod<'a>]) {
+        let earlier = std::mem::replace(&mut self.nodes[id.index()].state, state);
+        self.room[id.index()] = Room::of(self.node(id));
+        self.rules.node_came(id, &self.nodes[id.index()]);
+        self.journal.push(Change::Restored(id, earlier));
+        pods.iter().for_each(|&pod| self.place(pod, id));
     }
 
     /// Puts the pod there whether it fits or not.
@@ -232,6 +250,10 @@ impl<'a> Trial<'a> {
                     self.room[id.index()] = Room::of(self.node(id));
                     self.rules.node_came(id, &self.nodes[id.index()]);
                 }
+                Change::Restored(id, state) => {
+                    self.rules.node_went(id);
+                    (self.room[id.index()], self.nodes[id.index()].state) = (Room::ABSENT, state);
+                }
                 Change::Placed(id) => self.take(id, self.node(id).pods.len() - 1),
                 Change::Unplaced(id, index, pod) => self.put(pod, id, index),
             }
@@ -262,32 +284,6 @@ impl<'a> Trial<'a> {
         node.used.pods = node.pods.len() as i64;
         self.room[id.index()] = Room::of(node);
         self.rules.pod_went(pod, id);
-    }
-
-    /// Places the daemons that belong on a new node and are not there yet.
-    fn expect_daemons(&mut self, id: NodeId) {
-        self.expect_some_daemons(id, |_| true);
-    }
-
-    /// `chosen` is given each one's place among the snapshot's DaemonSets.
-    fn expect_some_daemons(&mut self, id: NodeId, chosen: impl Fn(usize) -> bool) {
-        let node = self.node(id);
-        let is_there = |daemon: &TrialPod| {
-            node.pods.iter().any(|pod| {
-                pod.is_resident()
-                    && pod.shape.namespace == daemon.shape.namespace
-                    && daemon.shape.labels.iter().all(|(key, value)| pod.shape.labels.get(key) == Some(value))
-            })
-        };
-        let belongs = |daemon: &TrialPod| {
-            node_affinity::check(&daemon.shape.node_affinity, node).is_ok()
-                && taints::check(&daemon.shape.tolerations, node).is_ok()
-        };
-        let daemons = (0..self.daemons.len()).filter(|index| chosen(*index)).map(|index| self.daemons[index]);
-        let missing: Vec<_> = daemons.filter(|pod| belongs(pod) && !is_there(pod)).collect();
-        for daemon in missing {
-            self.place(daemon, id);
-        }
     }
 }
 

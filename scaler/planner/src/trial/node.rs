@@ -1,7 +1,8 @@
 //! The nodes and pods of the trial cluster.
 
-use crate::rules::{HOSTNAME, ShapeId};
-use crate::{CsiNode, Machine, Name, Node, NodeTemplate, Pod, Pool, Resources, Shape, Taint};
+use crate::predict::{Label, Prediction};
+use crate::rules::ShapeId;
+use crate::{CsiNode, Machine, Name, Node, Pod, Pool, Resources, Shape, Taint, Time};
 
 #[derive(Debug, Clone, Copy, PartialEq, Eq, PartialOrd, Ord, Hash)]
 pub(crate) struct NodeId(pub(super) u32);
@@ -37,23 +38,31 @@ pub(crate) struct TrialNode<'a> {
     pub pool: Option<&'a Name>,
     pub state: NodeState,
     /// What it is expected to become. It fills the gaps of a node that is still new.
-    pub template: Option<&'a NodeTemplate>,
+    pub prediction: Option<Prediction<'a>>,
     pub csi: Option<&'a CsiNode>,
     pub taints: Vec<&'a Taint>,
     pub cordoned: bool,
     pub allocatable: Resources,
     pub used: Resources,
     pub pods: Vec<TrialPod<'a>>,
+    /// Until when it gets the benefit of the doubt for something that it lacks.
+    pub settles_at: Option<Time>,
     /// A pending pod waits for it.
     pub nominated: bool,
 }
 
 impl TrialNode<'_> {
     pub fn label(&self, key: &str) -> Option<&Name> {
-        self.node.and_then(|node| node.labels.get(key)).or_else(|| match self.template? {
-            _ if key == HOSTNAME => Some(&self.name),
-            template => template.labels.get(key),
+        self.node.and_then(|node| node.labels.get(key)).or_else(|| match self.prediction?.label(key) {
+            Label::Is(value) => Some(value),
+            Label::PerNode => Some(&self.name),
+            Label::Absent | Label::Unknown => None,
         })
+    }
+
+    /// Whether nobody can tell yet if it will have this label.
+    pub fn may_get_label(&self, key: &str) -> bool {
+        self.prediction.is_some_and(|prediction| prediction.label(key) == Label::Unknown)
     }
 
     /// A name that it will still have in the next pass.
@@ -64,7 +73,7 @@ impl TrialNode<'_> {
     pub fn volume_limit(&self, driver: &str) -> Option<u32> {
         match self.csi.and_then(|csi| csi.drivers.get(driver)) {
             Some(reported) => *reported,
-            None => self.template?.volume_limits.get(driver).copied(),
+            None => self.prediction?.declared.volume_limits.get(driver).copied(),
         }
     }
 
@@ -82,7 +91,7 @@ pub(crate) struct TrialPod<'a> {
     pub pod: Option<&'a Pod>,
     pub shape: &'a Shape,
     pub shape_id: ShapeId,
-    /// The shape's, except for headroom.
+    /// The shape's, except for headroom and for pods that are yet to come with a node.
     pub requests: &'a Resources,
     pub headroom_of: Option<&'a Pool>,
 }

@@ -1,8 +1,10 @@
 //! What the planner buys, and what it says, in clusters that are set up by hand.
 
+mod caps;
 mod choices;
 mod field_reports;
 mod limits;
+mod nominations;
 mod properties;
 mod rules;
 mod timing;
@@ -15,27 +17,13 @@ use slipway_planner::{
     TaintEffect,
 };
 use slipway_sim::scene::{Scene, purchases};
-use slipway_sim::{HOURLY, pool, seconds};
+use slipway_sim::{HOURLY, ZONE, in_zones, pool, seconds};
 
-const ZONE: &str = "topology.kubernetes.io/zone";
 const NOTHING: [&str; 0] = [];
 
 /// `small`, `medium` and `large` hold 1.9, 3.9 and 7.9 cores, for 5.49, 8.49 and 15.97 a month.
 fn workers() -> Pool {
     pool("workers", HOURLY)
-}
-
-/// The same types in each of these zones.
-fn in_zones(mut pool: Pool, zones: &[&str]) -> Pool {
-    let offerings = std::mem::take(&mut pool.offerings);
-    for (&zone, mut offering) in
-        zones.iter().flat_map(|zone| offerings.iter().map(move |it| (zone, it.clone())))
-    {
-        offering.id.location = zone.into();
-        offering.node.labels.insert(ZONE.into(), zone.into());
-        pool.offerings.push(offering);
-    }
-    pool
 }
 
 fn edit_pool(scene: &mut Scene) -> &mut Pool {

@@ -70,7 +70,7 @@ fn a_pool_whose_nodes_turned_a_pod_away_is_not_said_to_fit_it() {
     scene.wait(minutes(2));
     assert_eq!(&*purchases(&scene.plan())[0].pool, "others");
     let pod = slipway_planner::explain(&scene.snapshot, &scene.memory, scene.now).remove(0);
-    assert_eq!(pod.pools.iter().map(|it| &*it.reason.code).collect::<Vec<_>>(), ["NodeDiffers", "Fits"]);
+    assert_eq!(pod.pools.iter().map(|it| &*it.reason.code).collect::<Vec<_>>(), ["DoesNotFit", "Fits"]);
 }
 
 #[test]
@@ -235,7 +235,7 @@ fn a_pod_that_no_node_would_help_is_told_so_and_gets_none() {
 }
 
 #[test]
-fn gated_preempting_and_expendable_pods_buy_nothing() {
+fn gated_nominated_and_expendable_pods_buy_nothing() {
     let mut scene = Scene::new([workers()]);
     scene.add_node("static", resources(100, 128));
     scene.add_pods(1, shape("gated", 1000, 64).into(), Placement::Undecided);
@@ -244,7 +244,7 @@ fn gated_preempting_and_expendable_pods_buy_nothing() {
     assert_eq!(scene.buy(), NOTHING);
     let reasons = slipway_planner::explain(&scene.snapshot, &scene.memory, scene.now);
     let codes: Vec<_> = reasons.iter().map(|pod| &*pod.reason.code).collect();
-    assert_eq!(codes, ["NotUnschedulable", "Preempting", "UnderPriorityCutoff"]);
+    assert_eq!(codes, ["NotUnschedulable", "Nominated", "UnderPriorityCutoff"]);
 }
 
 #[test]

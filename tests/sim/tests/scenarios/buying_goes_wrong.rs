@@ -43,7 +43,7 @@ fn an_order_that_fails_after_it_was_accepted_gives_way_too() {
     sim.edit_pool("workers", |pool| pool.max_nodes = 4);
     sim.cloud(HOURLY).sold_out.insert("small".into());
     sim.cloud(HOURLY).refuses_late = true;
-    sim.wait_for("other servers", seconds(8), |sim| types(sim) == ["medium"; 4]);
+    sim.wait_for("a probe, and then the others", seconds(12), |sim| types(sim) == ["medium"; 4]);
     sim.run_for(minutes(2));
     assert_eq!(sim.condition("workers", "Paused"), None);
     sim.ensure_nothing_leaked();

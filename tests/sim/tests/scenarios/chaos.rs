@@ -1,7 +1,6 @@
-//! Everything at once, by seed. `SIM_SEEDS=5000..6000` runs others than the usual 300.
+//! Everything at once, by seed.
 
 use std::collections::BTreeSet;
-use std::ops::Range;
 use std::time::Duration;
 
 use rand::RngExt;
@@ -9,18 +8,12 @@ use rand::seq::IndexedRandom;
 use slipway_planner::{CloudErrorKind, Money, Name, Phase, ServerOwner};
 use slipway_sim::*;
 
-use crate::loners;
+use crate::{for_each_seed, loners};
 
 const CLOUDS: [&str; 3] = [HOURLY, PER_SECOND, GROUP];
 const CRASHES: [Fault; 2] = [Fault::CrashBefore, Fault::CrashAfter];
 /// The most pods that pool `counted` ever has, and so the most nodes that it may.
 const COUNTED_PODS: usize = 2;
-
-fn seeds() -> Range<u64> {
-    let chosen = std::env::var("SIM_SEEDS").unwrap_or_else(|_| "0..300".to_owned());
-    let (first, end) = chosen.split_once("..").expect("SIM_SEEDS is a range, such as 0..200");
-    first.parse().unwrap()..end.parse().unwrap()
-}
 
 /// A pool in each kind of cloud, each beside a second cluster's pool of the same name and a hand-made server.
 fn world(seed: u64) -> Sim {
@@ -105,7 +98,7 @@ fn upset(sim: &mut Sim) {
         (17, Some((.., node))) => bind_volume(sim, node, a_while * 4),
         (18, _) => sim.deploy(Workload {
             job_length: Some(a_while * 5),
-            ..Workload::new("job", 2, 300, 100).in_pool(cloud)
+            ..Workload::new(&format!("{cloud}.job"), 2, 300, 100).in_pool(cloud)
         }),
         (19, Some((_, server, _))) if !server.starts_with(GROUP) => {
             sim.edit_server(&server, |server| server.owner = ServerOwner::default());
@@ -231,14 +224,7 @@ fn storm(seed: u64) -> Vec<(Call, Fault)> {
 
 #[test]
 fn no_mix_of_crashes_and_faults_leaks_doubles_or_wrongly_deletes_a_server() {
-    let threads = std::thread::available_parallelism().map_or(1, usize::from);
-    let struck: Vec<_> = std::thread::scope(|scope| {
-        let share = |first| {
-            scope.spawn(move || seeds().skip(first).step_by(threads).flat_map(storm).collect::<Vec<_>>())
-        };
-        let shares: Vec<_> = (0..threads).map(share).collect();
-        shares.into_iter().flat_map(|share| share.join().unwrap()).collect()
-    });
+    let struck = for_each_seed(300, storm).concat();
     if std::env::var_os("SIM_SEEDS").is_none() {
         for crash in CRASHES {
             let calls: BTreeSet<Call> =

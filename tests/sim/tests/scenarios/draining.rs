@@ -11,8 +11,10 @@ fn time_to_delete(sim: &mut Sim) -> u64 {
         pool.disruption.load_balancer_delay = seconds(0);
         pool.disruption.evict_daemons_from_occupied_nodes = false;
     });
-    sim.delete_machine(&first_machine(sim).name);
-    sim.wait_for("the server to go", minutes(30), |sim| sim.servers().is_empty()).as_secs()
+    let name = first_machine(sim).name;
+    sim.delete_machine(&name);
+    sim.wait_for("the server to go", minutes(30), |sim| sim.servers().iter().all(|it| it.name != name))
+        .as_secs()
 }
 
 #[test]

@@ -23,6 +23,7 @@ fn a_server_costs_one_cloud_call_and_few_writes_to_buy() {
 #[test]
 fn an_idle_cluster_costs_nothing_but_listings() {
     let mut sim = running(HOURLY, 10);
+    sim.run_for(minutes(10));
     sim.stats = Stats::default();
     sim.run_for(hours(1));
     assert_eq!(Vec::from_iter(sim.stats.calls), [(Call::List, 12)]);

@@ -5,15 +5,49 @@ mod chaos;
 mod doubt;
 mod draining;
 mod gate;
+mod guard;
 mod joining;
 mod leadership;
 mod leaving;
+mod own_drains;
 mod ownership;
+mod predicting;
 mod shrinking;
+mod stock;
 mod waves;
+
+use std::ops::Range;
 
 use slipway_planner::{LEAVING_TAINT, Machine, Name, Phase};
 use slipway_sim::{PER_SECOND, Sim, Workload, minutes, pool, seconds};
+
+/// `SIM_SEEDS=5000..6000` runs others than the usual number.
+fn seeds(usual: u64) -> Range<u64> {
+    let chosen = std::env::var("SIM_SEEDS").unwrap_or_else(|_| format!("0..{usual}"));
+    let (first, end) = chosen.split_once("..").expect("SIM_SEEDS is a range, such as 0..200");
+    first.parse().unwrap()..end.parse().unwrap()
+}
+
+/// Runs each seed, on all cores, and names all that fail.
+fn for_each_seed<T: Send>(usual: u64, run: fn(u64) -> T) -> Vec<T> {
+    let threads = std::thread::available_parallelism().map_or(1, usize::from);
+    let outcome = move |seed| std::panic::catch_unwind(|| run(seed)).map_err(|_| seed);
+    let outcomes: Vec<_> = std::thread::scope(|scope| {
+        let share = |first| {
+            scope.spawn(move || seeds(usual).skip(first).step_by(threads).map(outcome).collect::<Vec<_>>())
+        };
+        let shares: Vec<_> = (0..threads).map(share).collect();
+        shares.into_iter().flat_map(|share| share.join().unwrap()).collect()
+    });
+    let failed: Vec<_> = outcomes.iter().filter_map(|outcome| outcome.as_ref().err()).collect();
+    assert!(failed.is_empty(), "seeds {failed:?} fail");
+    outcomes.into_iter().flatten().collect()
+}
+
+/// The types of the servers that were ever bought, oldest first.
+fn bought(sim: &Sim) -> Vec<&str> {
+    sim.bought().map(|instance| &*instance.server.offering.server_type).collect()
+}
 
 /// A workload whose every pod needs a node of its own.
 fn loners(name: &str, replicas: usize) -> Workload {

@@ -1,11 +1,13 @@
 //! Bin packing with prices, on plain numbers: which nodes would hold these pods for the least money?
 
+mod exact;
 mod fill;
 mod greedy;
 mod landing;
 mod patterns;
 mod simplex;
 
+pub(super) use exact::Limits;
 pub(super) use greedy::fill_gap;
 
 /// CPU, memory, disk, pod count, and the first few other resources.

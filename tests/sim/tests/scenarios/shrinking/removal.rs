@@ -279,6 +279,11 @@ fn pods_that_only_seem_to_fit_elsewhere_are_moved_ever_more_rarely() {
         sim.edit_node("static", |node| node.cordoned = false);
     }
     assert!(sim.all_running());
-    assert_eq!(sim.bought().count(), 7, "two quick tries, then after one, two, four and eight hours");
+    assert_eq!(sim.bought().count(), 1);
+    assert_eq!(
+        sim.said("DrainCancelled").iter().filter(|it| it.starts_with("the drain")).count(),
+        6,
+        "two quick tries, then after one, two, four and eight hours"
+    );
     assert!(!sim.said("MovedInVain").is_empty());
 }

@@ -126,8 +126,8 @@ fn a_replacement_is_kept_while_the_dead_node_s_pods_are_still_on_their_way() {
     await_gone(&mut sim, &dead[0], 4);
     // Kubernetes removes the pods of a deleted Node only after a while.
     sim.cluster.nodes.remove(&dead[0]);
-    sim.inject(Call::Evict, Fault::Refuse(CloudErrorKind::Transient));
-    sim.run_for(seconds(50));
+    (0..20).for_each(|_| sim.inject(Call::Evict, Fault::Refuse(CloudErrorKind::Transient)));
+    sim.run_for(seconds(35));
     assert_eq!(sim.cluster.pods_on(&dead[0]).count(), 1);
     assert_eq!((sim.servers().len(), sim.bought().count()), (1, 2));
 }

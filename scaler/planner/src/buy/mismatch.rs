@@ -1,38 +1,23 @@
-//! What real nodes teach about the offerings that they came from.
+//! Pods that a new node could not hold, although the prediction said that it would.
 
-use std::collections::BTreeMap;
+use std::cell::RefCell;
 use std::hash::BuildHasher;
 use std::time::Duration;
 
-use rustc_hash::FxBuildHasher;
+use rustc_hash::{FxBuildHasher, FxHashMap};
 use serde::{Deserialize, Serialize};
 
 use crate::life::Member;
 use crate::pass::Pass;
-use crate::rules::{Misfit, taints};
+use crate::rules::{Misfit, ShapeId, taints};
 use crate::trial::{NodeId, Trial, TrialPod};
-use crate::{
-    Memory, Name, NodeTemplate, OfferingId, Phase, Placement, Reason, Resources, Shape, Subject, Time,
-};
-
-/// A node speaks for its offering only while it is this new. Later, people and faults have had a hand in it.
-const AS_DELIVERED: Duration = Duration::from_mins(10);
+use crate::{Name, OfferingId, Placement, Reason, Shape, Snapshot, Subject, Time, digest, predict};
 
 /// A missing label or device, or a stray taint, can be mended outside the pool, so that lesson is tested again.
 const DOUBT_AFTER: Duration = Duration::from_hours(24);
 
 /// Bounds the NodePool's status.
 const MOST_MISMATCHES: usize = 64;
-
-/// The least that any node of one server type has turned out to offer.
-#[derive(Debug, Clone, Default, PartialEq, Serialize, Deserialize)]
-#[serde(default, rename_all = "camelCase")]
-pub struct LearnedSize {
-    /// The lesson holds for as long as this is the prediction, and `pool_hash` the pool's.
-    pub predicted: Resources,
-    pub pool_hash: Name,
-    pub allocatable: Resources,
-}
 
 /// A kind of pod that a new node could not hold even when empty, against the prediction.
 #[derive(Debug, Clone, Default, PartialEq, Serialize, Deserialize)]
@@ -55,8 +40,10 @@ impl Mismatch {
         self.server_type.as_ref().is_none_or(|server_type| *server_type == offering.server_type)
     }
 
-    pub(super) fn is_about(&self, pod: TrialPod) -> bool {
-        pod.headroom_of.is_none() && self.shape == digest(pod.shape)
+    pub(super) fn is_about(&self, pod: TrialPod, digests: &Digests) -> bool {
+        let mut digests = digests.0.borrow_mut();
+        pod.headroom_of.is_none()
+            && self.shape == *digests.entry(pod.shape_id).or_insert_with(|| digest(pod.shape))
     }
 
     pub(super) fn reason(&self) -> Reason {
@@ -68,28 +55,30 @@ impl Mismatch {
     }
 }
 
-fn digest(shape: &Shape) -> String {
-    let asks = (&shape.requests, &shape.node_affinity, &shape.tolerations, &shape.host_ports, &shape.claims);
-    format!("{:016x}", FxBuildHasher.hash_one(asks))
+/// Each shape's digest, worked out when it is first asked for.
+#[derive(Default)]
+pub(super) struct Digests(RefCell<FxHashMap<ShapeId, String>>);
+
+fn asks(shape: &Shape) -> impl Serialize + std::hash::Hash {
+    (&shape.requests, &shape.node_affinity, &shape.tolerations, &shape.host_ports, &shape.claims)
 }
 
-/// Learned sizes by pool and server type.
-pub(crate) struct Sizes(BTreeMap<Name, BTreeMap<Name, LearnedSize>>);
+fn digest(shape: &Shape) -> String {
+    digest::of(asks(shape))
+}
 
-impl Sizes {
-    pub fn new(memory: &Memory) -> Self {
-        Self(memory.records.iter().map(|(pool, record)| (pool.clone(), record.sizes.clone())).collect())
+/// The first release stored a hash with no version. It can only be rewritten when such a pod is seen.
+fn migrate(mismatches: &mut [Mismatch], snapshot: &Snapshot) {
+    let mut old: FxHashMap<u64, Vec<&mut Mismatch>> = FxHashMap::default();
+    for mismatch in mismatches.iter_mut().filter(|it| !digest::is_current(&it.shape)) {
+        old.entry(u64::from_str_radix(&mismatch.shape, 16).unwrap_or_default()).or_default().push(mismatch);
     }
-
-    pub fn allocatable<'s>(
-        &'s self,
-        pool: &str,
-        offering: &OfferingId,
-        template: &'s NodeTemplate,
-    ) -> &'s Resources {
-        match self.0.get(pool).and_then(|sizes| sizes.get(&offering.server_type)) {
-            Some(size) if size.predicted == template.allocatable => &size.allocatable,
-            _ => &template.allocatable,
+    for pod in &snapshot.pods {
+        if old.is_empty() {
+            return;
+        }
+        for mismatch in old.remove(&FxBuildHasher.hash_one(asks(&pod.shape))).unwrap_or_default() {
+            mismatch.shape = digest(&pod.shape);
         }
     }
 }
@@ -97,7 +86,7 @@ impl Sizes {
 pub(super) fn forget_what_is_stale(pass: &mut Pass) {
     for pool in &pass.snapshot.pools {
         if let Some(record) = pass.plan.memory.records.get_mut(&pool.name).filter(|_| pool.fault.is_none()) {
-            record.sizes.retain(|_, size| size.pool_hash == pool.hash);
+            migrate(&mut record.mismatches, pass.snapshot);
             let is_current = |until: Option<Time>| until.is_none_or(|until| pass.now < until);
             let is_disproved = |mismatch: &Mismatch| {
                 let mut pods = mismatch.node.iter().flat_map(|node| pass.fleet.pods_on(node));
@@ -112,46 +101,7 @@ pub(super) fn forget_what_is_stale(pass: &mut Pass) {
     }
 }
 
-pub(super) fn measure_nodes(pass: &mut Pass) {
-    for member in pass.fleet.members.iter().filter(|member| member.status.phase == Phase::Ready) {
-        let (Some(pool), Some(node), spec) = (member.pool, member.node, &member.machine.spec) else {
-            continue;
-        };
-        let (predicted, server_type) = (&spec.node.allocatable, &spec.offering.server_type);
-        let known = pass.plan.memory.records.get(&pool.name).and_then(|record| record.sizes.get(server_type));
-        let known = known.filter(|size| size.predicted == *predicted);
-        let is_on_offer = || {
-            let mut offerings = pool.offerings.iter();
-            offerings.any(|it| it.id.server_type == *server_type && it.node.allocatable == *predicted)
-        };
-        let is_current =
-            if spec.adopted.is_some() { !pool.boots_by_agent } else { spec.pool_hash == pool.hash };
-        if !is_current || known.is_some() && !is_as_delivered(member, pass.now) || !is_on_offer() {
-            continue;
-        }
-        // None of something is never learned: a device plugin may just be slow to start.
-        let mut allocatable = known.map_or(predicted, |size| &size.allocatable).clone();
-        allocatable.merge(&node.allocatable, |before, real| match real {
-            ..=0 => before,
-            _ if known.is_some() && before > 0 => before.min(real),
-            _ => real,
-        });
-        let size = LearnedSize { predicted: predicted.clone(), pool_hash: pool.hash.clone(), allocatable };
-        pass.plan
-            .memory
-            .records
-            .entry(pool.name.clone())
-            .or_default()
-            .sizes
-            .insert(server_type.clone(), size);
-    }
-}
-
-fn is_as_delivered(member: &Member, now: Time) -> bool {
-    member.status.ready_at.is_none_or(|ready_at| now < ready_at + AS_DELIVERED)
-}
-
-fn fits_as_predicted<'a>(trial: &mut Trial<'a>, pod: TrialPod<'a>, member: &Member<'a>) -> bool {
+pub(super) fn fits_as_predicted<'a>(trial: &mut Trial<'a>, pod: TrialPod<'a>, member: &Member<'a>) -> bool {
     let Some(pool) = member.pool else { return false };
     let offering = pool.offerings.iter().find(|offering| offering.id == member.machine.spec.offering);
     offering.is_some_and(|offering| trial.probe(pool, offering, |trial, id| trial.fits_node(pod, id).is_ok()))
@@ -179,26 +129,29 @@ pub(super) fn from_misfit<'a>(
     let is_about_size = matches!(misfit, Misfit::Insufficient(_) | Misfit::VolumeLimit(_));
     let is_passing = matches!(misfit, Misfit::Closed | Misfit::Cordoned)
         || matches!(misfit, Misfit::Taint(taint) if taints::shows_condition(taint));
-    // Since the purchase a claim may have been tied elsewhere, or a DaemonSet added: no fault of this node.
+    // A claim may have been tied elsewhere since the purchase, or the prediction may have caught up.
     let may_be_as_predicted = match misfit {
-        Misfit::Claim(..) | Misfit::HostPort(_) => true,
+        Misfit::Claim(..) | Misfit::HostPort(_) | Misfit::Taint(_) => true,
         Misfit::Insufficient(name) => {
             trial.node(id).allocatable.amount(name) >= spec.node.allocatable.amount(name)
         }
         _ => false,
     };
     let was_foreseeable = may_be_as_predicted && !fits_as_predicted(trial, pod, member);
-    if is_passing || was_foreseeable || !is_as_delivered(member, pass.now) {
-        return true;
-    }
     let node = trial.node(id);
     let lacks_device = matches!(misfit, Misfit::Insufficient(name) if node.allocatable.amount(name) <= 0);
+    let learned = &predict::record_of(&pass.plan.memory.records, &spec.pool).learned;
+    let ready_at = member.status.ready_at.unwrap_or(pass.now);
+    let speaks_for = if lacks_device { DOUBT_AFTER } else { learned.as_delivered_for() };
+    if is_passing || was_foreseeable || pass.now >= ready_at + speaks_for {
+        return true;
+    }
     let mismatch = Mismatch {
         shape: digest(pod.shape),
         server_type: is_about_size.then(|| spec.offering.server_type.clone()),
         pool_hash: spec.pool_hash.clone(),
         why: misfit.to_string(),
-        until: (!is_about_size || lacks_device).then(|| pass.now + DOUBT_AFTER),
+        until: (!is_about_size || lacks_device).then(|| ready_at + DOUBT_AFTER),
         node: Some(node.name.clone()),
     };
     let known = &mut pass.plan.memory.records.entry(spec.pool.clone()).or_default().mismatches;
@@ -208,4 +161,29 @@ pub(super) fn from_misfit<'a>(
         pass.warn(Subject::Pool(spec.pool.clone()), mismatch.reason());
     }
     true
+}
+
+#[cfg(test)]
+mod tests {
+    use std::sync::Arc;
+
+    use super::*;
+    use crate::{HostPort, Labels, Pod, Resources, Selector, Toleration};
+
+    #[test]
+    fn a_digest_of_the_first_release_is_rewritten_to_one_that_never_changes() {
+        let mut shape = Shape {
+            requests: Resources { cpu_millis: 1500, pods: 1, ..Resources::default() },
+            tolerations: vec![Toleration::default()],
+            host_ports: vec![HostPort { port: 80, protocol: "TCP".into(), address: None }],
+            claims: vec!["data".into()],
+            ..Shape::default()
+        };
+        shape.node_affinity.selector = Selector::of(&Labels::from([("tier".into(), "web".into())]));
+        let pods = vec![Arc::new(Pod { shape: Arc::new(shape), ..Pod::default() })];
+        let mut stored = ["OLDHASH", "0123456789abcdef"]
+            .map(|shape| Mismatch { shape: shape.to_owned(), ..Mismatch::default() });
+        migrate(&mut stored, &Snapshot { pods, ..Snapshot::default() });
+        assert_eq!(stored.map(|it| it.shape), ["v2:NEWHASH", "0123456789abcdef"]);
+    }
 }
