@@ -3,6 +3,10 @@ TEST_PREREQS :=
 TEST_FULL :=
 
 CARGO ?= cargo
+TARGET_DIR = $(or $(CARGO_TARGET_DIR),target)
+
+# Cargo chooses the features of dependencies by the packages named, so all test commands name the same ones.
+TESTED := --workspace --exclude slipway-bench --exclude slipway-vm
 
 # Libraries and tools that would otherwise call home.
 export AWS_EC2_METADATA_DISABLED := true
@@ -19,7 +23,7 @@ help: ## List the targets
 test-prereqs: $(TEST_PREREQS)
 
 test: test-prereqs ## Fetch what the tests need, then run them
-	$(CARGO) build --workspace --all-targets
-	$(CARGO) test --workspace --no-fail-fast
+	$(CARGO) build $(TESTED) --all-targets
+	$(CARGO) test $(TESTED) --no-fail-fast
 
 test-full: test $(TEST_FULL) ## Also arm64, the container, installs and the long runs

@@ -5,6 +5,10 @@ PEER ?=
 # The peer gets a network namespace of its own, in which only loopback exists.
 BENCH_ISOLATE = $(if $(PEER),unshare --net --map-root-user sh -c 'ip link set lo up && exec "$$@"' sh)
 
+# usage: $(call build_lab_program,NAME). With the features that the tests were built with.
+build_lab_program = $(CARGO) build --workspace --test e2e --bin $(1)
+RUN_BENCH = $(CARGO) run --release -p slipway-bench --no-default-features
+
 BENCHES += bench-week bench-settle
 
 .PHONY: bench bench-lab bench-quick bench-week bench-settle
@@ -12,18 +16,17 @@ BENCHES += bench-week bench-settle
 bench: bench-lab ## Every benchmark, on release builds; PEER=path compares with cluster-autoscaler
 	$(if $(BENCHES),$(MAKE) --keep-going $(BENCHES))
 
-bench-lab: ## The scaler in the lab; ROWS="reaction idle-100" picks scenarios
-	tests/fetch-tools.sh >/dev/null
+bench-lab: tools ## The scaler in the lab; ROWS="reaction idle-100" picks scenarios
 	$(CARGO) build --release -p slipway --bin slipway
-	$(CARGO) build -p slipway-lab --bin slipway-bench
-	LAB_BIN_DIR=$(or $(CARGO_TARGET_DIR),target)/release LAB_PATIENCE_SECONDS=600 $(BENCH_ISOLATE) \
-		$(or $(CARGO_TARGET_DIR),target)/debug/slipway-bench $(if $(PEER),--peer '$(PEER)') $(ROWS)
+	$(call build_lab_program,bench-lab)
+	LAB_BIN_DIR=$(TARGET_DIR)/release LAB_PATIENCE_SECONDS=600 $(BENCH_ISOLATE) \
+		$(TARGET_DIR)/debug/bench-lab $(if $(PEER),--peer '$(PEER)') $(ROWS)
 
 bench-quick: ## Only the rows that are timed by the wall clock, and so need a quiet machine
 	$(MAKE) bench-lab ROWS="reaction burst sold-out"
 
 bench-week: ## The bill for weeks of load on simulated time, beside a baseline policy
-	$(CARGO) run --release -p slipway-sim --bin week
+	$(RUN_BENCH) --bin bench-week
 
 bench-settle: ## What a fleet costs after a burst, over the least that it could
-	$(CARGO) run --release -p slipway-sim --bin settle
+	$(RUN_BENCH) --bin bench-settle

@@ -1,8 +1,6 @@
 BENCHES += bench-join
 
-JOIN_BENCH_TARGET = $(or $(CARGO_TARGET_DIR),target)
-
-RELEASED_AGENT = $(abspath $(JOIN_BENCH_TARGET))/released-agent
+RELEASED_AGENT = $(abspath $(TARGET_DIR))/released-agent
 
 .PHONY: bench-join test-released-agent
 
@@ -11,10 +9,10 @@ test-released-agent: lab-programs ## Builds the first release's agent from histo
 	git archive 4ca3225 | tar --extract --directory $(RELEASED_AGENT)
 	cd $(RELEASED_AGENT) && $(CARGO) build --target-dir target -p slipway-agent
 	SLIPWAY_RELEASED_AGENT=$(RELEASED_AGENT)/target/debug/slipway-agent \
-	  $(CARGO) test --workspace --test e2e the_released_agent_itself -- --ignored
+	  $(CARGO) test $(TESTED) --test e2e the_released_agent_itself -- --ignored
 
-bench-join: tools static-amd64 ## The static agent's time and memory, and 500 callers at the join port
+bench-join: lab-programs static-amd64 ## The static agent's time and memory, and 500 callers at the join port
 	$(CARGO) build --release -p slipway --bin slipway
-	$(CARGO) build -p slipway-lab --bins
-	install -m 755 dist/slipway-agent-amd64 $(JOIN_BENCH_TARGET)/release/slipway-agent
-	LAB_BIN_DIR=$(JOIN_BENCH_TARGET)/release $(JOIN_BENCH_TARGET)/debug/slipway-bench-join
+	$(call build_lab_program,bench-join)
+	install -m 755 dist/slipway-agent-amd64 $(TARGET_DIR)/release/slipway-agent
+	LAB_BIN_DIR=$(TARGET_DIR)/release $(TARGET_DIR)/debug/bench-join

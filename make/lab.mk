@@ -11,13 +11,13 @@ tools: ## Fetch etcd, Kubernetes, helm and Hetzner's Python client into ~/.cache
 
 # Naming the test makes cargo choose the features that `cargo test` does, so nothing is built twice.
 lab-programs: tools
-	$(CARGO) build --workspace --bins --test e2e
+	$(CARGO) build $(TESTED) --bins --test e2e
 
 e2e: lab-programs ## Run the lab's tests; ONLY=word picks some by name
-	$(CARGO) test --workspace --test e2e -- $(ONLY)
+	$(CARGO) test $(TESTED) --test e2e -- $(ONLY)
 
 faults-lab: lab-programs ## Run the lab's fault test with ten seeds, or SEEDS=n, and its slow tests
-	LAB_SEEDS=$(or $(SEEDS),10) $(CARGO) test --workspace --test e2e -- chaos:: slowly_ --include-ignored --nocapture
+	LAB_SEEDS=$(or $(SEEDS),10) $(CARGO) test $(TESTED) --test e2e -- chaos:: slowly_ --include-ignored --nocapture
 
 demo: lab-programs ## Watch Slipway scale a simulated cloud; KEEP=1 leaves it running
-	@$${CARGO_TARGET_DIR:-target}/debug/slipway-lab demo $(if $(filter-out 0,$(KEEP)),--keep)
+	@$(TARGET_DIR)/debug/slipway-lab demo $(if $(filter-out 0,$(KEEP)),--keep)

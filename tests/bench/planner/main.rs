@@ -9,7 +9,7 @@ fn main() -> ExitCode {
     let parts = [("speed", speed::run as fn() -> bool), ("cost", cost::run)];
     let chosen: Vec<String> = std::env::args().skip(1).collect();
     if chosen.iter().any(|name| parts.iter().all(|(part, _)| part != name)) {
-        eprintln!("usage: planner [cost] [speed]");
+        eprintln!("usage: bench-planner [cost] [speed]");
         return ExitCode::from(2);
     }
     let parts = parts.iter().filter(|(name, _)| chosen.is_empty() || chosen.iter().any(|it| it == name));
