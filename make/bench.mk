@@ -6,7 +6,7 @@ PEER ?=
 BENCH_ISOLATE = $(if $(PEER),unshare --net --map-root-user sh -c 'ip link set lo up && exec "$$@"' sh)
 
 # usage: $(call build_lab_program,NAME). With the features that the tests were built with.
-build_lab_program = $(CARGO) build --workspace --test e2e --bin $(1)
+build_lab_program = $(CARGO) build --workspace --test smoke --bin $(1)
 RUN_BENCH = $(CARGO) run --release -p slipway-bench --no-default-features
 
 BENCHES += bench-week bench-settle
@@ -16,7 +16,7 @@ BENCHES += bench-week bench-settle
 bench: bench-lab ## Every benchmark, on release builds; PEER=path compares with cluster-autoscaler
 	$(if $(BENCHES),$(MAKE) --keep-going $(BENCHES))
 
-bench-lab: tools ## The scaler in the lab; ROWS="reaction idle-100" picks scenarios
+bench-lab: kubernetes-tools ## The scaler in the lab; ROWS="reaction idle-100" picks scenarios
 	$(CARGO) build --release -p slipway --bin slipway
 	$(call build_lab_program,bench-lab)
 	LAB_BIN_DIR=$(TARGET_DIR)/release LAB_PATIENCE_SECONDS=600 $(BENCH_ISOLATE) \

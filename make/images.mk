@@ -1,4 +1,4 @@
-TEST_PREREQS += static-amd64 guest-root
+TEST_PREREQS += $(if $(IS_ROOT),static-amd64 guest-root)
 TEST_FULL += test-images
 
 PACKER ?= packer
@@ -40,7 +40,7 @@ guest-root:
 	@[ "$$(id -u)" != 0 ] || tests/boot/guest-root.sh >/dev/null
 
 test-images: lab-programs static-amd64 static-arm64 container ## Run the static agents bare, and the image as a pod
-	LAB_SHIPPED=1 $(CARGO) test $(TESTED) --test e2e images::shipped
+	$(TEST_E2E) -- images::shipped $(if $(IS_ROOT),--ignored)
 
 test-cloud: ## Join a real node in a real Hetzner project, which costs money: set HCLOUD_TOKEN
 	tests/images/cloud.sh

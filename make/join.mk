@@ -9,7 +9,7 @@ test-released-agent: lab-programs ## Builds the first release's agent from histo
 	git archive 4ca3225 | tar --extract --directory $(RELEASED_AGENT)
 	cd $(RELEASED_AGENT) && $(CARGO) build --target-dir target -p slipway-agent
 	SLIPWAY_RELEASED_AGENT=$(RELEASED_AGENT)/target/debug/slipway-agent \
-	  $(CARGO) test $(TESTED) --test e2e the_released_agent_itself -- --ignored
+	  $(TEST_E2E) -- the_released_agent_itself --ignored
 
 bench-join: lab-programs static-amd64 ## The static agent's time and memory, and 500 callers at the join port
 	$(CARGO) build --release -p slipway --bin slipway

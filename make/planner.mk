@@ -4,7 +4,7 @@ BENCHES += bench-planner bench-growth bench-landing
 .PHONY: test-planner bench-planner bench-growth bench-landing
 
 test-planner: lab-programs ## 10,000 cases against kube-scheduler, and the planner's properties on 20,000 seeds
-	CASES=10000 $(CARGO) test $(TESTED) --test e2e -- differential --nocapture
+	CASES=10000 $(TEST_E2E) -- differential --nocapture
 	SEEDS=20000 $(CARGO) test --release -p slipway-sim --test buying properties
 
 bench-planner: ## What the planner pays for bursts, and how quick it is

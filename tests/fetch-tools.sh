@@ -1,4 +1,5 @@
 #!/usr/bin/env bash
+# usage: fetch-tools.sh [--without-python]
 # Links the programs that the lab runs into one directory, and prints its path.
 # Each comes from PATH, else from conda-forge if micromamba is present, else from its official release.
 set -euo pipefail
@@ -111,6 +112,8 @@ flock 9
 from_path
 from_conda_forge
 from_releases
-python_client
-moto
+if [[ ${1:-} != --without-python ]]; then
+  python_client
+  moto
+fi
 echo "$bin"

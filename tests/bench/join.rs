@@ -10,7 +10,7 @@ use futures::future::try_join_all;
 use serde_json::json;
 use slipway_lab::host::programs::STARTS;
 use slipway_lab::host::{Boot, Host};
-use slipway_lab::lab::{Launch, Reader};
+use slipway_lab::lab::{JoinClient, Launch};
 use slipway_lab::{Distribution, Lab, wait};
 
 const BOOTS: usize = 15;
@@ -49,11 +49,11 @@ fn scaler(lab: &Lab) -> Result<Launch> {
 async fn single_boots(lab: &Lab) -> Result<bool> {
     let agent_start = Arc::new(Mutex::new(SystemTime::now()));
     let clock = agent_start.clone();
-    lab.hosts.on_boot(move |_, quirks| {
+    lab.hosts.on_boot(move |_, options| {
         // A real server takes longer to boot than the scaler takes to record it.
-        quirks.delay = Duration::from_secs(1);
+        options.delay = Duration::from_secs(1);
         let clock = clock.clone();
-        quirks.edit_boot_file = Some(Box::new(move |_| *clock.lock().unwrap() = SystemTime::now()));
+        options.edit_boot_file = Some(Box::new(move |_| *clock.lock().unwrap() = SystemTime::now()));
     });
     scaler(lab)?.start().await?;
     let (mut times, mut peak) = (Vec::new(), 0);
@@ -105,14 +105,14 @@ async fn peak_kibibytes(host: &Host) -> Result<u64> {
 
 /// Each caller has a ticket and a TLS connection of its own, and all come from one address.
 async fn crowd(lab: &Lab) -> Result<bool> {
-    lab.hosts.on_boot(|_, quirks| quirks.boot = Boot::Never);
+    lab.hosts.on_boot(|_, options| options.boot = Boot::Never);
     // A Hetzner network holds only a hundred servers.
     let pool = json!({"limits": {"minNodes": CROWD, "maxNodes": CROWD}, "hetzner": {"network": null}});
     lab.apply_pool("workers", pool).await?;
     let scaler = scaler(lab)?.flag("cloud-sync-interval", "1h").start().await?;
-    let mut readers = Vec::new();
+    let mut callers = Vec::new();
     for server in lab.await_purchases(CROWD).await? {
-        readers.push(Reader::of(lab, &scaler, &server).await?);
+        callers.push(JoinClient::of(lab, &scaler, &server).await?);
     }
     let cloud_calls = || lab.hetzner.traffic().log().len();
     wait::until("the scaler and its Events are at rest", async || {
@@ -124,7 +124,7 @@ async fn crowd(lab: &Lab) -> Result<bool> {
     .await?;
 
     let (calls_before, started) = (cloud_calls(), Instant::now());
-    try_join_all(readers.iter().map(granted)).await?;
+    try_join_all(callers.iter().map(granted)).await?;
     let elapsed = started.elapsed();
     let calls = cloud_calls() - calls_before;
     println!(
@@ -134,9 +134,9 @@ async fn crowd(lab: &Lab) -> Result<bool> {
 }
 
 /// Asks until it is granted, as an agent does when an overloaded scaler hangs up.
-async fn granted(reader: &Reader) -> Result<()> {
+async fn granted(caller: &JoinClient) -> Result<()> {
     wait::until("a caller is granted its join", async || {
-        let answer = reader.ask(json!({})).await?;
+        let answer = caller.ask(json!({})).await?;
         ensure!(answer == "Granted", "the answer is {answer}");
         Ok(())
     })

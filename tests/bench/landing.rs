@@ -86,16 +86,16 @@ async fn land(lab: &Lab, burst: &mut Burst, seed: u64, arguments: &Arguments) ->
         let hetzner = json!({"serverTypes": TYPES, "network": null, "publicIPv4": false});
         json!({"limits": {"maxNodes": 1000}, "disruption": {"shrink": shrink, "replace": false}, "hetzner": hetzner})
     };
-    lab.hosts.on_boot(|_, quirks| quirks.boot = Boot::AsNode(Vec::new()));
+    lab.hosts.on_boot(|_, options| options.boot = Boot::AsNode(Vec::new()));
     lab.apply_pool("workers", pool(true)).await?;
     let scaler = start_scaler().await?;
     measure_types(lab, burst).await?;
     lab.apply_pool("workers", pool(false)).await?;
 
     let mut rng = StdRng::seed_from_u64(seed);
-    lab.hosts.on_boot(move |_, quirks| {
-        quirks.boot = Boot::AsNode(Vec::new());
-        quirks.delay = Duration::from_millis(rng.random_range(20_000..30_000));
+    lab.hosts.on_boot(move |_, options| {
+        options.boot = Boot::AsNode(Vec::new());
+        options.delay = Duration::from_millis(rng.random_range(20_000..30_000));
     });
     if source == Source::Waiting {
         scaler.stop().await?;

@@ -101,7 +101,7 @@ async fn a_failed_scaling_activity_is_reported_and_undone_and_the_group_is_tried
 }
 
 #[tokio::test]
-#[ignore = "an order in doubt is waited for three minutes; `make faults-lab` runs it"]
+#[ignore = "waits three minutes for a launch whose outcome is unknown; `make faults-lab` runs it"]
 async fn slowly_the_order_of_a_machine_that_gave_up_is_taken_back() -> Result<()> {
     Lab::run(Distribution::Rke2, async |lab| {
         let aws = account_with_group(lab, 0).await?;

@@ -221,6 +221,7 @@ async fn credentials_come_from_a_profile_or_a_web_identity_and_only_once_a_pool_
 
 /// Only in a network with no route out may the scaler look for a metadata service.
 #[tokio::test]
+#[cfg_attr(not(feature = "root"), ignore = "needs root on amd64")]
 async fn credentials_come_from_the_instance_s_role_unless_that_is_turned_off() -> Result<()> {
     isolated(async || Lab::run(Distribution::K3s, by_instance_role).await).await
 }

@@ -137,9 +137,9 @@ async fn a_bad_snapshot_stops_the_rollout_and_the_pool_scales_on_the_last_good_o
     let old = fleet(lab, 1, json!({})).await?.remove(0);
     lab.apply_pool("workers", json!({"boot": {"joinTimeout": "15s"}})).await?;
     let good = lab.snapshots.amd64;
-    lab.hosts.on_boot(move |hardware, quirks| {
+    lab.hosts.on_boot(move |hardware, options| {
         if hardware.image != good.to_string() {
-            quirks.boot = Boot::Never;
+            options.boot = Boot::Never;
         }
     });
     lab.add_snapshot("amd64", Duration::ZERO);

@@ -11,7 +11,7 @@ use crate::old_images::add_released_image;
 
 /// k0s may have no Node at all, and shows its ranges only in kube-proxy's settings.
 async fn make_dual_stack(lab: &Lab) -> Result<()> {
-    lab.hosts.on_boot(|_, quirks| quirks.dual_stack = true);
+    lab.hosts.on_boot(|_, options| options.dual_stack = true);
     lab.api
         .apply(match lab.distribution() {
             Distribution::K0s => json!({

@@ -18,7 +18,7 @@ async fn holder(lab: &Lab) -> Result<String> {
 
 in_the_lab!(a_server_joins_through_the_other_replica_while_nobody_leads);
 async fn a_server_joins_through_the_other_replica_while_nobody_leads(lab: &Lab) -> Result<()> {
-    lab.hosts.on_boot(|_, quirks| quirks.boot = Boot::Never);
+    lab.hosts.on_boot(|_, options| options.boot = Boot::Never);
     // Nobody can take over from a dead leader within the test, so the join cannot be a new leader's doing.
     let launch =
         lab.scaler()?.flag("leader-elect-lease-duration", "1h").flag("leader-elect-renew-deadline", "30m");
@@ -41,7 +41,7 @@ async fn a_server_joins_through_the_other_replica_while_nobody_leads(lab: &Lab) 
 
 in_the_lab!(sigterm_hands_over_without_waiting_for_the_lease_to_run_out);
 async fn sigterm_hands_over_without_waiting_for_the_lease_to_run_out(lab: &Lab) -> Result<()> {
-    lab.hosts.on_boot(|_, quirks| quirks.delay = Duration::from_secs(3));
+    lab.hosts.on_boot(|_, options| options.delay = Duration::from_secs(3));
     let launch =
         lab.scaler()?.flag("leader-elect-lease-duration", "1h").flag("leader-elect-renew-deadline", "30m");
     let [leader, standby] = launch.start_replicas().await?;
@@ -83,7 +83,7 @@ async fn a_leader_that_cannot_renew_its_lease_stops_acting(lab: &Lab) -> Result<
 
 in_the_lab!(time_without_a_scaler_does_not_count_against_a_booting_server);
 async fn time_without_a_scaler_does_not_count_against_a_booting_server(lab: &Lab) -> Result<()> {
-    lab.hosts.on_boot(|_, quirks| quirks.boot = Boot::Never);
+    lab.hosts.on_boot(|_, options| options.boot = Boot::Never);
     lab.apply_pool("workers", json!({"boot": {"joinTimeout": "20s"}})).await?;
     let scaler = lab.start_scaler().await?;
     lab.deploy("web", 1, "1500m", json!({})).await?;

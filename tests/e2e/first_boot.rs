@@ -15,12 +15,12 @@ async fn await_agent_exits(host: &Host, codes: &[Option<i32>]) -> Result<()> {
     .await
 }
 
-for_k3s_and_k0s!(an_agent_given_the_wrong_ca_sends_nothing);
+in_the_lab!(an_agent_given_the_wrong_ca_sends_nothing);
 async fn an_agent_given_the_wrong_ca_sends_nothing(lab: &Lab) -> Result<()> {
     let wrong_ca = lab.plane.ca_pem().to_owned();
-    lab.hosts.on_boot(move |_, quirks| {
+    lab.hosts.on_boot(move |_, options| {
         let wrong_ca = wrong_ca.clone();
-        quirks.edit_boot_file = Some(Box::new(move |boot| {
+        options.edit_boot_file = Some(Box::new(move |boot| {
             boot["ca"] = wrong_ca.as_str().into();
             boot["timeoutSeconds"] = 5.into();
         }));
@@ -40,9 +40,9 @@ async fn an_agent_given_the_wrong_ca_sends_nothing(lab: &Lab) -> Result<()> {
 for_k3s_and_k0s!(a_node_that_fails_to_join_shows_its_stage_and_reason);
 async fn a_node_that_fails_to_join_shows_its_stage_and_reason(lab: &Lab) -> Result<()> {
     let too_new = if lab.distribution() == Distribution::K0s { "v1.99.0+k0s.0" } else { "v1.99.0+k3s1" };
-    lab.hosts.on_boot(move |hardware, quirks| match hardware.hostname.starts_with("crashing") {
-        true => quirks.unit_failure = Some("failed to find memory cgroup (v2)"),
-        false => quirks.release = Some(too_new),
+    lab.hosts.on_boot(move |hardware, options| match hardware.hostname.starts_with("crashing") {
+        true => options.unit_failure = Some("failed to find memory cgroup (v2)"),
+        false => options.release = Some(too_new),
     });
     lab.start_scaler().await?;
     let cases =
@@ -65,9 +65,9 @@ async fn a_node_that_fails_to_join_shows_its_stage_and_reason(lab: &Lab) -> Resu
 for_k3s_and_k0s!(a_late_or_flapping_private_interface_still_becomes_the_nodes_address);
 async fn a_late_or_flapping_private_interface_still_becomes_the_nodes_address(lab: &Lab) -> Result<()> {
     let trouble = Duration::from_secs(4);
-    lab.hosts.on_boot(move |hardware, quirks| {
+    lab.hosts.on_boot(move |hardware, options| {
         let late = hardware.hostname.starts_with("late");
-        quirks.private_link = if late { PrivateLink::Late(trouble) } else { PrivateLink::Flapping(trouble) };
+        options.private_link = if late { PrivateLink::Late(trouble) } else { PrivateLink::Flapping(trouble) };
     });
     lab.apply_pool("late", json!({"limits": {"minNodes": 1}})).await?;
     lab.apply_pool(

@@ -9,7 +9,7 @@ use rcgen::{BasicConstraints, CertificateParams, DnType, IsCa, KeyPair, date_tim
 use serde_json::json;
 use slipway_lab::faults::{Fault, Rule};
 use slipway_lab::host::{BOOT_FILE, Boot};
-use slipway_lab::lab::Reader;
+use slipway_lab::lab::JoinClient;
 use slipway_lab::{Lab, Object, wait};
 
 const SECRET: &str = "kube-system/cluster-autoscaler-join";
@@ -25,7 +25,7 @@ async fn await_pool_fault(lab: &Lab, reason: &str) -> Result<()> {
 
 in_the_lab!(replicas_that_both_find_no_secret_end_up_with_the_same_keys);
 async fn replicas_that_both_find_no_secret_end_up_with_the_same_keys(lab: &Lab) -> Result<()> {
-    lab.hosts.on_boot(|_, quirks| quirks.boot = Boot::Never);
+    lab.hosts.on_boot(|_, options| options.boot = Boot::Never);
     // Each replica's first look is made to miss, however far apart they start.
     let looks = Rule::on("GET /secrets/cluster-autoscaler-join").times(2);
     lab.proxy.traffic().inject(looks.fault(Fault::Refuse(404, "NotFound")));
@@ -39,8 +39,10 @@ async fn replicas_that_both_find_no_secret_end_up_with_the_same_keys(lab: &Lab) 
     let server = lab.await_purchases(1).await?.remove(0);
 
     // Two callers with one ticket, one at each replica, at the same moment.
-    let [one, other] =
-        [Reader::of(lab, &replicas[0], &server).await?, Reader::of(lab, &replicas[1], &server).await?];
+    let [one, other] = [
+        JoinClient::of(lab, &replicas[0], &server).await?,
+        JoinClient::of(lab, &replicas[1], &server).await?,
+    ];
     lab.proxy
         .traffic()
         .inject(Rule::on("GET /machines/*").times(2).fault(Fault::DelayReply(Duration::from_secs(1))));
@@ -70,7 +72,7 @@ async fn a_node_that_boots_with_the_old_ca_joins_after_its_renewal(lab: &Lab) ->
     lab.hetzner.traffic().inject(Rule::on("POST /servers").before(move |_| *ordered.lock().unwrap() = true));
     let renews = Rule::when(move |call| call.is("PUT /secrets/*") && !*is_ordered.lock().unwrap());
     lab.proxy.traffic().inject(renews.fault(Fault::Refuse(500, "InternalError")));
-    lab.hosts.on_boot(|_, quirks| quirks.boot = Boot::Never);
+    lab.hosts.on_boot(|_, options| options.boot = Boot::Never);
     lab.apply_pool("workers", json!({"limits": {"minNodes": 1}})).await?;
     let scaler = lab.start_scaler().await?;
     let host = lab.await_host(0).await?;
@@ -90,7 +92,7 @@ in_the_lab!(a_deleted_secret_is_replaced_only_when_no_server_needs_it_and_with_a
 async fn a_deleted_secret_is_replaced_only_when_no_server_needs_it_and_with_a_warning(
     lab: &Lab,
 ) -> Result<()> {
-    lab.hosts.on_boot(|_, quirks| quirks.boot = Boot::Never);
+    lab.hosts.on_boot(|_, options| options.boot = Boot::Never);
     lab.apply_pool("workers", json!({"limits": {"minNodes": 1}})).await?;
     lab.scaler()?.flag("cloud-sync-interval", "1s").start().await?;
     lab.await_host(0).await?;

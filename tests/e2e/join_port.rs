@@ -8,7 +8,7 @@ use futures::future::try_join_all;
 use futures::{StreamExt, TryStreamExt, stream};
 use serde_json::json;
 use slipway_lab::host::Boot;
-use slipway_lab::lab::{Reader, Scaler};
+use slipway_lab::lab::{JoinClient, Scaler};
 use slipway_lab::{Lab, wait};
 use tokio::io::{AsyncReadExt, AsyncWriteExt};
 use tokio::net::TcpStream;
@@ -18,12 +18,12 @@ const PLACES: usize = 768;
 const SLOW_CLIENTS: usize = PLACES + 100;
 
 /// A scaler, and someone with the user data of its one server, which does not boot.
-async fn scaler_and_reader(lab: &Lab) -> Result<(Scaler, Reader)> {
-    lab.hosts.on_boot(|_, quirks| quirks.boot = Boot::Never);
+async fn scaler_and_caller(lab: &Lab) -> Result<(Scaler, JoinClient)> {
+    lab.hosts.on_boot(|_, options| options.boot = Boot::Never);
     lab.apply_pool("workers", json!({"limits": {"minNodes": 1}})).await?;
     let scaler = lab.scaler()?.flag("cloud-sync-interval", "1h").start().await?;
-    let reader = Reader::of(lab, &scaler, &lab.await_purchases(1).await?[0]).await?;
-    Ok((scaler, reader))
+    let caller = JoinClient::of(lab, &scaler, &lab.await_purchases(1).await?[0]).await?;
+    Ok((scaler, caller))
 }
 
 async fn outcomes(scaler: &Scaler, outcome: &str) -> Result<usize> {
@@ -79,24 +79,24 @@ fn peak_mebibytes(scaler: &Scaler) -> Result<u64> {
 
 in_the_lab!(junk_is_refused_without_a_kubernetes_or_cloud_call);
 async fn junk_is_refused_without_a_kubernetes_or_cloud_call(lab: &Lab) -> Result<()> {
-    let (scaler, reader) = scaler_and_reader(lab).await?;
+    let (scaler, caller) = scaler_and_caller(lab).await?;
     let (calls_before, all_calls_before) = (join_calls(lab), lab.proxy.traffic().log().len());
 
-    let post = |path, body: String| reader.client.post(reader.url(path)).body(body).send();
+    let post = |path, body: String| caller.client.post(caller.url(path)).body(body).send();
     assert_eq!(post("/v1/join", "[".repeat(10_000)).await?.status(), 400);
     assert_eq!(post("/v1/report", "{}".into()).await?.status(), 400);
     assert_eq!(post("/v1/../metrics", String::new()).await?.status(), 404);
-    assert_eq!(reader.ask(json!({"nonce": "short"})).await?, "Malformed");
+    assert_eq!(caller.ask(json!({"nonce": "short"})).await?, "Malformed");
     // A refusal may overtake the rest of the request, which the client then sees as a reset.
     let too_large = post("/v1/join", " ".repeat(16 * 1024 + 1)).await;
     assert!(too_large.is_err() || too_large?.status() == 413);
-    let long_header = reader.client.get(reader.url("/v1/ping")).header("x", "x".repeat(20_000)).send().await;
+    let long_header = caller.client.get(caller.url("/v1/ping")).header("x", "x".repeat(20_000)).send().await;
     assert!(long_header.is_err() || long_header?.status() == 431);
     for bytes in [&b"GET / HTTP/1.1\r\n\r\n"[..], &[0xff; 4096], &[0x16, 3, 1, 0, 4, 1, 0, 0, 0]] {
         await_hang_up(connect_and_send(&scaler, bytes).await?).await?;
     }
     let forge = async |number: usize| {
-        let answer = reader
+        let answer = caller
             .ask(json!({"machine": format!("../../secrets/{number}"), "ticket": format!("{number}.00")}))
             .await?;
         ensure!(answer == "BadTicket", "a forged ticket got {answer}");
@@ -110,7 +110,7 @@ async fn junk_is_refused_without_a_kubernetes_or_cloud_call(lab: &Lab) -> Result
     let others: Vec<_> =
         others.iter().map(|it| &it.call.path).filter(|path| !path.contains("/leases")).collect();
     assert!(others.len() < 30, "only the scaler's own chores may go on: {others:?}");
-    assert_eq!(reader.ask(json!({})).await?, "Granted");
+    assert_eq!(caller.ask(json!({})).await?, "Granted");
     assert!(join_calls(lab) > calls_before, "a real join is counted");
     Ok(())
 }
@@ -120,7 +120,7 @@ async fn a_node_joins_while_slow_clients_from_its_own_address_hold_every_place(l
     // Desktops allow a process 1,024 files, which this test would share with the others.
     let this_process = format!("--pid={}", std::process::id());
     std::process::Command::new("prlimit").args([&this_process, "--nofile=8192:"]).output()?;
-    let (scaler, _) = scaler_and_reader(lab).await?;
+    let (scaler, _) = scaler_and_caller(lab).await?;
     let memory_before = peak_mebibytes(&scaler)?;
     let mut slow = try_join_all((0..SLOW_CLIENTS).map(|_| slow_client(&scaler))).await?;
     wait::until("every place is taken", async || {
@@ -155,11 +155,11 @@ async fn a_node_joins_while_slow_clients_from_its_own_address_hold_every_place(l
 
 in_the_lab!(a_stolen_ticket_is_no_way_to_load_the_api_server);
 async fn a_stolen_ticket_is_no_way_to_load_the_api_server(lab: &Lab) -> Result<()> {
-    let (_, reader) = scaler_and_reader(lab).await?;
-    assert_eq!(reader.ask(json!({})).await?, "Granted");
+    let (_, caller) = scaler_and_caller(lab).await?;
+    assert_eq!(caller.ask(json!({})).await?, "Granted");
     let (calls_before, started) = (join_calls(lab), std::time::Instant::now());
 
-    let replay = |number: usize| reader.ask(json!({"nonce": format!("{number:064}")}));
+    let replay = |number: usize| caller.ask(json!({"nonce": format!("{number:064}")}));
     let answers: Vec<_> = stream::iter(0..200).map(replay).buffer_unordered(8).try_collect().await?;
 
     assert!(
@@ -176,10 +176,10 @@ async fn a_stolen_ticket_is_no_way_to_load_the_api_server(lab: &Lab) -> Result<(
 
 in_the_lab!(what_a_node_reports_stays_text);
 async fn what_a_node_reports_stays_text(lab: &Lab) -> Result<()> {
-    let (scaler, reader) = scaler_and_reader(lab).await?;
+    let (scaler, caller) = scaler_and_caller(lab).await?;
     let hostile = "\u{1b}]0;title\u{7}\r\nphase: Ready\", \"nodeName\": \"x\u{202e}";
     let report = json!({"stage": hostile, "problem": hostile, "log": [hostile], "failed": true});
-    assert_eq!(reader.post("/v1/report", report).await?, json!({"registered": false}));
+    assert_eq!(caller.post("/v1/report", report).await?, json!({"registered": false}));
 
     let written_out = r#"\u{1b}]0;title\u{7}\r\nphase: Ready", "nodeName": "x\u{202e}"#;
     let machine = lab.api.list("Machine").await?.remove(0);

@@ -4,7 +4,7 @@ use anyhow::{Context, Result};
 use base64::prelude::*;
 use serde_json::{Value, json};
 use slipway_lab::host::{Boot, COMMAND_LOG};
-use slipway_lab::lab::{NAMESPACE, Reader};
+use slipway_lab::lab::{JoinClient, NAMESPACE};
 use slipway_lab::{Distribution, Lab, Object};
 
 const PASSWORD: &str = "correct \"horse\": battery";
@@ -95,7 +95,7 @@ async fn files_registries_and_settings_reach_the_node_and_secrets_only_the_node(
 
 in_the_lab!(a_secret_goes_to_no_node_until_it_is_labelled_for_that);
 async fn a_secret_goes_to_no_node_until_it_is_labelled_for_that(lab: &Lab) -> Result<()> {
-    lab.hosts.on_boot(|_, quirks| quirks.boot = Boot::Never);
+    lab.hosts.on_boot(|_, options| options.boot = Boot::Never);
     lab.apply_pool("workers", pool_with(json!({"files": [secret_file()]}))).await?;
     let scaler = lab.scaler()?.flag("cloud-sync-interval", "1s").start().await?;
     await_fault(lab, "workers", "SecretMissing").await?;
@@ -104,13 +104,13 @@ async fn a_secret_goes_to_no_node_until_it_is_labelled_for_that(lab: &Lab) -> Re
     assert_eq!(lab.purchases(), 0);
 
     apply_secret(lab, json!({"slipway.dev/node-secret": "true"})).await?;
-    let reader = Reader::of(lab, &scaler, &lab.await_purchases(1).await?[0]).await?;
+    let caller = JoinClient::of(lab, &scaler, &lab.await_purchases(1).await?[0]).await?;
     // Changing the pool after the purchase is no way round the label.
     let theft =
         json!({"path": "/stolen", "secretRef": {"name": "cluster-autoscaler-join", "key": "ticket.key"}});
     lab.apply_pool("workers", pool_with(json!({"files": [theft]}))).await?;
     let answer =
-        reader.post("/v1/join", json!({"capabilities": ["k3s", "private-network", "files"]})).await?;
+        caller.post("/v1/join", json!({"capabilities": ["k3s", "private-network", "files"]})).await?;
     assert!(
         answer["message"].as_str().context("it was granted")?.contains("is not meant for nodes"),
         "{answer}"
@@ -173,7 +173,7 @@ async fn a_private_only_node_joins_from_ignition_with_the_pools_route_and_dns(la
 
 in_the_lab!(an_agent_that_would_drop_a_setting_is_refused_with_that_reason);
 async fn an_agent_that_would_drop_a_setting_is_refused_with_that_reason(lab: &Lab) -> Result<()> {
-    lab.hosts.on_boot(|_, quirks| quirks.boot = Boot::Never);
+    lab.hosts.on_boot(|_, options| options.boot = Boot::Never);
     lab.apply_pool(
         "workers",
         pool_with(json!({"nameservers": ["10.0.0.53"], "files": [{"path": "/x", "content": ""}]})),
@@ -182,7 +182,7 @@ async fn an_agent_that_would_drop_a_setting_is_refused_with_that_reason(lab: &La
     let scaler = lab.start_scaler().await?;
     let server = lab.await_purchases(1).await?.remove(0);
 
-    assert_eq!(Reader::of(lab, &scaler, &server).await?.ask(json!({})).await?, "MissingCapability");
+    assert_eq!(JoinClient::of(lab, &scaler, &server).await?.ask(json!({})).await?, "MissingCapability");
     let reason =
         "the pool needs files, nameservers, which the image's agent (0.1.0) lacks; build a new image";
     assert_eq!(lab.api.get("Machine", &server.name).await?.text("/status/boot/failure"), reason);

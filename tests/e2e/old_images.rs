@@ -5,7 +5,7 @@ use std::time::Duration;
 use anyhow::{Context, Result};
 use serde_json::{Value, json};
 use slipway_lab::host::{Boot, rancher_settings};
-use slipway_lab::lab::{Reader, merge};
+use slipway_lab::lab::{JoinClient, merge};
 use slipway_lab::{Distribution, Lab, Object};
 
 use crate::node_settings::pool_with;
@@ -23,14 +23,14 @@ async fn a_released_agent_is_sent_todays_drop_ins_and_the_pool_says_what_it_cann
     lab: &Lab,
 ) -> Result<()> {
     add_released_image(lab);
-    lab.hosts.on_boot(|_, quirks| quirks.boot = Boot::Never);
+    lab.hosts.on_boot(|_, options| options.boot = Boot::Never);
     lab.apply_pool("workers", pool_with(json!({"selinux": false, "externalIP": true}))).await?;
     let scaler = lab.start_scaler().await?;
-    let reader = Reader::of(lab, &scaler, &lab.await_purchases(1).await?[0]).await?;
+    let caller = JoinClient::of(lab, &scaler, &lab.await_purchases(1).await?[0]).await?;
     let released: Value =
         serde_json::from_str(include_str!("../../join/tests/fixtures/0.1.0/join-request.json"))?;
 
-    let reply = reader.post("/v1/join", json!({"capabilities": released["capabilities"]})).await?;
+    let reply = caller.post("/v1/join", json!({"capabilities": released["capabilities"]})).await?;
     let files = reply["worker"]["files"].as_array().context("it was refused")?;
     let paths: Vec<_> = files.iter().map(|file| &file["path"]).collect();
     let selinux = "/etc/rancher/k3s/config.yaml.d/zz-slipway-selinux.yaml";
@@ -84,7 +84,7 @@ async fn so_does_the_released_agent_itself() -> Result<()> {
         let agent = agent.clone();
         let test = async move |lab: &Lab| {
             add_released_image(lab);
-            lab.hosts.on_boot(move |_, quirks| quirks.agent = Some(agent.clone().into()));
+            lab.hosts.on_boot(move |_, options| options.agent = Some(agent.clone().into()));
             a_pool_turns_the_images_selinux_off_and_each_stage_is_timed(lab).await
         };
         Lab::run(distribution, test).await?;

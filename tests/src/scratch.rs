@@ -16,8 +16,8 @@ pub fn directory(purpose: &str) -> Result<PathBuf> {
     static ROOT: LazyLock<(PathBuf, Option<Child>)> = LazyLock::new(|| {
         let root = tempfile::Builder::new().prefix("slipway-lab-").tempdir();
         let root = root.expect("the temporary directory is writable").keep();
-        let janitor = std::env::var_os("LAB_KEEP_FILES").is_none().then(|| janitor(&root)).flatten();
-        (root, janitor)
+        let cleaner = std::env::var_os("LAB_KEEP_FILES").is_none().then(|| cleaner(&root)).flatten();
+        (root, cleaner)
     });
     static COUNT: AtomicU32 = AtomicU32::new(0);
 
@@ -27,7 +27,7 @@ pub fn directory(purpose: &str) -> Result<PathBuf> {
 }
 
 /// Removes `root` when its input closes, which also happens when this process is killed.
-fn janitor(root: &Path) -> Option<Child> {
+fn cleaner(root: &Path) -> Option<Child> {
     Command::new("sh")
         .args(["-c", r#"read -r _; rm -rf "$0" || { sleep 1; rm -rf "$0"; }"#])
         .arg(root)

@@ -13,18 +13,25 @@ pub fn repository() -> &'static Path {
 
 /// A program that `tests/fetch-tools.sh` provides, such as `etcd`, `kubectl` or `helm`.
 pub fn fetched(program: &str) -> Result<PathBuf> {
-    static DIRECTORY: LazyLock<Result<PathBuf>> = LazyLock::new(|| {
-        let script = repository().join("tests/fetch-tools.sh");
-        let output = Command::new(&script).stderr(Stdio::inherit()).output()?;
-        ensure!(output.status.success(), "{} failed", script.display());
-        Ok(String::from_utf8(output.stdout)?.trim().into())
-    });
-    DIRECTORY.as_ref().map(|directory| directory.join(program)).map_err(|error| anyhow!("{error:#}"))
+    static DIRECTORY: LazyLock<Result<PathBuf>> = LazyLock::new(|| fetch(&["--without-python"]));
+    join(&DIRECTORY, program)
 }
 
-/// A Python that has Hetzner's official client.
+/// A Python that has moto and Hetzner's official client.
 pub fn python() -> Result<PathBuf> {
-    fetched("../venv/bin/python")
+    static DIRECTORY: LazyLock<Result<PathBuf>> = LazyLock::new(|| fetch(&[]));
+    join(&DIRECTORY, "../venv/bin/python")
+}
+
+fn fetch(flags: &[&str]) -> Result<PathBuf> {
+    let script = repository().join("tests/fetch-tools.sh");
+    let output = Command::new(&script).args(flags).stderr(Stdio::inherit()).output()?;
+    ensure!(output.status.success(), "{} failed", script.display());
+    Ok(String::from_utf8(output.stdout)?.trim().into())
+}
+
+fn join(directory: &Result<PathBuf>, path: &str) -> Result<PathBuf> {
+    directory.as_ref().map(|directory| directory.join(path)).map_err(|error| anyhow!("{error:#}"))
 }
 
 /// A program of this workspace, from `LAB_BIN_DIR` or else from beside the running one.
@@ -35,7 +42,7 @@ pub fn built(program: &str) -> Result<PathBuf> {
     directories
         .map(|directory| directory.join(program))
         .find(|path| path.is_file())
-        .with_context(|| format!("{program} is not built: `make e2e` builds it and runs the lab's tests"))
+        .with_context(|| format!("{program} is not built: `make test` and `make e2e` build it first"))
 }
 
 /// Makes ring the TLS provider of this process. Call it before building a client.

@@ -9,33 +9,34 @@ use tokio::time::sleep;
 
 use crate::etcd::Etcd;
 use crate::objects::{self, Detail, GROUP, PODS_PER_NODE};
-use crate::stage::{Choice, Running, Scaler, Stage};
 use crate::table::Figure;
+use crate::testbed::{Offerings, Running, Scaler, Testbed};
 
-const CHOICE: Choice = Choice { types: &["cx43", "cx23", "cx33"], locations: &["fsn1"] };
+const CHOICE: Offerings = Offerings { types: &["cx43", "cx23", "cx33"], locations: &["fsn1"] };
 /// At the default `--cloud-sync-interval`.
 const SYNCS_PER_HOUR: usize = 12;
 /// So that the scaler outlasts a restart of the API server as leader. Renewals are as frequent as ever.
 const LONG_LEASE: [&str; 2] = ["--leader-elect-lease-duration=10m", "--leader-elect-renew-deadline=9m"];
 
 pub async fn measure(scaler: &Scaler, nodes: usize, detail: Detail) -> Result<Vec<Figure>> {
-    let stage = Stage::new(scaler, CHOICE).await?;
-    let _heartbeats = stage.populate(nodes, detail).await?;
+    let testbed = Testbed::new(scaler, CHOICE).await?;
+    let _heartbeats = testbed.populate(nodes, detail).await?;
     let by_size = |small: f64, large: f64| if nodes <= 100 { small } else { large };
     let kind = if detail == Detail::Plain { "plain" } else { "realistic" };
     let cluster = format!("{nodes} nodes, {} {kind} pods", nodes * PODS_PER_NODE);
 
-    let counted_calls = if scaler.is_peer() { None } else { Some(stage.adopt_and_count_calls(nodes).await?) };
+    let counted_calls =
+        if scaler.is_peer() { None } else { Some(testbed.adopt_and_count_calls(nodes).await?) };
     let (flags, span): (&[&str], _) = match scaler {
         Scaler::Slipway(_) => (&["--cloud-sync-interval=1m"], Duration::from_mins(1)),
         Scaler::Peer(_) => (&[], Duration::from_secs(140)),
     };
-    let running = stage.start(&[flags, &LONG_LEASE].concat())?;
-    stage.await_calm(&running).await?;
-    let (cpu, calls) = (running.cpu_time()?, stage.calls());
+    let running = testbed.start(&[flags, &LONG_LEASE].concat())?;
+    testbed.await_calm(&running).await?;
+    let (cpu, calls) = (running.cpu_time()?, testbed.calls());
     sleep(span).await;
     let millicores = (running.cpu_time()? - cpu).div_duration_f64(span) * 1000.0;
-    let observed_calls = (stage.calls() - calls) as f64 * Duration::from_hours(1).div_duration_f64(span);
+    let observed_calls = (testbed.calls() - calls) as f64 * Duration::from_hours(1).div_duration_f64(span);
 
     let mut figures = vec![
         Figure::new(format!("Resident memory, {cluster}"), running.mebibytes("VmRSS")?, "MiB")
@@ -43,7 +44,7 @@ pub async fn measure(scaler: &Scaler, nodes: usize, detail: Detail) -> Result<Ve
         Figure::new(format!("Idle CPU, {cluster}"), millicores, "millicores")
             .target((nodes > 100).then_some(7.0)),
     ];
-    let peak = stage.peak_of_relist(&running).await?;
+    let peak = testbed.peak_of_relist(&running).await?;
     figures.push(
         Figure::new(format!("Peak memory of a relist, {cluster}"), peak, "MiB")
             .target((nodes > 100).then_some(100.0)),
@@ -55,12 +56,13 @@ pub async fn measure(scaler: &Scaler, nodes: usize, detail: Detail) -> Result<Ve
                 .target(by_size(60.0, 300.0)),
         );
     }
-    let writes = stage.cloud.traffic().log().into_iter().filter(|exchange| exchange.call.is_write()).count();
+    let writes =
+        testbed.cloud.traffic().log().into_iter().filter(|exchange| exchange.call.is_write()).count();
     ensure!(writes == 0, "the cluster was not idle: the cloud had {writes} writes");
     Ok(figures)
 }
 
-impl Stage<'_> {
+impl Testbed<'_> {
     /// Fills the cloud and the cluster, and keeps up the nodes' heartbeats until the task is dropped.
     async fn populate(&self, count: usize, detail: Detail) -> Result<Task> {
         // They would only compete for the CPU, and miss the kubelets.

@@ -1,12 +1,12 @@
 //! Measures the scaler in the lab, and optionally cluster-autoscaler through the same scenarios.
 
 mod etcd;
-mod growth;
-mod handover;
+mod failover;
 mod idle;
 mod objects;
-mod stage;
+mod scale_up;
 mod table;
+mod testbed;
 
 use std::path::PathBuf;
 
@@ -14,8 +14,8 @@ use anyhow::{Result, ensure};
 use clap::{Parser, ValueEnum};
 
 use objects::Detail;
-use stage::Scaler;
 use table::{Figure, Table};
+use testbed::Scaler;
 
 #[derive(Parser)]
 struct Arguments {
@@ -47,11 +47,11 @@ enum Scenario {
 impl Scenario {
     async fn run(self, scaler: &Scaler) -> Result<Vec<Figure>> {
         match self {
-            Scenario::Reaction => growth::reaction(scaler).await,
-            Scenario::Burst => growth::burst(scaler).await,
-            Scenario::SoldOut => growth::sold_out(scaler).await,
-            Scenario::Trickle => growth::trickle(scaler).await,
-            Scenario::Handover => handover::measure(scaler).await,
+            Scenario::Reaction => scale_up::reaction(scaler).await,
+            Scenario::Burst => scale_up::burst(scaler).await,
+            Scenario::SoldOut => scale_up::sold_out(scaler).await,
+            Scenario::Trickle => scale_up::trickle(scaler).await,
+            Scenario::Handover => failover::measure(scaler).await,
             Scenario::Idle100 => idle::measure(scaler, 100, Detail::Plain).await,
             Scenario::Idle1000 => idle::measure(scaler, 1000, Detail::Plain).await,
             Scenario::Realistic100 => idle::measure(scaler, 100, Detail::Realistic).await,

@@ -57,22 +57,22 @@ impl AwsPools {
         POOLS.iter().all(|pool| self.of_pool(pool, &launched).count() >= FEWEST_LAUNCHES)
     }
 
-    pub async fn upset(&self, dice: &mut StdRng) -> Result<()> {
-        let zone = [ZONES[0], ZONES[1], "*"][dice.random_range(0..3)];
-        let [group_fails, hides, reclaims] = [0.3; 3].map(|odds| dice.random_bool(odds));
-        let upset = self.aws.configure(|settings| {
+    pub async fn start_outages(&self, rng: &mut StdRng) -> Result<()> {
+        let zone = [ZONES[0], ZONES[1], "*"][rng.random_range(0..3)];
+        let [group_fails, hides, reclaims] = [0.3; 3].map(|odds| rng.random_bool(odds));
+        let configured = self.aws.configure(|settings| {
             settings.sold_out = vec![("*", zone)];
             settings.group_launch_failure = group_fails.then_some("There is no sufficient capacity.");
             settings.hide_new_instances = hides;
         });
-        upset.await;
+        configured.await;
         match self.of_pool(EC2, &self.aws.instances().await).find(|instance| reclaims && instance.spot) {
             Some(instance) => self.aws.terminate(&instance.id).await,
             None => Ok(()),
         }
     }
 
-    pub async fn relent(&self) {
+    pub async fn end_outages(&self) {
         self.aws.configure(|settings| *settings = Default::default()).await;
         self.aws.reveal_instances().await;
     }

@@ -29,8 +29,8 @@ const FEWEST_KILLS: usize = 4;
 const FEWEST_PURCHASES: usize = 4;
 const MOST_ROUNDS: usize = 50;
 const LONGEST_ROUND: Duration = Duration::from_secs(20);
-/// AWS may have nothing left to fall back on, so it relents within the round.
-const LONGEST_AWS_UPSET: Duration = Duration::from_secs(8);
+/// AWS may have nothing left to fall back on, so its outages end within the round.
+const LONGEST_AWS_OUTAGE: Duration = Duration::from_secs(8);
 
 #[tokio::test]
 async fn faults_leak_and_double_nothing_with_odd_seeds_on_k3s() -> Result<()> {
@@ -42,7 +42,7 @@ async fn faults_leak_and_double_nothing_with_even_seeds_on_k0s() -> Result<()> {
     run_seeds(2, Distribution::K0s).await
 }
 
-/// Without `LAB_SEEDS` only the first seed has AWS pools, which keeps `make test` short.
+/// Without `LAB_SEEDS` only the first seed has AWS pools, which keeps `make test-lab` short.
 async fn run_seeds(first: u64, distribution: Distribution) -> Result<()> {
     let chosen = std::env::var("LAB_SEEDS").ok().map(|seeds| seeds.parse()).transpose()?;
     for seed in (first..=chosen.unwrap_or(2)).step_by(2) {
@@ -65,7 +65,7 @@ struct Fleet<'a> {
 struct Load(usize, usize);
 
 async fn run(lab: &Lab, seed: u64, with_aws: bool) -> Result<()> {
-    let mut dice = StdRng::seed_from_u64(seed);
+    let mut rng = StdRng::seed_from_u64(seed);
     let neighbours = add_neighbours(lab)?;
     let offerings = json!({"hetzner": {"serverTypes": ["cx23", "cax11"], "locations": ["fsn1", "nbg1"]}});
     lab.apply_pool(HETZNER, merge(offerings, rules(MAX_NODES))).await?;
@@ -74,21 +74,21 @@ async fn run(lab: &Lab, seed: u64, with_aws: bool) -> Result<()> {
     let fleet = Fleet { lab, neighbours, aws };
     let launch = fleet.aws.as_ref().map_or_else(|| lab.scaler(), |pools| pools.aws.scaler(lab))?;
     let scaler = launch.flag("cloud-sync-interval", "2s").flag("sold-out-rest", "5s").start().await?;
-    let kills = fleet.inject_faults(&scaler, &mut dice);
+    let kills = fleet.inject_faults(&scaler, &mut rng);
 
     let mut round = 0;
-    while round < FEWEST_ROUNDS || !fleet.has_suffered(&kills).await {
+    while round < FEWEST_ROUNDS || !fleet.has_had_enough_faults(&kills).await {
         ensure!(round < MOST_ROUNDS, "the faults missed");
-        let busy = Load(dice.random_range(2..=MOST_PODS), dice.random_range(1..=aws::MOST_PODS));
+        let busy = Load(rng.random_range(2..=MOST_PODS), rng.random_range(1..=aws::MOST_PODS));
         let load = if round % 2 == 0 { busy } else { Load(1, 0) };
         fleet.scale(load).await?;
-        fleet.upset(&mut dice, round).await?;
+        fleet.start_outages(&mut rng, round).await?;
         let started = Instant::now();
         while started.elapsed() < LONGEST_ROUND && fleet.check(load).await.is_err() {
             lab.revive(&scaler).await?;
             fleet.check_limits().await?;
-            if let Some(aws) = fleet.aws.as_ref().filter(|_| started.elapsed() > LONGEST_AWS_UPSET) {
-                aws.relent().await;
+            if let Some(aws) = fleet.aws.as_ref().filter(|_| started.elapsed() > LONGEST_AWS_OUTAGE) {
+                aws.end_outages().await;
             }
             tokio::time::sleep(Duration::from_millis(300)).await;
         }
@@ -96,7 +96,7 @@ async fn run(lab: &Lab, seed: u64, with_aws: bool) -> Result<()> {
     }
     println!("seed {seed}: {round} rounds, kills {kills:?}, {} servers booted", lab.hosts.all().len());
 
-    fleet.calm_down().await?;
+    fleet.stop_faults().await?;
     for load in [Load(MOST_PODS, aws::MOST_PODS), Load(0, 0)] {
         fleet.scale(load).await?;
         wait::until(&format!("the fleet has settled at {load:?}"), async || {
@@ -130,18 +130,18 @@ fn add_neighbours(lab: &Lab) -> Result<Vec<u64>> {
     servers.into_iter().map(|server| lab.hetzner.create_server(order(server))).collect()
 }
 
-fn sometimes(dice: &mut StdRng, odds: f64, applies: fn(&Call) -> bool) -> Rule {
-    let mut dice = StdRng::seed_from_u64(dice.random());
-    Rule::when(move |call| applies(call) && dice.random_bool(odds))
+fn sometimes(rng: &mut StdRng, odds: f64, applies: fn(&Call) -> bool) -> Rule {
+    let mut rng = StdRng::seed_from_u64(rng.random());
+    Rule::when(move |call| applies(call) && rng.random_bool(odds))
 }
 
 /// Returns how often the scaler has been killed at a write to this API.
-fn plague(
+fn inject_into(
     traffic: &Traffic,
     (odds, is_write): (f64, fn(&Call) -> bool),
     [throttled, down]: [Fault; 2],
     scaler: &Scaler,
-    dice: &mut StdRng,
+    rng: &mut StdRng,
 ) -> Arc<AtomicUsize> {
     let kills = Arc::new(AtomicUsize::new(0));
     let kill = || {
@@ -151,18 +151,18 @@ fn plague(
             kills.fetch_add(1, Ordering::Relaxed);
         }
     };
-    traffic.inject(sometimes(dice, odds, is_write).before(kill()).fault(Fault::LoseRequest));
-    traffic.inject(sometimes(dice, odds, is_write).after(kill()));
-    traffic.inject(sometimes(dice, odds, is_write).fault(Fault::LoseReply));
+    traffic.inject(sometimes(rng, odds, is_write).before(kill()).fault(Fault::LoseRequest));
+    traffic.inject(sometimes(rng, odds, is_write).after(kill()));
+    traffic.inject(sometimes(rng, odds, is_write).fault(Fault::LoseReply));
     for fault in [throttled, down, Fault::BadGateway] {
-        traffic.inject(sometimes(dice, 0.02, |call| !call.path.contains("/leases")).fault(fault));
+        traffic.inject(sometimes(rng, 0.02, |call| !call.path.contains("/leases")).fault(fault));
     }
     kills
 }
 
 impl Fleet<'_> {
     /// Returns the kills at Kubernetes, Hetzner and AWS.
-    fn inject_faults(&self, scaler: &Scaler, dice: &mut StdRng) -> Vec<Arc<AtomicUsize>> {
+    fn inject_faults(&self, scaler: &Scaler, rng: &mut StdRng) -> Vec<Arc<AtomicUsize>> {
         use Fault::Refuse;
         let matters: fn(&Call) -> bool =
             |call| call.is_write() && !call.path.contains("/leases") && !call.path.contains("/events");
@@ -185,11 +185,11 @@ impl Fleet<'_> {
             apis.push((pools.aws.traffic(), (0.12, aws::is_write), refusals));
         }
         apis.into_iter()
-            .map(|(traffic, writes, refusals)| plague(traffic, writes, refusals, scaler, dice))
+            .map(|(traffic, writes, refusals)| inject_into(traffic, writes, refusals, scaler, rng))
             .collect()
     }
 
-    async fn has_suffered(&self, kills: &[Arc<AtomicUsize>]) -> bool {
+    async fn has_had_enough_faults(&self, kills: &[Arc<AtomicUsize>]) -> bool {
         let kills: Vec<_> = kills.iter().map(|count| count.load(Ordering::Relaxed)).collect();
         let in_aws = match &self.aws {
             Some(aws) => kills.last() > Some(&0) && aws.has_launched_enough().await,
@@ -210,18 +210,18 @@ impl Fleet<'_> {
         Ok(())
     }
 
-    async fn upset(&self, dice: &mut StdRng, round: usize) -> Result<()> {
+    async fn start_outages(&self, rng: &mut StdRng, round: usize) -> Result<()> {
         let lab = self.lab;
         let how =
-            [SoldOut::AtCall, SoldOut::InAction, SoldOut::InActionLeavingServer][dice.random_range(0..3)];
-        let location = ["fsn1", "nbg1", "*"][dice.random_range(0..3)];
+            [SoldOut::AtCall, SoldOut::InAction, SoldOut::InActionLeavingServer][rng.random_range(0..3)];
+        let location = ["fsn1", "nbg1", "*"][rng.random_range(0..3)];
         let servers = lab.hetzner.servers().into_iter().map(|server| server.id);
-        let hidden = servers.filter(|_| dice.random_bool(0.25)).collect();
+        let hidden = servers.filter(|_| rng.random_bool(0.25)).collect();
         lab.hetzner.configure(|settings| {
             (settings.sold_out, settings.unlisted) = (vec![("cx23", location, how)], hidden)
         });
         if let Some(aws) = &self.aws {
-            aws.upset(dice).await?;
+            aws.start_outages(rng).await?;
         }
         lab.proxy.drop_watches();
         if round == FEWEST_ROUNDS / 2 {
@@ -230,16 +230,16 @@ impl Fleet<'_> {
         Ok(())
     }
 
-    async fn calm_down(&self) -> Result<()> {
+    async fn stop_faults(&self) -> Result<()> {
         let lab = self.lab;
         lab.hetzner.traffic().clear_rules();
         lab.proxy.traffic().clear_rules();
         lab.hetzner.configure(|settings| (settings.sold_out, settings.unlisted) = Default::default());
         if let Some(pools) = &self.aws {
             pools.aws.traffic().clear_rules();
-            pools.relent().await;
+            pools.end_outages().await;
         }
-        // Machines in doubt hold their places for minutes, which the test need not sit out.
+        // A Machine whose launch has no known outcome counts against the limit for minutes.
         for pool in lab.api.list("NodePool").await? {
             lab.api.patch("NodePool", pool.name(), json!({"spec": {"limits": {"maxNodes": 100}}})).await?;
         }

@@ -12,11 +12,11 @@ use serde_json::{Value, json};
 use slipway_lab::lab::merge;
 use slipway_lab::{Kubernetes, Object, wait};
 
-use super::newcomer::Newcomer;
 use super::pods::{
     self, BOUND_CLAIMS, DISK_ZONE, DISKS_WITH_AFFINITY, DISKS_WITH_LABELS, DRIVER, GPU, HOSTNAME, NAMESPACES,
     NODES, TAINTS, ZONE, pick,
 };
+use super::template_node::TemplateNode;
 
 const SELECTED_NODE: &str = "volume.kubernetes.io/selected-node";
 
@@ -112,22 +112,22 @@ impl Cluster {
 
     /// Adds the node, and lets the real controller give it its DaemonSets' pods. Returns what there was before,
     /// with the pool and the DaemonSets.
-    pub async fn welcome(&mut self, newcomer: &Newcomer) -> Result<Vec<Value>> {
+    pub async fn add_node_from(&mut self, template: &TemplateNode) -> Result<Vec<Value>> {
         // The planner reserves a daemon's room even where another pod's anti-affinity keeps it out for now.
         for pod in self.pods.extract_if(.., |pod| pod["spec"]["affinity"]["podAntiAffinity"].is_object()) {
             remove(&self.api, &Object(pod)).await?;
         }
-        let before = [self.objects(), vec![newcomer.pool()], newcomer.daemon_sets.clone()].concat();
-        self.api.apply(csi_node(&newcomer.name, Some(newcomer.volume_limit))).await?;
-        self.api.apply(merge(newcomer.node(), json!({"status": null}))).await?;
-        self.passing.extend(["CSINode", "Node"].map(|kind| (kind, newcomer.name.clone())));
-        self.nodes.push(newcomer.node());
+        let before = [self.objects(), vec![template.pool()], template.daemon_sets.clone()].concat();
+        self.api.apply(csi_node(&template.name, Some(template.volume_limit))).await?;
+        self.api.apply(merge(template.node(), json!({"status": null}))).await?;
+        self.passing.extend(["CSINode", "Node"].map(|kind| (kind, template.name.clone())));
+        self.nodes.push(template.node());
         self.await_scheduler().await?;
-        for set in newcomer.daemon_sets.iter().cloned().map(Object) {
+        for set in template.daemon_sets.iter().cloned().map(Object) {
             self.api.apply(&set.0).await?;
             self.passing.push(("DaemonSet", set.name().to_owned()));
         }
-        for name in newcomer.daemon_sets.iter().filter_map(|set| set["metadata"]["name"].as_str()) {
+        for name in template.daemon_sets.iter().filter_map(|set| set["metadata"]["name"].as_str()) {
             wait::until("a DaemonSet has the pods that it wants", async || {
                 let set = self.api.get("DaemonSet", name).await?;
                 let pods = self.api.select("Pod", &format!("daemon={name}")).await?;

@@ -5,10 +5,10 @@
 //! judges a node that it could buy, and the scheduler judges that node once it exists.
 
 mod cluster;
-mod newcomer;
 mod planner;
 mod pods;
 mod rules;
+mod template_node;
 
 use std::cell::RefCell;
 use std::collections::BTreeMap;
@@ -20,9 +20,9 @@ use rand::rngs::StdRng;
 use slipway_lab::{ControlPlane, Distribution};
 
 use cluster::{Cluster, Verdict};
-use newcomer::Newcomer;
 use planner::{Planner, Question};
 use rules::{RULES, Rule, Setting};
+use template_node::TemplateNode;
 
 fn setting(variable: &str, default: u64) -> Result<u64> {
     Ok(std::env::var(variable).map_or(Ok(default), |value| value.parse())?)
@@ -85,7 +85,7 @@ async fn play(cluster: &mut Cluster, seed: u64) -> Result<Vec<Case>> {
         StdRng::seed_from_u64(purpose.bytes().fold(seed, |mix, byte| mix.wrapping_mul(257) ^ u64::from(byte)))
     };
     cluster.renew(&mut sequence("cluster")).await?;
-    let newcomer = Newcomer::new(&mut sequence("newcomer"), seed);
+    let template = TemplateNode::new(&mut sequence("newcomer"), seed);
     let mut before_it_came = None;
     let mut cases = Vec::new();
     for rule in RULES {
@@ -104,10 +104,10 @@ async fn play(cluster: &mut Cluster, seed: u64) -> Result<Vec<Case>> {
             }
             Setting::NewNode => {
                 if before_it_came.is_none() {
-                    before_it_came = Some(cluster.welcome(&newcomer).await?);
+                    before_it_came = Some(cluster.add_node_from(&template).await?);
                 }
-                pod = newcomer::fitting_no_other_node(pod);
-                (before_it_came.clone().unwrap_or_default(), Some(newcomer.catalogue()))
+                pod = template_node::fitting_no_other_node(pod);
+                (before_it_came.clone().unwrap_or_default(), Some(template.catalogue()))
             }
         };
         let (pod, verdict) = cluster.try_pod(pod).await?;

@@ -21,7 +21,7 @@ pub async fn k3s_guest(lab: &Lab) -> Result<Guest> {
 /// Applies a pool, and returns the first server that the scaler buys after that. The lab does not boot it.
 pub async fn next_server(lab: &Lab, pool: &str, changes: Value) -> Result<Hardware> {
     let earlier = lab.hosts.all().len();
-    lab.hosts.on_boot(|_, quirks| quirks.boot = Boot::Never);
+    lab.hosts.on_boot(|_, options| options.boot = Boot::Never);
     lab.apply_pool(pool, changes).await?;
     wait::until("a server is powered on", async || {
         Ok(lab.hosts.all().get(earlier).context("there is none")?.hardware())
@@ -68,6 +68,7 @@ async fn joins_and_survives_a_reboot(lab: &Lab) -> Result<()> {
 }
 
 #[tokio::test]
+#[cfg_attr(not(feature = "root"), ignore = "needs root on amd64")]
 async fn a_booted_node_runs_a_container_and_comes_back_without_the_scaler_or_its_token() -> Result<()> {
     isolated(async || Lab::run(Distribution::K3s, joins_and_survives_a_reboot).await).await
 }

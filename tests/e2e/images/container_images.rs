@@ -20,6 +20,7 @@ pub async fn stored_images(guest: &Guest, data: &str) -> Result<Vec<String>> {
 }
 
 #[tokio::test]
+#[cfg_attr(not(feature = "root"), ignore = "needs root on amd64")]
 async fn a_workers_images_are_unpacked_in_the_store_and_no_bundle_is_left_to_import() -> Result<()> {
     isolated(async || {
         let runtime = "docker.io/rancher/rke2-runtime:1";
@@ -54,6 +55,7 @@ async fn a_workers_images_are_unpacked_in_the_store_and_no_bundle_is_left_to_imp
 }
 
 #[tokio::test]
+#[cfg_attr(not(feature = "root"), ignore = "needs root on amd64")]
 async fn extra_images_are_stored_under_the_names_that_a_kubelet_asks_for() -> Result<()> {
     isolated(async || {
         let builder = Builder::new(&[&format!("runnable {K3S} amd64"), "registry"]).await?;
@@ -80,6 +82,7 @@ async fn extra_images_are_stored_under_the_names_that_a_kubelet_asks_for() -> Re
 }
 
 #[tokio::test]
+#[cfg_attr(not(feature = "root"), ignore = "needs root on amd64")]
 async fn the_programs_of_a_k0s_before_1_36_are_unpacked_with_its_modification_time() -> Result<()> {
     isolated(async || {
         let guest = Guest::new().await?;

@@ -29,6 +29,7 @@ fn packer(arguments: &str) -> String {
 }
 
 #[tokio::test]
+#[cfg_attr(not(feature = "root"), ignore = "needs root on amd64")]
 async fn the_templates_are_formatted_and_valid_and_refuse_a_wrong_version() -> Result<()> {
     isolated(async || {
         let guest = Guest::new().await?;
@@ -224,6 +225,7 @@ async fn buys_from_the_snapshots(lab: &Lab, hetzner: &Hetzner) -> Result<()> {
 }
 
 #[tokio::test]
+#[cfg_attr(not(feature = "root"), ignore = "needs root on amd64")]
 async fn one_packer_build_makes_snapshots_for_both_architectures_that_the_scaler_selects() -> Result<()> {
     isolated(async || {
         let (line, power) = unbounded_channel();
@@ -260,6 +262,7 @@ async fn one_packer_build_makes_snapshots_for_both_architectures_that_the_scaler
 }
 
 #[tokio::test]
+#[cfg_attr(not(feature = "root"), ignore = "needs root on amd64")]
 async fn debian_is_built_on_the_clouds_own_image_while_the_cx_and_cax_lines_are_sold_out() -> Result<()> {
     isolated(async || {
         let (line, power) = unbounded_channel();
@@ -274,7 +277,8 @@ async fn debian_is_built_on_the_clouds_own_image_while_the_cx_and_cax_lines_are_
 
         let Builder { hardware, system, .. } = &builders[0];
         let images = hetzner.all("images");
-        let base = images.iter().find(|image| image["id"].to_string() == hardware.image);
+        let id: u64 = hardware.image.parse()?;
+        let base = images.iter().find(|image| image["id"] == id);
         assert_eq!(base.context("the base image is unknown")?["name"], "debian-13");
         assert!(!hetzner.traffic().log().iter().any(|it| it.call.is("POST /actions/enable_rescue")));
         let snapshot =

@@ -54,6 +54,7 @@ pub fn stand_in_agents(directory: &str) -> String {
 }
 
 #[tokio::test]
+#[cfg_attr(not(feature = "root"), ignore = "needs root on amd64")]
 async fn each_verified_operating_system_is_written_to_the_disk() -> Result<()> {
     isolated(async || {
         let builder = Builder::new(&["os"]).await?;
@@ -67,6 +68,7 @@ async fn each_verified_operating_system_is_written_to_the_disk() -> Result<()> {
 }
 
 #[tokio::test]
+#[cfg_attr(not(feature = "root"), ignore = "needs root on amd64")]
 async fn an_operating_system_that_fails_a_check_never_reaches_the_disk() -> Result<()> {
     isolated(async || {
         let builder = Builder::new(&["os"]).await?;
@@ -95,6 +97,7 @@ async fn an_operating_system_that_fails_a_check_never_reaches_the_disk() -> Resu
 }
 
 #[tokio::test]
+#[cfg_attr(not(feature = "root"), ignore = "needs root on amd64")]
 async fn only_a_policy_that_rancher_signed_is_installed() -> Result<()> {
     isolated(async || {
         let builder = Builder::new(&["policies"]).await?;
@@ -120,6 +123,7 @@ async fn only_a_policy_that_rancher_signed_is_installed() -> Result<()> {
 }
 
 #[tokio::test]
+#[cfg_attr(not(feature = "root"), ignore = "needs root on amd64")]
 async fn each_distribution_is_installed_with_its_images_and_only_the_agent_is_enabled() -> Result<()> {
     isolated(async || {
         for (release, arch, distribution, program, images) in [
@@ -157,6 +161,7 @@ async fn each_distribution_is_installed_with_its_images_and_only_the_agent_is_en
 }
 
 #[tokio::test]
+#[cfg_attr(not(feature = "root"), ignore = "needs root on amd64")]
 async fn k3s_images_are_checked_against_a_list_of_their_own_where_the_release_has_one() -> Result<()> {
     isolated(async || {
         let builder = Builder::new(&[&format!("release {K3S}")]).await?;
@@ -175,6 +180,7 @@ async fn k3s_images_are_checked_against_a_list_of_their_own_where_the_release_ha
 }
 
 #[tokio::test]
+#[cfg_attr(not(feature = "root"), ignore = "needs root on amd64")]
 async fn debian_refuses_what_only_opensuse_has() -> Result<()> {
     isolated(async || {
         let builder = Builder::new(&[]).await?;
@@ -192,6 +198,7 @@ async fn debian_refuses_what_only_opensuse_has() -> Result<()> {
 }
 
 #[tokio::test]
+#[cfg_attr(not(feature = "root"), ignore = "needs root on amd64")]
 async fn a_release_that_fails_a_check_stops_the_build() -> Result<()> {
     isolated(async || {
         let releases = [K3S, K0S, RKE2].map(|release| format!("release {release}"));
@@ -226,6 +233,7 @@ async fn a_release_that_fails_a_check_stops_the_build() -> Result<()> {
 }
 
 #[tokio::test]
+#[cfg_attr(not(feature = "root"), ignore = "needs root on amd64")]
 async fn a_k0s_image_for_ignition_is_sealed_only_once_selinux_enforces() -> Result<()> {
     isolated(async || {
         let builder = Builder::new(&[&format!("release {K0S}")]).await?;
@@ -259,6 +267,7 @@ async fn a_k0s_image_for_ignition_is_sealed_only_once_selinux_enforces() -> Resu
 }
 
 #[tokio::test]
+#[cfg_attr(not(feature = "root"), ignore = "needs root on amd64")]
 async fn the_keys_are_those_of_opensuse_and_rancher() -> Result<()> {
     isolated(async || {
         let list =
@@ -272,6 +281,7 @@ async fn the_keys_are_those_of_opensuse_and_rancher() -> Result<()> {
 }
 
 #[tokio::test]
+#[cfg_attr(not(feature = "root"), ignore = "needs root on amd64")]
 async fn systemd_finds_no_fault_in_the_units() -> Result<()> {
     isolated(async || {
         let guest = Guest::new().await?;

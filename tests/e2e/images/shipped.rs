@@ -1,28 +1,21 @@
-//! The files that a release ships. `make test-full` builds them, and runs these tests.
+//! The files that a release ships. `make test-images` builds them, and runs these tests.
 
 use std::fs;
 
 use anyhow::{Context, Result};
 use serde_json::{Value, json};
-use slipway_lab::guest::{Guest, isolated, shell, skip, static_agent};
+use slipway_lab::guest::{Guest, isolated, shell, static_agent};
 use slipway_lab::host::BOOT_FILE;
 use slipway_lab::{Distribution, Lab, scratch, tools};
 
 use super::boot::{k3s_guest, next_server};
-
-async fn when_built(test: &str, run: impl Future<Output = Result<()>>) -> Result<()> {
-    match std::env::var_os("LAB_SHIPPED") {
-        Some(_) => run.await,
-        None => skip(test, "`make test-full` runs it"),
-    }
-}
 
 async fn joins_under_qemu(lab: &Lab) -> Result<()> {
     let qemu = Guest::new().await?.path("/usr/bin/qemu-aarch64-static");
     let wrapper = scratch::directory("qemu")?.join("slipway-agent");
     fs::write(&wrapper, format!("#!/bin/sh\nexec {qemu:?} {:?} \"$@\"\n", static_agent("arm64")?))?;
     shell(&format!("chmod +x {wrapper:?}")).await?;
-    lab.hosts.on_boot(move |_, quirks| quirks.agent = Some(wrapper.clone()));
+    lab.hosts.on_boot(move |_, options| options.agent = Some(wrapper.clone()));
 
     lab.start_scaler().await?;
     lab.apply_pool("arm", json!({"hetzner": {"serverTypes": ["cax11"]}})).await?;
@@ -32,9 +25,9 @@ async fn joins_under_qemu(lab: &Lab) -> Result<()> {
 }
 
 #[tokio::test]
+#[ignore = "needs root, and the files that `make test-images` builds"]
 async fn the_arm64_agent_joins_under_qemu() -> Result<()> {
-    when_built("the arm64 agent", isolated(async || Lab::run(Distribution::K3s, joins_under_qemu).await))
-        .await
+    isolated(async || Lab::run(Distribution::K3s, joins_under_qemu).await).await
 }
 
 /// With no library, resolver settings or certificates, the agent still reaches its scaler by name.
@@ -61,9 +54,9 @@ async fn runs_in_an_empty_root(lab: &Lab) -> Result<()> {
 }
 
 #[tokio::test]
+#[ignore = "needs root, and the files that `make test-images` builds"]
 async fn the_amd64_agent_runs_in_an_empty_root() -> Result<()> {
-    when_built("the bare agent", isolated(async || Lab::run(Distribution::K3s, runs_in_an_empty_root).await))
-        .await
+    isolated(async || Lab::run(Distribution::K3s, runs_in_an_empty_root).await).await
 }
 
 /// The plain manifest's Deployment, on the host's network, where the lab listens.
@@ -137,7 +130,7 @@ async fn scales_from_a_pod(lab: &Lab) -> Result<()> {
 }
 
 #[tokio::test]
+#[ignore = "needs root, and the files that `make test-images` builds"]
 async fn the_container_image_runs_as_a_pod_and_scales_the_lab() -> Result<()> {
-    when_built("the container image", isolated(async || Lab::run(Distribution::K3s, scales_from_a_pod).await))
-        .await
+    isolated(async || Lab::run(Distribution::K3s, scales_from_a_pod).await).await
 }

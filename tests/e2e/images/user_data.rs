@@ -48,6 +48,7 @@ async fn passes_the_validators(lab: &Lab) -> Result<()> {
 }
 
 #[tokio::test]
+#[cfg_attr(not(feature = "root"), ignore = "needs root on amd64")]
 async fn cloud_init_and_ignition_find_no_fault_in_the_user_data() -> Result<()> {
     isolated(async || Lab::run(Distribution::K3s, passes_the_validators).await).await
 }

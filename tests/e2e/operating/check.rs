@@ -97,7 +97,7 @@ async fn a_probe_boots_one_node_tests_it_and_removes_it(lab: &Lab) -> Result<()>
 
 in_the_lab!(a_probe_whose_server_never_joins_says_so_and_removes_it);
 async fn a_probe_whose_server_never_joins_says_so_and_removes_it(lab: &Lab) -> Result<()> {
-    lab.hosts.on_boot(|_, quirks| quirks.boot = Boot::Never);
+    lab.hosts.on_boot(|_, options| options.boot = Boot::Never);
     let (code, report) = probe(lab, json!({"boot": {"joinTimeout": "12s"}})).await?;
     assert_eq!((code, found(&report, "error")), (3, vec!["probe NotJoined".into()]), "{report:#}");
     assert_eq!(lab.purchases(), 1);

@@ -15,10 +15,10 @@ fn names(lab: &Lab) -> Vec<String> {
 in_the_lab!(purge_deletes_only_what_it_is_asked_for_even_with_the_cluster_gone);
 async fn purge_deletes_only_what_it_is_asked_for_even_with_the_cluster_gone(lab: &Lab) -> Result<()> {
     let cluster = lab.api.get("Namespace", "kube-system").await?.text("/metadata/uid").to_owned();
-    lab.hosts.on_boot(|hardware, quirks| {
+    lab.hosts.on_boot(|hardware, options| {
         let joins = ["adopted", "unrecorded"].contains(&&*hardware.hostname)
             || hardware.hostname.starts_with("workers");
-        quirks.boot = if joins { Boot::AsNode(Vec::new()) } else { Boot::Never };
+        options.boot = if joins { Boot::AsNode(Vec::new()) } else { Boot::Never };
     });
     let ours =
         json!({"slipway.dev/cluster": cluster, "slipway.dev/scaler": "kube-system.cluster-autoscaler"});

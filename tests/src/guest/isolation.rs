@@ -1,6 +1,5 @@
 //! Running one test in namespaces of its own.
 
-use std::io::Write;
 use std::process::Command;
 
 use anyhow::{Result, ensure};
@@ -13,18 +12,15 @@ pub(super) const BASE_ROOT: &str = "LAB_GUEST_ROOT";
 
 /// Runs the calling test again, as root in a network with no route out, and there runs `test`.
 ///
-/// Without root the test is skipped with a notice, except in CI, where that is a failure.
+/// Mark the test as ignored without the `root` feature.
 pub async fn isolated<F: AsyncFnOnce() -> Result<()>>(test: F) -> Result<()> {
     if std::env::var_os(BASE_ROOT).is_some() {
         return test().await;
     }
     let name = test_name::<F>();
-    if !(nix::unistd::geteuid().is_root() && cfg!(target_arch = "x86_64")) {
-        ensure!(std::env::var_os("CI").is_none(), "CI must run {name}, which needs root on amd64");
-        return skip(name, "it needs root on amd64");
-    }
+    ensure!(nix::unistd::geteuid().is_root() && cfg!(target_arch = "x86_64"), "{name} needs root on amd64");
     // There is no fetching once inside.
-    tools::fetched("kubelet")?;
+    tools::python()?;
     let base = super::output(Command::new(tools::repository().join("tests/boot/guest-root.sh"))).await?;
 
     let directory = scratch::directory("isolated")?;
@@ -36,11 +32,6 @@ pub async fn isolated<F: AsyncFnOnce() -> Result<()>>(test: F) -> Result<()> {
     println!("{log}");
     ensure!(status.success() && log.contains(" 1 passed;"), "{name} failed in its namespaces");
     Ok(())
-}
-
-/// Says that a test did not run, past the harness's capture of output.
-pub fn skip(test: &str, reason: &str) -> Result<()> {
-    Ok(writeln!(std::io::stderr(), "SKIPPED {test}: {reason}")?)
 }
 
 /// The name of the test function in which the closure `F` stands.

@@ -17,7 +17,7 @@ use anyhow::{Context, Result, ensure};
 use crate::process::Process;
 use crate::{scratch, tools};
 pub use cluster::{Cluster, HOST, Real, SERVER, forward};
-pub use isolation::{isolated, skip};
+pub use isolation::isolated;
 pub use mirror::Mirror;
 pub use server::{Booted, IMAGE};
 

@@ -20,7 +20,7 @@ pub const BOOT_FILE: &str = "/etc/slipway/boot.json";
 
 /// How a server boots. Tests change it with [`Hosts::on_boot`](super::Hosts::on_boot).
 #[derive(Default)]
-pub struct Quirks {
+pub struct BootOptions {
     pub boot: Boot,
     /// How long the firmware and the kernel take.
     pub delay: Duration,
@@ -52,10 +52,10 @@ pub enum Boot {
     AsNode(Vec<String>),
 }
 
-pub async fn run(site: &Site, host: &Host, quirks: &Quirks) -> Result<()> {
-    tokio::time::sleep(quirks.delay).await;
-    match &quirks.boot {
-        Boot::FromUserData => from_user_data(site, host, quirks).await,
+pub async fn run(site: &Site, host: &Host, options: &BootOptions) -> Result<()> {
+    tokio::time::sleep(options.delay).await;
+    match &options.boot {
+        Boot::FromUserData => from_user_data(site, host, options).await,
         Boot::Never => Ok(()),
         Boot::AsNode(flags) => as_node(site, host, flags).await,
     }
@@ -77,37 +77,37 @@ async fn as_node(site: &Site, host: &Host, flags: &[String]) -> Result<()> {
     }
 }
 
-async fn from_user_data(site: &Site, host: &Host, quirks: &Quirks) -> Result<()> {
+async fn from_user_data(site: &Site, host: &Host, options: &BootOptions) -> Result<()> {
     let (disk, hardware) = (&host.disk, host.hardware());
     for volatile in ["/run", "/sys"] {
         let _ = std::fs::remove_dir_all(disk.path(volatile));
     }
     let first = !disk.has(programs::BIN);
     if first {
-        programs::install(disk, site.plane.distribution(), quirks.release.unwrap_or(&site.plane.release()))?;
+        programs::install(disk, site.plane.distribution(), options.release.unwrap_or(&site.plane.release()))?;
     }
     programs::start_enabled_units(disk)?;
     if first {
         first_boot::apply(disk, &hardware.user_data)?;
     }
-    if let Some(first) = hardware.interfaces.first().filter(|_| quirks.dual_stack) {
+    if let Some(first) = hardware.interfaces.first().filter(|_| options.dual_stack) {
         links::add_ipv6(disk, first)?;
     }
     let interfaces = hardware.interfaces.iter().map(|interface| {
         links::bring_up(
             disk,
             interface,
-            if interface.private { quirks.private_link } else { PrivateLink::Steady },
+            if interface.private { options.private_link } else { PrivateLink::Steady },
         )
     });
-    try_join3(try_join_all(interfaces), agent(host, quirks), worker::supervise(site, host, quirks)).await?;
+    try_join3(try_join_all(interfaces), agent(host, options), worker::supervise(site, host, options)).await?;
     Ok(())
 }
 
-async fn agent(host: &Host, quirks: &Quirks) -> Result<()> {
+async fn agent(host: &Host, options: &BootOptions) -> Result<()> {
     let disk = &host.disk;
     let Ok(boot_file) = disk.read(BOOT_FILE) else { return Ok(()) };
-    if let Some(edit) = &quirks.edit_boot_file {
+    if let Some(edit) = &options.edit_boot_file {
         let mut boot_file = serde_json::from_str(&boot_file)?;
         edit(&mut boot_file);
         disk.write(BOOT_FILE, boot_file.to_string(), 0o600)?;
@@ -117,7 +117,7 @@ async fn agent(host: &Host, quirks: &Quirks) -> Result<()> {
         calls.lock().unwrap().push(call.path.clone());
         std::future::ready(Ok(answer(&call)))
     })?;
-    let mut command = Command::new(quirks.agent.clone().map_or_else(|| tools::built("slipway-agent"), Ok)?);
+    let mut command = Command::new(options.agent.clone().map_or_else(|| tools::built("slipway-agent"), Ok)?);
     command.env_clear().env("PATH", disk.path(programs::BIN)).env(programs::ROOT_VARIABLE, &disk.0);
     command.arg("run").arg("--root").arg(&disk.0).args(["--metadata-url", metadata.url()]);
     let process = Process::spawn(command, &disk.prepare(AGENT_LOG)?)?;

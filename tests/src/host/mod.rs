@@ -22,7 +22,7 @@ use crate::hardware::{Hardware, Power, PowerLine};
 use crate::http::Task;
 use crate::node::{Kubelet, NodePlan, PodRunner, mark_unreachable};
 use crate::{ControlPlane, Distribution, Kubernetes, scratch};
-pub use boot::{BOOT_FILE, Boot, Quirks};
+pub use boot::{BOOT_FILE, Boot, BootOptions};
 pub use disk::{AGENT_LOG, COMMAND_LOG, Disk, JOURNAL};
 pub use links::{IPV6_ADDRESS, PrivateLink};
 pub use rancher::settings as rancher_settings;
@@ -30,7 +30,7 @@ pub use rancher::settings as rancher_settings;
 /// How long a stopped server's Node stays Ready. A real cluster takes 50 seconds to notice.
 const SILENCE: Duration = Duration::from_secs(3);
 
-type QuirkSource = Box<dyn FnMut(&Hardware, &mut Quirks) + Send>;
+type BootHook = Box<dyn FnMut(&Hardware, &mut BootOptions) + Send>;
 
 /// Every machine of one cluster. Dropping this stops them all.
 pub struct Hosts {
@@ -45,7 +45,7 @@ struct Site {
     admin: kube::Client,
     pods: PodRunner,
     hosts: Mutex<Vec<Arc<Host>>>,
-    quirks: Mutex<QuirkSource>,
+    options: Mutex<BootHook>,
     external_cloud_controller: AtomicBool,
 }
 
@@ -68,7 +68,7 @@ impl Hosts {
             plane,
             admin,
             hosts: Mutex::default(),
-            quirks: Mutex::new(Box::new(|_, _| {})),
+            options: Mutex::new(Box::new(|_, _| {})),
             external_cloud_controller: AtomicBool::new(false),
         });
         let (power, events) = mpsc::unbounded_channel();
@@ -82,8 +82,8 @@ impl Hosts {
     }
 
     /// Decides how servers boot from now on, reboots included.
-    pub fn on_boot(&self, decide: impl FnMut(&Hardware, &mut Quirks) + Send + 'static) {
-        *self.site.quirks.lock().unwrap() = Box::new(decide);
+    pub fn on_boot(&self, decide: impl FnMut(&Hardware, &mut BootOptions) + Send + 'static) {
+        *self.site.options.lock().unwrap() = Box::new(decide);
     }
 
     /// In the order they first booted.
@@ -138,10 +138,10 @@ impl Site {
     }
 
     fn power_on(self: Arc<Self>, host: Arc<Host>) -> Task {
-        let mut quirks = Quirks::default();
-        (self.quirks.lock().unwrap())(&host.hardware(), &mut quirks);
+        let mut options = BootOptions::default();
+        (self.options.lock().unwrap())(&host.hardware(), &mut options);
         Task::spawn(async move {
-            if let Err(error) = boot::run(&self, &host, &quirks).await {
+            if let Err(error) = boot::run(&self, &host, &options).await {
                 let _ = host.disk.append(JOURNAL, &format!("the boot failed: {error:#}"));
             }
         })

@@ -6,7 +6,7 @@ use anyhow::{Result, bail, ensure};
 
 use super::disk::JOURNAL;
 use super::programs::{self, LOADED, STARTS, UNIT_STATE, unit_state};
-use super::{Host, Quirks, Site, k0s, links, rancher};
+use super::{BootOptions, Host, Site, k0s, links, rancher};
 use crate::Distribution;
 use crate::node::{Credentials, Kubelet, KubeletFlags, request_certificate};
 
@@ -23,14 +23,14 @@ pub struct Worker {
 }
 
 /// Plays systemd: runs the unit once it is started, and again whenever it fails.
-pub async fn supervise(site: &Site, host: &Host, quirks: &Quirks) -> Result<()> {
+pub async fn supervise(site: &Site, host: &Host, options: &BootOptions) -> Result<()> {
     let disk = &host.disk;
     while !disk.has(STARTS) {
         tokio::time::sleep(Duration::from_millis(100)).await;
     }
     for restarts in 0.. {
         disk.write(UNIT_STATE, unit_state("activating", "start", restarts), 0o644)?;
-        match start(site, host, quirks).await {
+        match start(site, host, options).await {
             Ok(kubelet) => {
                 disk.append(JOURNAL, "Successfully registered node")?;
                 disk.write(UNIT_STATE, unit_state("active", "running", restarts), 0o644)?;
@@ -44,8 +44,8 @@ pub async fn supervise(site: &Site, host: &Host, quirks: &Quirks) -> Result<()> 
     Ok(())
 }
 
-async fn start(site: &Site, host: &Host, quirks: &Quirks) -> Result<Kubelet> {
-    if let Some(failure) = quirks.unit_failure {
+async fn start(site: &Site, host: &Host, options: &BootOptions) -> Result<Kubelet> {
+    if let Some(failure) = options.unit_failure {
         bail!(failure);
     }
     let (disk, plane) = (&host.disk, &site.plane);
@@ -67,7 +67,7 @@ async fn start(site: &Site, host: &Host, quirks: &Quirks) -> Result<Kubelet> {
             );
         }
         ensure!(
-            !quirks.dual_stack || ips.len() == 2,
+            !options.dual_stack || ips.len() == 2,
             "cluster-cidr and node-ip must share the same IP version"
         );
         // The stand-in kubelet announces one address.

@@ -2,9 +2,9 @@
 
 mod audit;
 mod install;
+mod join_client;
 mod objects;
 mod own_user_data;
-mod reader;
 mod scaler;
 
 use std::panic::AssertUnwindSafe;
@@ -19,9 +19,9 @@ use serde_json::{Value, json};
 use crate::hetzner::Hetzner;
 use crate::host::Hosts;
 use crate::{ApiProxy, ControlPlane, Distribution, Kubernetes, LeasedPlane};
+pub use join_client::JoinClient;
 pub use objects::merge;
 pub use own_user_data::ScriptedJoin;
-pub use reader::Reader;
 pub use scaler::{LEASE, Launch, NAMESPACE, Scaler};
 
 pub struct Lab {

@@ -10,7 +10,7 @@ use super::pods::{self, DISK_ZONE, DRIVER, HOSTNAME, POOL, POOL_LABEL, TAINTS, Z
 /// No other node has this resource. Unlike a selector, asking for it leaves a pod's spread as it is.
 const NEWNESS: &str = "lab.example/newness";
 
-pub struct Newcomer {
+pub struct TemplateNode {
     /// New for each seed, so that a DaemonSet pod that is made late finds no node.
     pub name: String,
     zone: &'static str,
@@ -20,7 +20,7 @@ pub struct Newcomer {
     pub daemon_sets: Vec<Value>,
 }
 
-impl Newcomer {
+impl TemplateNode {
     pub fn new(rng: &mut StdRng, seed: u64) -> Self {
         let (key, value, effect) = pick(rng, &TAINTS);
         let taint = rng.random_bool(0.5).then(|| json!({"key": key, "value": value, "effect": effect}));

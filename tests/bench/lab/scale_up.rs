@@ -13,49 +13,49 @@ use slipway_lab::http::Call;
 use tokio::time::sleep;
 
 use crate::objects::{self, Detail};
-use crate::stage::{Choice, Running, Scaler, Stage};
 use crate::table::Figure;
+use crate::testbed::{Offerings, Running, Scaler, Testbed};
 
 const PODS: usize = 1000;
 /// Ten of these fill a cx43.
 const POD_CPU: &str = "740m";
-const ONE_TYPE: Choice = Choice { types: &["cx43"], locations: &["fsn1"] };
+const ONE_TYPE: Offerings = Offerings { types: &["cx43"], locations: &["fsn1"] };
 const CREATE: &str = "POST /servers";
 
 pub async fn reaction(scaler: &Scaler) -> Result<Vec<Figure>> {
-    let stage = Stage::with_control_plane_node(scaler, ONE_TYPE).await?;
-    let running = stage.start_and_warm_up().await?;
+    let testbed = Testbed::with_control_plane_node(scaler, ONE_TYPE).await?;
+    let running = testbed.start_and_warm_up().await?;
     let mut delays = Vec::new();
     for trial in 1..=9 {
         // Spreads the trials evenly over the peer's scan interval.
         sleep(
-            stage.calm()
+            testbed.calm()
                 + if scaler.is_peer() { Duration::from_millis(1111) * trial } else { Duration::ZERO },
         )
         .await;
-        let before = stage.creates().len();
-        let marked = stage.add_lone_pod(trial).await?;
-        delays.push(stage.create_call(&running, before).await?.at.saturating_duration_since(marked));
+        let before = testbed.creates().len();
+        let marked = testbed.add_lone_pod(trial).await?;
+        delays.push(testbed.create_call(&running, before).await?.at.saturating_duration_since(marked));
     }
     let measure = "A lone pod marked unschedulable to create call, median of 9";
     Ok(vec![Figure::new(measure, median(delays), "s").target(0.25)])
 }
 
 pub async fn sold_out(scaler: &Scaler) -> Result<Vec<Figure>> {
-    let choice = Choice { types: &["cx23", "cx33"], locations: &["fsn1", "nbg1", "hel1"] };
-    let stage = Stage::with_control_plane_node(scaler, choice).await?;
-    let running = stage.start_and_warm_up().await?;
+    let offerings = Offerings { types: &["cx23", "cx33"], locations: &["fsn1", "nbg1", "hel1"] };
+    let testbed = Testbed::with_control_plane_node(scaler, offerings).await?;
+    let running = testbed.start_and_warm_up().await?;
     let mut delays = Vec::new();
     for trial in 1..=3 {
-        sleep(stage.calm()).await;
-        let before = stage.creates().len();
-        stage
+        sleep(testbed.calm()).await;
+        let before = testbed.creates().len();
+        testbed
             .cloud
             .traffic()
             .inject(Rule::on(CREATE).times(1).fault(Fault::Refuse(412, "resource_unavailable")));
-        stage.add_lone_pod(trial).await?;
+        testbed.add_lone_pod(trial).await?;
         let (refused, next) =
-            (stage.create_call(&running, before).await?, stage.create_call(&running, before + 1).await?);
+            (testbed.create_call(&running, before).await?, testbed.create_call(&running, before + 1).await?);
         let offering = |call: &Call| ["server_type", "location"].map(|field| call.json()[field].clone());
         ensure!(offering(&refused) != offering(&next), "the refused offering was tried again");
         delays.push(next.at - refused.at);
@@ -67,12 +67,12 @@ pub async fn sold_out(scaler: &Scaler) -> Result<Vec<Figure>> {
 }
 
 pub async fn burst(scaler: &Scaler) -> Result<Vec<Figure>> {
-    let stage = Stage::with_control_plane_node(scaler, ONE_TYPE).await?;
-    stage.deploy_at_once().await?;
-    let (started, running) = (Instant::now(), stage.start(&[])?);
-    let creates = stage.all_creates(&running).await?;
+    let testbed = Testbed::with_control_plane_node(scaler, ONE_TYPE).await?;
+    testbed.deploy_at_once().await?;
+    let (started, running) = (Instant::now(), testbed.start(&[])?);
+    let creates = testbed.all_creates(&running).await?;
     let last = creates.iter().map(|call| call.at).max().context("nothing was bought")?;
-    let calls = stage.cloud.traffic().log().len() as f64 / creates.len() as f64;
+    let calls = testbed.cloud.traffic().log().len() as f64 / creates.len() as f64;
     Ok(vec![
         Figure::new("1,000 pending pods: start to last create", (last - started).as_secs_f64(), "s")
             .target(3.0),
@@ -82,22 +82,22 @@ pub async fn burst(scaler: &Scaler) -> Result<Vec<Figure>> {
 }
 
 pub async fn trickle(scaler: &Scaler) -> Result<Vec<Figure>> {
-    let choice = Choice { types: &["cx23", "cx33", "cx43", "cx53"], locations: &["fsn1"] };
+    let offerings = Offerings { types: &["cx23", "cx33", "cx43", "cx53"], locations: &["fsn1"] };
     let at_once = {
-        let stage = Stage::with_control_plane_node(scaler, choice).await?;
-        stage.deploy_at_once().await?;
-        stage.monthly_cost(&stage.start(&[])?).await?
+        let testbed = Testbed::with_control_plane_node(scaler, offerings).await?;
+        testbed.deploy_at_once().await?;
+        testbed.monthly_cost(&testbed.start(&[])?).await?
     };
-    let stage = Stage::with_control_plane_node(scaler, choice).await?;
-    let running = stage.start(&[])?;
-    stage.await_first_listing(&running).await?;
+    let testbed = Testbed::with_control_plane_node(scaler, offerings).await?;
+    let running = testbed.start(&[])?;
+    testbed.await_first_listing(&running).await?;
     // The controller manager's default limit of 20 requests a second, which the lab lifts.
     let mut pace = tokio::time::interval(Duration::from_millis(100));
     for replicas in (2..=PODS).step_by(2) {
         pace.tick().await;
-        stage.api.apply(deployment(replicas)).await?;
+        testbed.api.apply(deployment(replicas)).await?;
     }
-    let trickled = stage.monthly_cost(&running).await?;
+    let trickled = testbed.monthly_cost(&running).await?;
     Ok(vec![
         Figure::new("Monthly cost of 1,000 pods seen at once", at_once, "EUR"),
         Figure::new("Extra cost when they arrive at 20 a second", (trickled / at_once - 1.0) * 100.0, "%")
@@ -105,27 +105,27 @@ pub async fn trickle(scaler: &Scaler) -> Result<Vec<Figure>> {
     ])
 }
 
-impl<'a> Stage<'a> {
+impl<'a> Testbed<'a> {
     /// The peer does nothing in a cluster without a Ready node.
-    async fn with_control_plane_node(scaler: &'a Scaler, choice: Choice) -> Result<Self> {
-        let stage = Self::new(scaler, choice).await?;
+    async fn with_control_plane_node(scaler: &'a Scaler, offerings: Offerings) -> Result<Self> {
+        let testbed = Self::new(scaler, offerings).await?;
         let order =
             json!({"name": "control", "server_type": "cx43", "location": "fsn1", "image": "debian-13"});
-        let server = stage.cloud.create_server(order)?;
+        let server = testbed.cloud.create_server(order)?;
         let mut node = objects::node("control", server, Detail::Plain);
         node["metadata"] =
             json!({"name": "control", "labels": {"node-role.kubernetes.io/control-plane": "true"}});
         node["spec"]["taints"] =
             json!([{"key": "node-role.kubernetes.io/control-plane", "effect": "NoSchedule"}]);
-        stage.api.apply(&node).await?;
-        let api = stage.api.clone();
+        testbed.api.apply(&node).await?;
+        let api = testbed.api.clone();
         tokio::spawn(async move {
             let status = || objects::node("control", server, Detail::Plain)["status"].take();
             while api.patch_status("Node", "control", status()).await.is_ok() {
                 sleep(Duration::from_secs(10)).await;
             }
         });
-        Ok(stage)
+        Ok(testbed)
     }
 
     async fn start_and_warm_up(&self) -> Result<Running> {

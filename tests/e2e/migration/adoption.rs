@@ -23,8 +23,8 @@ fn setup() -> Setup {
 
 /// Servers join whatever their user data says, unless they are the agent's or their name says otherwise.
 fn boot_by_name(lab: &Lab) {
-    lab.hosts.on_boot(|hardware, quirks| {
-        quirks.boot = match &hardware.hostname {
+    lab.hosts.on_boot(|hardware, options| {
+        options.boot = match &hardware.hostname {
             name if name.contains("elsewhere") => Boot::Never,
             _ if String::from_utf8_lossy(&hardware.user_data).contains("slipway") => Boot::FromUserData,
             _ => Boot::AsNode(Vec::new()),
@@ -221,13 +221,9 @@ async fn without_its_manifest_the_scaler_names_it(lab: &Lab) -> Result<()> {
 
 /// Needs `PEER`, the path of a real cluster-autoscaler with the Hetzner provider, 1.32 or later.
 #[tokio::test]
+#[cfg_attr(not(feature = "peer"), ignore = "needs root, and a cluster-autoscaler named by PEER")]
 async fn cluster_autoscaler_hands_over_and_takes_back() -> Result<()> {
-    let Some(peer) = std::env::var_os("PEER") else {
-        return guest::skip(
-            "cluster_autoscaler_hands_over_and_takes_back",
-            "PEER names no cluster-autoscaler",
-        );
-    };
+    let peer = std::env::var_os("PEER").context("PEER is not set")?;
     guest::isolated(async || Lab::run(Distribution::K3s, async |lab| there_and_back(lab, &peer).await).await)
         .await
 }

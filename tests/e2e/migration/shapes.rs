@@ -19,7 +19,7 @@ async fn scales_and_imports(lab: &Lab, setup: Setup, placement: Value, expected:
     let labels = placement["nodeSelector"].as_object().into_iter().flatten();
     let labels: Vec<_> =
         labels.map(|(key, value)| format!("node-labels={key}={}", value.as_str().unwrap_or(""))).collect();
-    lab.hosts.on_boot(move |_, quirks| quirks.boot = Boot::AsNode(labels.clone()));
+    lab.hosts.on_boot(move |_, options| options.boot = Boot::AsNode(labels.clone()));
     lab.deploy("web", 0, "1500m", placement).await?;
 
     let setup = setup.hurried();

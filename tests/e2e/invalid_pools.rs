@@ -47,7 +47,7 @@ fn mistakes() -> Vec<(&'static str, Value, [&'static str; 2])> {
     ]
 }
 
-for_k3s_and_k0s!(each_mistake_is_named_before_any_pod_waits_and_other_pools_keep_scaling);
+in_the_lab!(each_mistake_is_named_before_any_pod_waits_and_other_pools_keep_scaling);
 async fn each_mistake_is_named_before_any_pod_waits_and_other_pools_keep_scaling(lab: &Lab) -> Result<()> {
     lab.start_scaler().await?;
     for (name, mistake, _) in mistakes() {
@@ -72,7 +72,7 @@ async fn each_mistake_is_named_before_any_pod_waits_and_other_pools_keep_scaling
     lab.await_object("NodePool", "network", "is Ready once mended", |pool| pool.is("Ready")).await.map(drop)
 }
 
-for_k3s_and_k0s!(a_missing_arm64_snapshot_disables_only_arm64);
+in_the_lab!(a_missing_arm64_snapshot_disables_only_arm64);
 async fn a_missing_arm64_snapshot_disables_only_arm64(lab: &Lab) -> Result<()> {
     lab.hetzner.edit("images", lab.snapshots.arm64, |image| image["labels"] = json!({}))?;
     lab.apply_pool("workers", json!({"hetzner": {"serverTypes": ["cx23", "cax11"]}})).await?;

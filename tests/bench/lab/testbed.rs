@@ -49,21 +49,21 @@ impl Scaler {
 
 /// What may be bought: one NodePool for Slipway, and a node group for each pair for the peer.
 #[derive(Clone, Copy)]
-pub struct Choice {
+pub struct Offerings {
     pub types: &'static [&'static str],
     pub locations: &'static [&'static str],
 }
 
-pub struct Stage<'a> {
+pub struct Testbed<'a> {
     pub scaler: &'a Scaler,
     pub plane: ControlPlane,
     pub api: Kubernetes,
     pub cloud: Hetzner,
-    choice: Choice,
+    offerings: Offerings,
 }
 
-impl<'a> Stage<'a> {
-    pub async fn new(scaler: &'a Scaler, choice: Choice) -> Result<Self> {
+impl<'a> Testbed<'a> {
+    pub async fn new(scaler: &'a Scaler, offerings: Offerings) -> Result<Self> {
         let plane = ControlPlane::start(Distribution::K3s).await?;
         let (api, cloud) = (plane.api().await?, Hetzner::start()?);
         cloud.configure(|settings| settings.create_time = CREATE_TIME);
@@ -75,14 +75,14 @@ impl<'a> Stage<'a> {
                     "limits": {"maxNodes": 2000},
                     "boot": {"userData": {"inline": USER_DATA}},
                     "hetzner": {
-                        "serverTypes": choice.types, "locations": choice.locations,
+                        "serverTypes": offerings.types, "locations": offerings.locations,
                         "image": {"name": IMAGE}, "nodeGroup": GROUP,
                     },
                 },
             }))
             .await?;
         }
-        Ok(Self { scaler, plane, api, cloud, choice })
+        Ok(Self { scaler, plane, api, cloud, offerings })
     }
 
     /// Starts the scaler with its defaults, but for `flags`.
@@ -106,7 +106,7 @@ impl<'a> Stage<'a> {
 
     /// The first is named as the NodePool is.
     fn node_groups(&self) -> impl Iterator<Item = String> {
-        let Choice { types, locations } = self.choice;
+        let Offerings { types, locations } = self.offerings;
         let pairs = types.iter().flat_map(move |kind| locations.iter().map(move |location| (kind, location)));
         pairs.enumerate().map(|(index, (kind, location))| {
             let suffix = if index == 0 { String::new() } else { format!("-{index}") };

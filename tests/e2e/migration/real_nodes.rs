@@ -15,9 +15,9 @@ const WHILE: Duration = Duration::from_secs(3);
 
 /// A pool of each of two types. The user data of pool `small` gives its kubelets these flags.
 fn two_pools(lab: &Lab, flags: &'static [&'static str]) -> Result<Launch> {
-    lab.hosts.on_boot(move |hardware, quirks| {
+    lab.hosts.on_boot(move |hardware, options| {
         let flags = flags.iter().filter(|_| hardware.hostname.starts_with("small"));
-        quirks.boot = Boot::AsNode(flags.map(ToString::to_string).collect());
+        options.boot = Boot::AsNode(flags.map(ToString::to_string).collect());
     });
     Setup::new("--cloud-provider=hetzner --nodes=0:9:cx23:fsn1:small --nodes=0:9:cx33:fsn1:medium")
         .with("CLOUD_INIT", BASE64_STANDARD.encode("#cloud-config\n"))
@@ -105,7 +105,7 @@ in_the_lab!(a_reservation_in_the_user_data_does_not_split_a_burst_over_two_boots
 async fn a_reservation_in_the_user_data_does_not_split_a_burst_over_two_boots(lab: &Lab) -> Result<()> {
     let scaler = two_pools(lab, &["kube-reserved=cpu=100m"])?;
     lab.deploy("web", 4, "1", json!({"nodeSelector": {GROUP_LABEL: "small"}})).await?;
-    lab.hosts.on_boot(|_, quirks| quirks.boot = Boot::Never);
+    lab.hosts.on_boot(|_, options| options.boot = Boot::Never);
     scaler.start().await?;
     lab.await_purchases(4).await.map(drop)
 }

@@ -52,7 +52,7 @@ async fn a_bound_local_path_volume_keeps_an_empty_node_of_a_pool_from_flags_and_
         .flag("scale-down-delay-after-add", "0s")
         .flag("node-delete-delay-after-taint", "0s")
         .env("HCLOUD_IMAGE", lab.snapshots.amd64)
-        .env("HCLOUD_CLOUD_INIT", &BASE64_STANDARD.encode(lab.own_user_data("disks=network").await?));
+        .env("HCLOUD_CLOUD_INIT", BASE64_STANDARD.encode(lab.own_user_data("disks=network").await?));
     scaler.start().await?;
     lab.deploy("web", 1, "1500m", json!({})).await?;
     let node = lab.await_running("web", 1).await?.remove(0);
@@ -108,7 +108,7 @@ in_the_lab!(neither_a_crashing_pod_nor_longhorn_s_instance_manager_keeps_a_node_
 async fn neither_a_crashing_pod_nor_longhorn_s_instance_manager_keeps_a_node_but_do_not_disrupt_does(
     lab: &Lab,
 ) -> Result<()> {
-    lab.hosts.on_boot(|_, quirks| quirks.boot = Boot::AsNode(Vec::new()));
+    lab.hosts.on_boot(|_, options| options.boot = Boot::AsNode(Vec::new()));
     let node = fleet(lab, 1, json!({})).await?.remove(0);
     let annotate = async |value| {
         lab.api

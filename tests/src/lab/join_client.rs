@@ -12,14 +12,14 @@ use crate::{Object, tools};
 const SERVER_NAME: &str = "join.slipway.internal";
 
 /// Someone who has read a server's user data, as any pod on it can.
-pub struct Reader {
+pub struct JoinClient {
     /// Trusts the CA in the user data.
     pub client: reqwest::Client,
     origin: String,
     pub request: Value,
 }
 
-impl Reader {
+impl JoinClient {
     pub async fn of(lab: &Lab, scaler: &Scaler, server: &Server) -> Result<Self> {
         let recorded = |machine: &Object| machine.text("/status/providerID") == server.provider_id();
         lab.await_object("Machine", &server.name, "records its server", recorded).await?;

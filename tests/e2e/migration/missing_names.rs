@@ -10,7 +10,7 @@ use crate::node_settings::await_fault;
 
 in_the_lab!(only_what_upstream_passes_over_is_passed_over_and_all_of_it_is_logged);
 async fn only_what_upstream_passes_over_is_passed_over_and_all_of_it_is_logged(lab: &Lab) -> Result<()> {
-    lab.hosts.on_boot(|_, quirks| quirks.boot = Boot::AsNode(Vec::new()));
+    lab.hosts.on_boot(|_, options| options.boot = Boot::AsNode(Vec::new()));
     let own = lab.hetzner.add_firewall("own");
     let group = |firewall| json!({"cloudInit": "#cloud-config", "firewalls": [firewall], "subnetIPRange": "10.0.2.0/24"});
     let config = json!({

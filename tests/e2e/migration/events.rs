@@ -22,7 +22,7 @@ async fn await_described(lab: &Lab, reasons: &[&str]) -> Result<()> {
 in_the_lab!(the_status_config_map_gets_upstream_s_events);
 async fn the_status_config_map_gets_upstream_s_events(lab: &Lab) -> Result<()> {
     lab.hetzner.sell_out("cx23", "*", SoldOut::AtCall);
-    lab.hosts.on_boot(|_, quirks| quirks.boot = Boot::Never);
+    lab.hosts.on_boot(|_, options| options.boot = Boot::Never);
     lab.deploy("web", 2, "1500m", serde_json::json!({})).await?;
     let setup = Setup::new(
         "--nodes=0:5:cx23:fsn1:pool --max-nodes-total=1 --max-node-provision-time=10s \
@@ -39,7 +39,7 @@ async fn the_status_config_map_gets_upstream_s_events(lab: &Lab) -> Result<()> {
 
     lab.hetzner.configure(|settings| settings.sold_out.clear());
     lab.await_host(0).await?;
-    lab.hosts.on_boot(|_, quirks| quirks.boot = Boot::AsNode(Vec::new()));
+    lab.hosts.on_boot(|_, options| options.boot = Boot::AsNode(Vec::new()));
     await_described(lab, &["MaxNodesTotalReached", "ScaleUpTimedOut", "DeleteUnregistered"]).await?;
 
     lab.await_machines(1).await?;

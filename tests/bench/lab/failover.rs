@@ -9,8 +9,8 @@ use kube::runtime::wait::await_condition;
 use nix::sys::signal::Signal;
 use tokio::time::{sleep, timeout};
 
-use crate::stage::{Choice, Scaler, Stage};
 use crate::table::Figure;
+use crate::testbed::{Offerings, Scaler, Testbed};
 
 const LEASE: &str = "cluster-autoscaler";
 const TRIALS: u32 = 5;
@@ -20,14 +20,14 @@ fn holder(lease: Option<&Lease>) -> Option<String> {
 }
 
 pub async fn measure(scaler: &Scaler) -> Result<Vec<Figure>> {
-    let stage = Stage::new(scaler, Choice { types: &["cx23"], locations: &["fsn1"] }).await?;
-    let leases = Api::<Lease>::namespaced(stage.api.client.clone(), "kube-system");
-    let mut leader = stage.start(&[])?;
+    let testbed = Testbed::new(scaler, Offerings { types: &["cx23"], locations: &["fsn1"] }).await?;
+    let leases = Api::<Lease>::namespaced(testbed.api.client.clone(), "kube-system");
+    let mut leader = testbed.start(&[])?;
     let mut slowest = Duration::ZERO;
     for trial in 0..TRIALS {
         let is_held = async || holder(leases.get_opt(LEASE).await?.as_ref()).context("nobody holds it");
-        let old = stage.until(&leader, "a replica leads", is_held).await?;
-        let standby = stage.start(&[])?;
+        let old = testbed.until(&leader, "a replica leads", is_held).await?;
+        let standby = testbed.start(&[])?;
         // Time for the standby to start, and to vary where in its round of looks the signal falls.
         sleep(Duration::from_secs(3) + Duration::from_millis(100) * trial).await;
         ensure!(standby.0.status().is_none(), "the standby has ended:\n{}", standby.0.log());

@@ -144,7 +144,7 @@ async fn a_slow_create_makes_one_server_whose_token_is_still_good(lab: &Lab) -> 
 
 in_the_lab!(three_missed_deadlines_pause_a_pool_across_restarts_until_it_is_mended);
 async fn three_missed_deadlines_pause_a_pool_across_restarts_until_it_is_mended(lab: &Lab) -> Result<()> {
-    lab.hosts.on_boot(|_, quirks| quirks.boot = Boot::Never);
+    lab.hosts.on_boot(|_, options| options.boot = Boot::Never);
     lab.apply_pool("workers", json!({"boot": {"joinTimeout": "3s"}})).await?;
     let scaler = lab.start_scaler().await?;
     lab.deploy("web", 1, "1500m", json!({})).await?;
@@ -168,7 +168,7 @@ async fn three_missed_deadlines_pause_a_pool_across_restarts_until_it_is_mended(
 
 in_the_lab!(a_server_that_misses_its_deadline_is_replaced_and_its_last_stage_kept);
 async fn a_server_that_misses_its_deadline_is_replaced_and_its_last_stage_kept(lab: &Lab) -> Result<()> {
-    lab.hosts.on_boot(|_, quirks| quirks.unit_failure = Some("no space left on device"));
+    lab.hosts.on_boot(|_, options| options.unit_failure = Some("no space left on device"));
     lab.apply_pool("workers", json!({"boot": {"joinTimeout": "20s"}})).await?;
     lab.start_scaler().await?;
     lab.deploy("web", 1, "1500m", json!({})).await?;

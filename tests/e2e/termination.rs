@@ -7,7 +7,7 @@ use serde_json::json;
 use slipway_lab::{Lab, Object, wait};
 
 use crate::draining::{add_spare_node, await_gone, budget, fleet};
-use crate::keeping::has_taint;
+use crate::scale_down_blockers::has_taint;
 
 const EXCLUDED: &str = "node.kubernetes.io/exclude-from-external-load-balancers";
 

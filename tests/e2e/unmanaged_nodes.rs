@@ -16,7 +16,7 @@ const PROVIDER_IDS: [Option<&str>; 8] = [
     None,
 ];
 
-for_k3s_and_k0s!(foreign_nodes_are_capacity_stop_nothing_and_are_never_written_to);
+in_the_lab!(foreign_nodes_are_capacity_stop_nothing_and_are_never_written_to);
 async fn foreign_nodes_are_capacity_stop_nothing_and_are_never_written_to(lab: &Lab) -> Result<()> {
     for (number, provider_id) in PROVIDER_IDS.into_iter().enumerate() {
         let mut plan = NodePlan::new(&format!("foreign-{number}"), "amd64").with_room("2", "4Gi");

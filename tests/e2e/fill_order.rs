@@ -25,8 +25,8 @@ async fn await_waves(lab: &Lab, sizes: [usize; 4]) -> Result<()> {
 in_the_lab!(small_pods_fill_the_first_wave_and_leave_the_rest_to_large_ones);
 async fn small_pods_fill_the_first_wave_and_leave_the_rest_to_large_ones(lab: &Lab) -> Result<()> {
     let dedicated = json!({"key": "dedicated", "value": "web", "effect": "NoSchedule"});
-    lab.hosts.on_boot(|_, quirks| {
-        quirks.boot = Boot::AsNode(vec!["register-with-taints=dedicated=web:NoSchedule".into()]);
+    lab.hosts.on_boot(|_, options| {
+        options.boot = Boot::AsNode(vec!["register-with-taints=dedicated=web:NoSchedule".into()]);
     });
     lab.apply_pool("workers", json!({"node": {"taints": [dedicated]}})).await?;
     // Spread evenly, the small pods would leave only two of the ten nodes with room for a large one.
