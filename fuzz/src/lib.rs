@@ -7,12 +7,11 @@ use std::sync::LazyLock;
 use clap::{Command, CommandFactory, FromArgMatches};
 use futures::FutureExt;
 use serde::de::DeserializeOwned;
-use slipway::api::{HetznerImage, NodePool, NodePoolSpec, parse_duration};
 use slipway::cli::Cli;
-use slipway::compact::{self, Interner};
-use slipway::import::{Sources, from_deployment, from_k0sctl, is_k0sctl};
-use slipway::upstream::{Environment, UpstreamArgs, normalise};
-use slipway::{input, pools};
+use slipway::cli::import::{Sources, from_deployment, from_k0sctl, is_k0sctl};
+use slipway::compat::{AutoscalerArgs, Environment, normalise};
+use slipway::state::compact::{self, Interner};
+use slipway_api::{HetznerImage, NodePool, NodePoolSpec, input, parse_duration, validate};
 use slipway_join::text::{json_problem, printable, redact};
 use slipway_join::{Addresses, BootFile, JoinReply, JoinRequest, Refusal, Report, Version};
 use slipway_planner::{Money, Time};
@@ -35,17 +34,17 @@ pub const TARGETS: [(&str, Target); 9] = [
 
 static PROGRAM: LazyLock<Command> = LazyLock::new(Cli::command);
 
-fn upstream_arguments(lines: &str) -> Option<UpstreamArgs> {
+fn upstream_arguments(lines: &str) -> Option<AutoscalerArgs> {
     let words = ["slipway"].into_iter().chain(lines.lines()).map(OsString::from);
     let matches = PROGRAM.clone().try_get_matches_from(normalise(&PROGRAM, words).ok()?).ok()?;
-    UpstreamArgs::from_arg_matches(matches.subcommand_matches("run")?).ok()
+    AutoscalerArgs::from_arg_matches(matches.subcommand_matches("run")?).ok()
 }
 
-fn groups(arguments: &UpstreamArgs, config: String) -> Option<()> {
+fn groups(arguments: &AutoscalerArgs, config: String) -> Option<()> {
     let variables = [("HCLOUD_CLUSTER_CONFIG_FILE", "config"), ("HCLOUD_NETWORK", "cluster")];
     let variables = variables.map(|(name, value)| (name.to_owned(), value.to_owned())).into();
     let groups = arguments.groups(&Environment { variables, config_file: Some(config) }).ok()?;
-    groups.pools.iter().try_for_each(|pool| pools::validate(pool).ok().map(drop))
+    groups.pools.iter().try_for_each(|pool| validate(pool).ok().map(drop))
 }
 
 /// One argument a line.
@@ -55,7 +54,7 @@ fn flags(bytes: &[u8]) -> Option<()> {
 }
 
 fn cluster_config(bytes: &[u8]) -> Option<()> {
-    static ONE_GROUP: LazyLock<Option<UpstreamArgs>> =
+    static ONE_GROUP: LazyLock<Option<AutoscalerArgs>> =
         LazyLock::new(|| upstream_arguments("--nodes=0:3:cx23:fsn1:web"));
     groups(ONE_GROUP.as_ref()?, input::text(bytes).ok()?)
 }
@@ -67,7 +66,7 @@ fn quantity(bytes: &[u8]) -> Option<()> {
         assert_eq!(money.to_string().parse::<Money>().ok(), Some(money));
     }
     let _ = (parse_duration(text), Version::find(text));
-    let quantity = compact::quantity(text)?;
+    let quantity = slipway_api::quantity(text)?;
     assert!(quantity.units().abs() <= quantity.millis().abs());
     Some(())
 }
@@ -128,7 +127,7 @@ fn document(bytes: &[u8]) -> Option<()> {
 }
 
 fn pool(bytes: &[u8]) -> Option<()> {
-    let is_valid = |pool| pools::validate(&input::decode::<NodePool>(pool).ok()?.value).ok().map(drop);
+    let is_valid = |pool| validate(&input::decode::<NodePool>(pool).ok()?.value).ok().map(drop);
     documents(bytes)?.into_iter().try_for_each(is_valid)
 }
 

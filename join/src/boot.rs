@@ -5,7 +5,7 @@ use std::net::{IpAddr, Ipv4Addr};
 
 use serde::{Deserialize, Serialize};
 
-use crate::{Invalid, Secret, capability, require, text};
+use crate::{Invalid, Secret, capability, encoding, require, text};
 
 pub const BOOT_FILE_PATH: &str = "/etc/slipway/boot.json";
 
@@ -69,13 +69,14 @@ impl BootFile {
         require(bytes.len() <= Self::MAX_BYTES, "boot file", || {
             format!("is over {} bytes", Self::MAX_BYTES)
         })?;
-        let bytes = bytes.strip_prefix("\u{feff}".as_bytes()).unwrap_or(bytes);
+        let json =
+            encoding::decode(bytes).strict().map_err(|error| Invalid::new("boot file", error.to_string()))?;
         let malformed = |error| Invalid::new("boot file", text::json_problem(&error));
-        let Versioned { version } = serde_json::from_slice(bytes).map_err(malformed)?;
+        let Versioned { version } = serde_json::from_str(&json).map_err(malformed)?;
         require(version == Self::VERSION, "version", || {
             format!("this agent reads version {}, not {version}; build a new image", Self::VERSION)
         })?;
-        let file: Self = serde_json::from_slice(bytes).map_err(malformed)?;
+        let file: Self = serde_json::from_str(&json).map_err(malformed)?;
         file.validate()?;
         Ok(file)
     }

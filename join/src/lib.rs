@@ -9,6 +9,7 @@ mod backport;
 mod boot;
 pub mod capability;
 mod distribution;
+pub mod encoding;
 mod ip_family;
 pub mod labels;
 mod message;

@@ -9,7 +9,7 @@ use std::net::{IpAddr, Ipv4Addr, Ipv6Addr};
 use anyhow::{Context, Result, ensure};
 use serde::Deserialize;
 use slipway_join::text::is_interface_name;
-use slipway_join::{Addresses, BootFile, PrivateNetwork};
+use slipway_join::{Addresses, BootFile, PrivateNetwork, encoding};
 
 use crate::host::{Host, run};
 use crate::metadata::{Attachment, Metadata};
@@ -86,7 +86,7 @@ fn find_interface(host: &Host, mac: &str) -> Result<String> {
 /// Empty if the interface has just gone.
 fn attribute(host: &Host, interface: &str, attribute: &str) -> String {
     let path = host.path(&format!("/sys/class/net/{interface}/{attribute}"));
-    fs::read_to_string(path).unwrap_or_default().trim().to_owned()
+    encoding::decode(&fs::read(path).unwrap_or_default()).lossy().trim().to_owned()
 }
 
 fn is_up(host: &Host, interface: &str) -> bool {

@@ -3,7 +3,7 @@
 use anyhow::{Context, Result, anyhow};
 use serde::{Deserialize, Serialize};
 use slipway_join::text::json_problem;
-use slipway_join::{Distribution, Secret, Stage};
+use slipway_join::{Distribution, Secret, Stage, encoding};
 
 use crate::client;
 use crate::host::Host;
@@ -51,8 +51,10 @@ impl State {
     }
 
     pub fn load(host: &Host) -> Result<Option<Self>> {
-        let damaged = |error| anyhow!("{PATH} is damaged ({}); replace this server", json_problem(&error));
-        host.read(PATH)?.map(|bytes| serde_json::from_slice(&bytes).map_err(damaged)).transpose()
+        let Some(bytes) = host.read(PATH)? else { return Ok(None) };
+        let damaged = |problem: String| anyhow!("{PATH} is damaged ({problem}); replace this server");
+        let json = encoding::decode(&bytes).strict().map_err(|error| damaged(error.to_string()))?;
+        serde_json::from_str(&json).map(Some).map_err(|error| damaged(json_problem(&error)))
     }
 
     pub fn save(&self, host: &Host) -> Result<()> {

@@ -6,7 +6,7 @@ use slipway_join::text::printable_lines;
 // Two threads keep joins and the Lease going while a long pass plans.
 #[tokio::main(worker_threads = 2)]
 async fn main() -> ExitCode {
-    slipway::install_tls_provider();
+    slipway_providers::install_tls_provider();
     Cli::from_environment().execute().await.unwrap_or_else(|error| {
         eprintln!("slipway: {}", for_a_terminal(&format!("{error:#}")));
         ExitCode::FAILURE

@@ -28,7 +28,7 @@ fn every_claim_names_tests_that_exist() -> Result<()> {
                     (format!("tests/e2e/{module}"), name)
                 }
                 (Some((module, name)), _) => (format!("tests/e2e/{module}.rs"), name),
-                (_, Some(("slipway", name))) => ("scaler/src".into(), name),
+                (_, Some(("slipway", name))) => ("scaler".into(), name),
                 (_, Some(("slipway-agent", name))) => ("node-agent".into(), name),
                 (_, Some(("slipway-join", name))) => ("join".into(), name),
                 _ => panic!("{test:?} is not a test's name, in {row}"),

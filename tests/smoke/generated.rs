@@ -20,7 +20,7 @@ fn generated_files_match_the_code() -> Result<()> {
         ("scaler/chart/crds/slipway.yaml", yaml(&[&crds])),
         ("scaler/chart/manifests/slipway.yaml", yaml(&[&crds, &render(&["--namespace=kube-system"])?])),
         ("scaler/chart/manifests/drop-in.yaml", yaml(&[&crds, &drop_in])),
-        ("scaler/src/check/access.yaml", yaml(&[&access("the-namespace", placeholders)?])),
+        ("scaler/src/cli/check/access.yaml", yaml(&[&access("the-namespace", placeholders)?])),
         ("docs/command-line.md", command_line_page()?),
         ("docs/nodepool-fields.md", fields_page(&crds)?),
     ];

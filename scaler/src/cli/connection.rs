@@ -9,9 +9,7 @@ use std::path::{Path, PathBuf};
 use anyhow::Context;
 use kube::config::{KubeConfigOptions, Kubeconfig};
 use kube::{Client, Config};
-
-use crate::identity::Identity;
-use crate::input;
+use slipway_api::{Identity, input};
 
 /// Room for some thousand clusters with their certificates.
 const MAX_KUBECONFIG_BYTES: usize = 16 << 20;

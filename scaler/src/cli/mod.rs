@@ -1,29 +1,22 @@
 //! The command line.
 
-mod check;
-mod completions;
+pub(crate) mod check;
+mod commands;
 mod connection;
-mod explain;
-mod import;
-mod kubeconfig;
+pub mod import;
 mod logging;
-mod manifest;
-mod plan;
-mod purge;
-mod render;
-mod report;
-mod run;
-mod scaler;
-mod status;
+mod output;
+pub(crate) mod preview;
+mod scaler_args;
 
-use std::io::Write;
 use std::process::ExitCode;
 
 use clap::error::ErrorKind;
 use clap::{CommandFactory, Parser, Subcommand};
 
-pub use connection::Connection;
-pub use scaler::{PlanningArgs, ScalerArgs};
+pub use self::connection::Connection;
+use self::output::print;
+pub use self::scaler_args::{PlanningArgs, ScalerArgs};
 
 const AFTER_HELP: &str = "Examples:
   slipway check -f pool.yaml    find what would stop a pool's nodes, before applying it
@@ -48,36 +41,36 @@ pub struct Cli {
 #[derive(Debug, Subcommand)]
 enum Command {
     /// Run the scaler; also what a bare `slipway` does
-    Run(Box<run::RunArgs>),
+    Run(Box<commands::RunArgs>),
     /// Print the user data and the worker configuration that a pool's nodes get
-    Render(Box<render::RenderArgs>),
-    /// Show pools, nodes, spend, resting offerings and pending pods
-    Status(status::StatusArgs),
+    Render(Box<commands::RenderArgs>),
+    /// Show pools, nodes, spend, unavailable offerings and pending pods
+    Status(commands::StatusArgs),
     /// Show what would be bought or removed, for which pods and at what price
-    Plan(Box<plan::PlanArgs>),
+    Plan(Box<commands::PlanArgs>),
     /// Show each pool's verdict on a pod
-    Explain(Box<explain::ExplainArgs>),
+    Explain(Box<commands::ExplainArgs>),
     /// Find what would stop a node from being bought or from joining
-    Check(Box<check::CheckArgs>),
+    Check(Box<commands::CheckArgs>),
     /// Make NodePools from a cluster-autoscaler Deployment or a k0sctl.yaml
-    Import(import::ImportArgs),
+    Import(commands::ImportArgs),
     /// Delete this cluster's servers from the cloud, even with the cluster gone
-    Purge(Box<purge::PurgeArgs>),
+    Purge(Box<commands::PurgeArgs>),
     /// Print the CustomResourceDefinitions
     Crds,
     /// Print the CRDs, roles and admission policy for an account that exists, such as cluster-autoscaler's
-    Manifest(manifest::ManifestArgs),
+    Manifest(commands::ManifestArgs),
     /// Install those for a new account, and print its kubeconfig, for a scaler outside the cluster
-    Kubeconfig(kubeconfig::KubeconfigArgs),
+    Kubeconfig(commands::KubeconfigArgs),
     /// Print a shell's completion script
-    Completions(completions::CompletionsArgs),
+    Completions(commands::CompletionsArgs),
 }
 
 impl Cli {
     /// Reads this process's arguments, in clap's form or Go's, and exits if they are wrong.
     pub fn from_environment() -> Self {
         let mut program = Self::command();
-        match crate::upstream::normalise(&program, std::env::args_os()) {
+        match crate::compat::normalise(&program, std::env::args_os()) {
             Ok(arguments) => Self::parse_from(arguments),
             Err(error) => program.error(ErrorKind::UnknownArgument, error).exit(),
         }
@@ -91,21 +84,13 @@ impl Cli {
             Command::Plan(args) => args.execute().await,
             Command::Explain(args) => args.execute().await,
             Command::Check(args) => args.execute().await,
-            Command::Import(args) => args.execute().await,
+            Command::Import(args) => args.execute(&Self::command()).await,
             Command::Purge(args) => args.execute().await,
-            Command::Crds => print(&crate::api::crds_yaml()?),
+            Command::Crds => print(&slipway_api::crds_yaml()?),
             Command::Manifest(args) => args.execute(),
             Command::Kubeconfig(args) => args.execute().await,
-            Command::Completions(args) => args.execute(),
+            Command::Completions(args) => args.execute(Self::command()),
         }
-    }
-}
-
-/// A reader that has seen enough, such as `head`, is no error.
-fn print(text: &str) -> anyhow::Result<ExitCode> {
-    match std::io::stdout().write_all(text.as_bytes()) {
-        Err(error) if error.kind() != std::io::ErrorKind::BrokenPipe => Err(error.into()),
-        _ => Ok(ExitCode::SUCCESS),
     }
 }
 

@@ -6,7 +6,7 @@ use std::time::Duration;
 
 use k8s_openapi::api::core::v1::{Node, Pod};
 use serde_json::{Value, json};
-use slipway::cluster::{Kind, Shared};
+use slipway::state::cluster::{ClusterCache, WatchedKind};
 use slipway_planner::{
     CloudView, Listing, Machine, MachineSpec, MachineStatus, Memory, Money, NodeTemplate, Offering,
     OfferingId, Phase, Plan, Pool, Price, Resources, Server, Snapshot, Time,
@@ -18,7 +18,7 @@ pub const PODS_PER_NODE: usize = 30;
 const NODES_PER_GROUP: usize = 10;
 
 pub struct Cluster {
-    indexes: Shared,
+    indexes: ClusterCache,
     pool: Arc<Pool>,
     /// Oldest first, each with its serial number.
     machines: VecDeque<(usize, Machine)>,
@@ -38,12 +38,12 @@ impl Cluster {
             ..Pool::default()
         };
         Self {
-            indexes: Shared::default(),
+            indexes: ClusterCache::default(),
             pool: Arc::new(pool),
             machines: VecDeque::new(),
             memory: Memory::default(),
             version: 0,
-            now: slipway::time::now(),
+            now: slipway_api::time::now(),
         }
     }
 
@@ -143,7 +143,7 @@ impl Cluster {
         }
     }
 
-    fn tell<K: Kind>(&mut self, event: &str, mut object: Value) {
+    fn tell<K: WatchedKind>(&mut self, event: &str, mut object: Value) {
         self.version += 1;
         object["metadata"]["resourceVersion"] = self.version.to_string().into();
         let line = json!({"type": event, "object": object}).to_string();

@@ -2,9 +2,9 @@
 
 use anyhow::{Result, ensure};
 use serde_json::{Value, json};
-use slipway::api::Problem;
-use slipway::cloud::{Catalogue, CatalogueError};
+use slipway_api::Problem;
 use slipway_lab::wait;
+use slipway_providers::{Catalogue, CatalogueError};
 
 use crate::{Bench, HOUR, pool};
 

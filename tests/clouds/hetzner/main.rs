@@ -10,12 +10,12 @@ use anyhow::Result;
 use clap::Parser;
 use prometheus_client::registry::Registry;
 use serde_json::{Value, json};
-use slipway::api::{Machine, MachineOffering, MachineSpec, NodePool};
-use slipway::cloud::{Cloud, CloudArgs, Clouds, Launch, Order};
-use slipway::identity::Identity;
+use slipway_api::Identity;
+use slipway_api::{Machine, MachineOffering, MachineSpec, NodePool};
 use slipway_lab::hetzner::Hetzner;
 use slipway_lab::lab::merge;
 use slipway_planner::CloudError;
+use slipway_providers::{Cloud, CloudArgs, Clouds, Launch, LaunchRequest};
 
 const HOUR: Duration = Duration::from_secs(3600);
 
@@ -50,7 +50,7 @@ impl Bench {
 
     async fn launch(&self, pool: &NodePool, name: &str) -> Result<Launch, CloudError> {
         self.cloud
-            .launch(Order { pool, machine: &self.machine(name), user_data: "#cloud-config".into() })
+            .launch(LaunchRequest { pool, machine: &self.machine(name), user_data: "#cloud-config".into() })
             .await
     }
 
@@ -69,7 +69,7 @@ fn connect(hetzner: &Hetzner, token: [&str; 2], registry: &mut Registry) -> Resu
         #[command(flatten)]
         clouds: CloudArgs,
     }
-    slipway::install_tls_provider();
+    slipway_providers::install_tls_provider();
     // The empty token overrides any in the environment.
     let base = ["slipway", "--hcloud-endpoint", &hetzner.endpoint(), "--hcloud-token="].map(str::to_owned);
     let parser = <Flags as clap::CommandFactory>::command().args_override_self(true);

@@ -4,7 +4,7 @@ use anyhow::Result;
 use futures::future::try_join_all;
 use prometheus_client::registry::Registry;
 use serde_json::json;
-use slipway::api::MachineStatus;
+use slipway_api::MachineStatus;
 use slipway_lab::faults::{Fault, Rule};
 use slipway_lab::hetzner::SoldOut;
 use slipway_planner::CloudErrorKind;

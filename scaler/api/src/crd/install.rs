@@ -1,0 +1,16 @@
+//! The CustomResourceDefinitions, as they are installed.
+
+use kube::CustomResourceExt;
+
+use super::machine::Machine;
+use super::node_pool::NodePool;
+
+/// The fix for a missing CRD or permission.
+pub const INSTALL_HINT: &str =
+    "apply Slipway's CRDs and RBAC: kubectl apply -f scaler/chart/manifests/drop-in.yaml";
+
+/// Both CustomResourceDefinitions, as one YAML stream.
+pub fn crds_yaml() -> anyhow::Result<String> {
+    let documents = [NodePool::crd(), Machine::crd()].map(|crd| serde_saphyr::to_string(&crd));
+    Ok(documents.into_iter().collect::<Result<Vec<_>, _>>()?.join("---\n"))
+}

@@ -1,0 +1,24 @@
+//! The `slipway.dev/v1` API. It only ever grows: defaults live in code, and phases and reasons are open strings.
+
+mod aws;
+mod boot;
+mod cloud;
+mod disruption;
+mod hetzner;
+mod install;
+mod machine;
+mod node;
+mod node_pool;
+
+pub use self::aws::{AutoScalingGroupSpec, CapacityType, Ec2Image, Ec2Spec, RootVolume};
+pub use self::boot::{AgentSpec, BootSpec, FileSpec, RegistrySpec, TailscaleSpec, UserDataSpec};
+pub use self::cloud::CloudSpec;
+pub use self::disruption::{DisruptionSpec, PodMatchSpec, WindowSpec};
+pub use self::hetzner::{CloudController, HetznerImage, HetznerSpec};
+pub use self::install::{INSTALL_HINT, crds_yaml};
+pub use self::machine::{
+    BootStatus, KubeletSettings, MACHINE_SUFFIX_LENGTH, MAX_POOL_NAME_LENGTH, Machine, MachineOffering,
+    MachinePrice, MachineSpec, MachineStatus, PredictedNode,
+};
+pub use self::node::{NodeSpec, ResourceList, Taint};
+pub use self::node_pool::{Headroom, ImageStatus, Limits, NodePool, NodePoolSpec, NodePoolStatus};

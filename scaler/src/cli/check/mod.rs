@@ -1,0 +1,16 @@
+//! Finds what would stop a node from being bought or from joining, and says how to fix it.
+
+mod access;
+mod addresses;
+mod hybrid;
+mod installation;
+mod pools;
+mod probe;
+mod report;
+mod worker_profile;
+
+pub use self::access::{Access, require_manifest};
+pub use self::installation::check_installation;
+pub use self::pools::{check_pools, read_pools};
+pub use self::probe::Probe;
+pub use self::report::{CheckReport, CheckResult, Severity};

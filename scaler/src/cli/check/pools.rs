@@ -1,0 +1,214 @@
+//! Each pool, examined as the scaler would, and as the running scaler has found it.
+
+use std::collections::{BTreeMap, BTreeSet};
+use std::path::PathBuf;
+use std::sync::Arc;
+
+use anyhow::{Context as _, Result, ensure};
+use k8s_openapi::api::core::v1::Secret;
+use kube::ResourceExt;
+use serde_json::Value;
+use slipway_api::{NodePool, UserDataSpec, input};
+use slipway_planner::{CloudErrorKind, Pool};
+
+use super::report::CheckReport;
+use super::{addresses, hybrid, worker_profile};
+use crate::report::status::Status;
+use crate::state::context::Context;
+use crate::state::pools::ResolvedPool;
+use crate::state::snapshot::{ClusterState, ClusterView};
+
+/// The NodePools in these files. User data in a Secret beside them counts as if it had been applied.
+pub fn read_pools(paths: &[PathBuf], findings: &mut CheckReport) -> Result<Vec<NodePool>> {
+    let objects = paths.iter().map(|path| input::read_objects(path)).collect::<Result<Vec<_>>>()?.concat();
+    let mut pools = Vec::new();
+    for object in objects.iter().filter(|object| object["kind"] == "NodePool") {
+        let subject = format!("pool/{}", object["metadata"]["name"].as_str().unwrap_or_default());
+        let mut fields = object.clone();
+        fields.as_object_mut().into_iter().for_each(|fields| fields.retain(|key, _| key == "spec"));
+        let mut pool = match input::decode::<Unapplied>(fields) {
+            Ok(decoded) => {
+                for key in decoded.unknown_keys {
+                    findings.error(
+                        &subject,
+                        "UnknownField",
+                        format!("{key}: there is no such field; see `kubectl explain nodepool.spec`"),
+                    );
+                }
+                NodePool::new(&subject["pool/".len()..], decoded.value.spec)
+            }
+            Err(error) => {
+                findings.error(&subject, "InvalidSpec", error.to_string());
+                continue;
+            }
+        };
+        pool.spec.boot.user_data.iter_mut().for_each(|user_data| inline(user_data, &objects));
+        pools.push(pool);
+    }
+    ensure!(
+        paths.is_empty() || objects.iter().any(|object| object["kind"] == "NodePool"),
+        "the files hold no NodePool"
+    );
+    Ok(pools)
+}
+
+#[derive(serde::Deserialize)]
+struct Unapplied {
+    spec: slipway_api::NodePoolSpec,
+}
+
+fn inline(user_data: &mut UserDataSpec, objects: &[Value]) {
+    let text = user_data.secret_ref.as_ref().and_then(|reference| {
+        let object = objects
+            .iter()
+            .find(|object| object["kind"] == "Secret" && object["metadata"]["name"] == reference.name)?;
+        let secret: Secret = input::decode(object.clone()).ok()?.value;
+        let encoded = || String::from_utf8(secret.data?.remove(&reference.key)?.0).ok();
+        secret.string_data.and_then(|mut values| values.remove(&reference.key)).or_else(encoded)
+    });
+    if text.is_some() {
+        *user_data = UserDataSpec { inline: text, ..UserDataSpec::default() };
+    }
+}
+
+pub async fn check_pools(
+    context: Context,
+    status: Option<&Status>,
+    findings: &mut CheckReport,
+) -> Result<ClusterView> {
+    let context = Arc::new(context);
+    let view = ClusterState::look(context.clone()).await.context("cannot read the cluster")?;
+
+    for (cloud, state) in &view.snapshot.clouds {
+        let subject = format!("cloud/{cloud}");
+        match &state.failure {
+            Some(error) if error.kind == CloudErrorKind::Misconfigured => {
+                findings.error(
+                    &subject,
+                    "CredentialsRefused",
+                    format!("{error} (this command uses the credentials of your shell)"),
+                );
+            }
+            Some(error) => findings.error(
+                &subject,
+                "CloudUnavailable",
+                format!("{error}; try again, or see the cloud's status page"),
+            ),
+            None => findings.ok(&subject, "Reachable", "it accepts the credentials"),
+        }
+    }
+    if view.pools.is_empty() {
+        findings.warn(
+            "pools",
+            "NoPools",
+            "this scaler has no NodePool, so it buys nothing; apply one, or check one with -f",
+        );
+    }
+    for pool in view.pools.values() {
+        let subject = format!("pool/{}", pool.planned.name);
+        examined(&subject, pool, findings);
+        if pool.findings.agent.is_some() {
+            addresses::check(&subject, &pool.object, &context.join, findings).await;
+            worker_profile::check(&subject, pool, &context.client, findings).await;
+        }
+        if !context.unapplied_pools.iter().any(|other| other.name_any() == *pool.planned.name) {
+            as_the_scaler_sees_it(&subject, pool, status, findings);
+        }
+    }
+    mixed_currencies(&view.snapshot.pools, findings);
+    if let Err(error) = hybrid::check(&context.client, &view, findings).await {
+        findings.warn(
+            "hybrid",
+            "NotChecked",
+            format!("not checked: {error}; use an administrator's kubeconfig"),
+        );
+    }
+    Ok(view)
+}
+
+/// The planner knows no exchange rate.
+fn mixed_currencies(pools: &[Arc<Pool>], findings: &mut CheckReport) {
+    let mut by_weight: BTreeMap<i32, BTreeSet<(&str, &str)>> = BTreeMap::new();
+    for pool in pools {
+        for price in pool.offerings.iter().filter_map(|offering| offering.price.as_ref()) {
+            by_weight.entry(pool.weight).or_default().insert((&*price.currency, &*pool.name));
+        }
+    }
+    for (weight, rivals) in by_weight {
+        if rivals.first().map(|(currency, _)| currency) != rivals.last().map(|(currency, _)| currency) {
+            let rivals: Vec<_> =
+                rivals.iter().map(|(currency, pool)| format!("{pool} ({currency})")).collect();
+            let message = format!(
+                "{} have weight {weight}, so their prices are compared at face value; give each currency its own spec.weight",
+                rivals.join(", ")
+            );
+            findings.warn("pools", "MixedCurrencies", message);
+        }
+    }
+}
+
+fn examined(subject: &str, pool: &ResolvedPool, findings: &mut CheckReport) {
+    match &pool.planned.fault {
+        Some(fault) => findings.error(subject, &fault.code, &fault.message),
+        None => {
+            let images: Vec<_> =
+                pool.images.iter().map(|image| format!("{} for {}", image.id, image.architecture)).collect();
+            let count = pool.planned.offerings.len();
+            findings.ok(
+                subject,
+                "Valid",
+                format!("it has {count} offering(s), and boots image {}", images.join(" and ")),
+            );
+        }
+    }
+    pool.warnings.iter().for_each(|problem| findings.warn(subject, &problem.reason, problem.to_string()));
+}
+
+/// The scaler has credentials and a network of its own, and knows how its last servers fared.
+fn as_the_scaler_sees_it(
+    subject: &str,
+    pool: &ResolvedPool,
+    status: Option<&Status>,
+    findings: &mut CheckReport,
+) {
+    let pools = status.filter(|status| status.is_current()).into_iter().flat_map(|status| &status.pools);
+    for published in
+        pools.filter(|published| published.name == pool.planned.name && published.is_in_trouble())
+    {
+        for condition in published.conditions.iter().filter(|condition| condition.kind != "Degraded") {
+            match condition.kind.as_str() {
+                "NotReady" if pool.planned.fault.is_some() => {}
+                "NotReady" => findings.error(
+                    subject,
+                    &condition.reason,
+                    format!("the scaler finds: {}", condition.message),
+                ),
+                kind => {
+                    findings.warn(subject, kind, format!("the scaler reports {kind}: {}", condition.message))
+                }
+            }
+        }
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use serde_json::json;
+    use slipway_planner::Offering;
+
+    use super::*;
+
+    #[test]
+    fn pools_of_one_weight_and_two_currencies_get_a_warning() {
+        let pools = [("a", 0, "EUR"), ("b", 0, "USD"), ("c", 1, "USD"), ("d", 1, "USD"), ("e", 2, "EUR")];
+        let pools = pools.map(|(name, weight, currency)| {
+            let price = json!({"currency": currency, "hourly": "1", "monthly": "1", "billedByTheHour": true});
+            let offering = Offering { price: serde_json::from_value(price).unwrap(), ..Offering::default() };
+            Arc::new(Pool { name: name.into(), weight, offerings: vec![offering], ..Pool::default() })
+        });
+        let mut findings = CheckReport::default();
+        mixed_currencies(&pools, &mut findings);
+        assert_eq!(findings.findings.len(), 1);
+        assert!(findings.findings[0].message.starts_with("a (EUR), b (USD) have weight 0"));
+    }
+}

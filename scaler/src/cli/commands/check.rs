@@ -1,0 +1,96 @@
+//! `slipway check`.
+
+use std::fmt;
+use std::path::PathBuf;
+use std::process::ExitCode;
+use std::sync::Arc;
+use std::time::Duration;
+
+use anyhow::Result;
+use slipway_api::parse_duration;
+
+use crate::cli::check::{CheckReport, Probe, Severity, check_installation, check_pools, read_pools};
+use crate::cli::output::{Output, confirm, table};
+use crate::cli::scaler_args::ScalerArgs;
+use crate::report::status::Status;
+
+#[derive(Debug, clap::Args)]
+#[command(
+    after_help = "It uses the cloud credentials of your shell, such as HCLOUD_TOKEN. Only --probe changes anything.
+
+Examples:
+  slipway check                    the installation and every pool
+  slipway check -f pool.yaml       also a pool that is not applied yet
+  slipway check --probe workers    boot one node, test it and remove it"
+)]
+pub struct CheckArgs {
+    /// NodePools to check as if they had been applied. Repeatable; - is standard input
+    #[arg(short, long, value_name = "FILE")]
+    file: Vec<PathBuf>,
+    /// Then buy one server like this pool's; test its join, DNS and pod traffic; and delete it
+    #[arg(long, value_name = "POOL")]
+    probe: Option<String>,
+    /// The BusyBox image of the probe's pods
+    #[arg(long, value_name = "IMAGE", default_value = "busybox:1.37")]
+    probe_image: String,
+    /// How long each of the probe's pods may take to succeed
+    #[arg(long, value_name = "DURATION", default_value = "3m", value_parser = parse_duration)]
+    probe_timeout: Duration,
+    /// Do not ask before the probe
+    #[arg(long, short)]
+    yes: bool,
+    #[command(flatten)]
+    output: Output,
+    #[command(flatten)]
+    scaler: ScalerArgs,
+}
+
+impl CheckArgs {
+    pub async fn execute(self) -> Result<ExitCode> {
+        let mut findings = CheckReport::default();
+        let unapplied = read_pools(&self.file, &mut findings)?;
+        let (client, identity) = self.scaler.connection.connect().await?;
+        let status = Status::read(&client, &identity).await.unwrap_or_default();
+        check_installation(&client, &identity, status.as_ref(), &mut findings).await;
+
+        let mut context =
+            self.scaler.read_only_context(client.clone(), identity.clone(), status.as_ref()).await;
+        context.unapplied_pools = unapplied.into_iter().map(Arc::new).collect();
+        let view = check_pools(context, status.as_ref(), &mut findings).await?;
+
+        if let Some(pool) = &self.probe {
+            let probe = Probe::new(&client, &identity, &view, pool, &self.probe_image, self.probe_timeout)?;
+            if findings.stand_in_the_way_of(pool) {
+                eprintln!(
+                    "The probe did not run: it needs a leading scaler, and no error in the installation or the pool."
+                );
+                return self.output.show(&findings, false);
+            }
+            if !self.yes {
+                confirm(&format!(
+                    "This buys one server like those of {pool}; Hetzner bills a whole hour for it."
+                ))?;
+            }
+            probe.run(&mut findings).await;
+        }
+        self.output.show(&findings, findings.count(Severity::Error) == 0)
+    }
+}
+
+impl fmt::Display for CheckReport {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        let rows = self.findings.iter().map(|finding| {
+            [
+                format!("{:?}", finding.severity).to_lowercase(),
+                finding.subject.clone(),
+                finding.message.clone(),
+            ]
+        });
+        let (errors, warnings) = (self.count(Severity::Error), self.count(Severity::Warning));
+        writeln!(
+            f,
+            "{}\n{errors} error(s), {warnings} warning(s)",
+            table(["RESULT", "SUBJECT", "FINDING"], rows)
+        )
+    }
+}

@@ -1,0 +1,25 @@
+//! One file for each command: its flags, and what it prints.
+
+mod check;
+mod completions;
+mod explain;
+mod import;
+mod kubeconfig;
+mod manifest;
+mod plan;
+mod purge;
+mod render;
+mod run;
+mod status;
+
+pub(super) use self::check::CheckArgs;
+pub(super) use self::completions::CompletionsArgs;
+pub(super) use self::explain::ExplainArgs;
+pub(super) use self::import::ImportArgs;
+pub(super) use self::kubeconfig::KubeconfigArgs;
+pub(super) use self::manifest::ManifestArgs;
+pub(super) use self::plan::PlanArgs;
+pub(super) use self::purge::PurgeArgs;
+pub(super) use self::render::RenderArgs;
+pub(super) use self::run::RunArgs;
+pub(super) use self::status::StatusArgs;

@@ -1,0 +1,17 @@
+//! Makes NodePools from a cluster-autoscaler Deployment or a k0sctl.yaml.
+
+mod cloud_init;
+mod deployment;
+mod imported;
+mod k0sctl;
+mod registries;
+mod shell;
+mod sources;
+#[cfg(test)]
+mod tests;
+mod worker;
+
+pub use self::deployment::from_deployment;
+pub use self::imported::Import;
+pub use self::k0sctl::{from_k0sctl, is_k0sctl};
+pub use self::sources::Sources;

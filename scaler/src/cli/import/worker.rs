@@ -1,0 +1,189 @@
+//! A worker's settings, in k3s's, RKE2's or k0s's words, as the fields of an agent pool.
+
+use std::collections::BTreeMap;
+
+use serde_json::Value;
+use slipway_api::{AgentSpec, CloudController, FileSpec, NodePoolSpec, ResourceList, Taint, go_bool};
+
+use super::imported::text_of;
+use super::shell;
+use crate::compat::spelled;
+
+/// The agent or the image sets these anew on each node.
+const SET_PER_NODE: [&str; 9] = [
+    "token",
+    "token-file",
+    "node-name",
+    "with-node-id",
+    "node-ip",
+    "provider-id",
+    "hostname-override",
+    "force",
+    "start",
+];
+/// The planner could not follow them, or the agent has its own place for them.
+const REFUSED: [&str; 5] =
+    ["eviction-hard", "pods-per-core", "reserved-cpus", "data-dir", "private-registry"];
+/// system-upgrade-controller drains each node that has one of these, however new the node is.
+const UPGRADE_LABELS: [&str; 2] = ["k3s_upgrade", "rke2_upgrade"];
+/// Their value is a file that has to be on the node.
+const NAMING_A_FILE: [&str; 4] = ["config", "config-dir", "resolv-conf", "image-credential-provider-config"];
+
+pub(super) struct WorkerImport<'a> {
+    pub agent: AgentSpec,
+    pool: &'a mut NodePoolSpec,
+    /// By path. Those that a setting names are taken out.
+    files: &'a mut BTreeMap<String, String>,
+    notes: Vec<String>,
+}
+
+impl<'a> WorkerImport<'a> {
+    pub fn new(pool: &'a mut NodePoolSpec, files: &'a mut BTreeMap<String, String>) -> Self {
+        Self { agent: AgentSpec::default(), pool, files, notes: Vec::new() }
+    }
+
+    /// Returns what could not be carried over.
+    pub fn finish(mut self) -> Vec<String> {
+        if self.pool.hetzner.as_ref().is_some_and(|hetzner| hetzner.public_ipv4 == Some(false)) {
+            self.agent.external_ip = None;
+            self.agent.default_route = Some("gateway".to_owned());
+        }
+        for label in UPGRADE_LABELS {
+            if self.pool.node.labels.remove(label).is_some() {
+                let why =
+                    "system-upgrade-controller would drain each new node; upgrade by building a new image";
+                self.leave(&format!("the label {label}"), why);
+            }
+        }
+        self.pool.boot.agent = Some(self.agent);
+        self.notes
+    }
+
+    pub fn set(&mut self, key: &str, value: &Value) {
+        let texts = value
+            .as_array()
+            .map_or_else(|| vec![text_of(value)], |items| items.iter().map(text_of).collect());
+        let texts = texts.iter().filter(|text| !text.is_empty() && !value.is_null());
+        match key {
+            "kubelet-arg" => texts.for_each(|flag| {
+                let (name, value) = flag.trim_start_matches('-').split_once('=').unwrap_or((flag, "true"));
+                self.set_kubelet(name, value);
+            }),
+            "kubelet-extra-args" => texts.for_each(|line| {
+                let words: Vec<_> = line.split_whitespace().map(str::to_owned).collect();
+                shell::flags(&words).iter().for_each(|(name, value)| self.set_kubelet(name, value));
+            }),
+            "node-label" | "labels" => texts.for_each(|list| self.add_labels(list)),
+            "node-taint" | "taints" => texts.for_each(|list| self.add_taints(list)),
+            "node-external-ip" => self.agent.external_ip = Some(true),
+            "enable-cloud-provider" if text_of(value) == "false" => {}
+            "enable-cloud-provider" => self.wait_for_cloud_controller(),
+            // The agent finds the private network's interface by itself.
+            "flannel-iface" if text_of(value).contains('$') => {}
+            _ if value.is_null() || !self.can_carry(key, &text_of(value)) => {}
+            "selinux" => match go_bool(&text_of(value)) {
+                Ok(confined) => self.agent.selinux = Some(confined),
+                Err(_) => self.leave(key, "it is neither true nor false"),
+            },
+            "server" => self.agent.server = Some(text_of(value)),
+            "flannel-iface" => self.agent.private_interface = Some(text_of(value)),
+            _ => drop(self.agent.settings.insert(key.to_owned(), value.clone())),
+        }
+    }
+
+    pub fn set_kubelet(&mut self, flag: &str, value: &str) {
+        match flag {
+            "cloud-provider" if value == "external" => self.wait_for_cloud_controller(),
+            "cloud-provider" => {}
+            "node-labels" => self.add_labels(value),
+            "register-with-taints" => self.add_taints(value),
+            _ if !self.can_carry(flag, value) => {}
+            "kube-reserved" => self.pool.node.kube_reserved = Some(resources(value)),
+            "system-reserved" => self.pool.node.system_reserved = Some(resources(value)),
+            "max-pods" => match value.parse() {
+                Ok(count) => self.pool.node.max_pods = Some(count),
+                Err(_) => self.leave(flag, "it is not a number"),
+            },
+            _ => drop(self.agent.kubelet_args.insert(flag.to_owned(), value.into())),
+        }
+    }
+
+    fn can_carry(&mut self, name: &str, value: &str) -> bool {
+        let obstacle = if SET_PER_NODE.contains(&name) {
+            return false;
+        } else if ["token", "secret", "password", "vpn-auth"].iter().any(|word| name.contains(word)) {
+            "it may be a secret"
+        } else if REFUSED.contains(&name) {
+            "an agent pool cannot set it"
+        } else if value.contains(['$', '`']) {
+            "its value comes from a variable"
+        } else if NAMING_A_FILE.contains(&name) && !self.carry_file(value) {
+            "nothing here has the file that it names"
+        } else {
+            return true;
+        };
+        self.leave(name, obstacle);
+        false
+    }
+
+    fn carry_file(&mut self, path: &str) -> bool {
+        let file =
+            |content| FileSpec { path: path.to_owned(), content: Some(content), ..FileSpec::default() };
+        self.agent.files.extend(self.files.remove(path).map(file));
+        self.agent.files.iter().any(|file| file.path == path)
+    }
+
+    fn add_labels(&mut self, list: &str) {
+        for (key, value) in pairs(list) {
+            match format!("{key}{value}").contains('$') {
+                true => self.leave(&format!("the label {key}"), "it comes from a variable"),
+                false => drop(self.pool.node.labels.insert(key.to_owned(), value.to_owned())),
+            }
+        }
+    }
+
+    fn add_taints(&mut self, list: &str) {
+        for text in list.split(',').map(str::trim).filter(|text| !text.is_empty()) {
+            let (pair, effect) = text.rsplit_once(':').unwrap_or((text, ""));
+            let (key, value) = pair.split_once('=').unwrap_or((pair, ""));
+            let value = (!value.is_empty()).then(|| value.to_owned());
+            match spelled(&Taint { key: key.to_owned(), value, effect: effect.to_owned() }) {
+                Ok(taint) => self.add_taint(taint),
+                Err(error) => self.leave(&format!("the taint {key}"), &error.to_string()),
+            }
+        }
+    }
+
+    fn add_taint(&mut self, taint: Taint) {
+        let node = &mut self.pool.node;
+        // These are lifted by the network plugin or the CSI driver once it runs.
+        let is_for_startup = taint.key.ends_with("/agent-not-ready")
+            || node.startup_taints.iter().any(|one| one.key == taint.key);
+        let taints = if is_for_startup { &mut node.startup_taints } else { &mut node.taints };
+        taints.retain(|earlier| (&earlier.key, &earlier.effect) != (&taint.key, &taint.effect));
+        taints.push(taint);
+    }
+
+    fn wait_for_cloud_controller(&mut self) {
+        self.pool
+            .hetzner
+            .iter_mut()
+            .for_each(|hetzner| hetzner.cloud_controller = Some(CloudController::External));
+    }
+
+    fn leave(&mut self, what: &str, why: &str) {
+        self.notes.push(format!("{what} is not carried over: {why}"));
+    }
+}
+
+/// `a=b,c=d`.
+fn pairs(list: &str) -> impl Iterator<Item = (&str, &str)> {
+    list.split(',')
+        .map(str::trim)
+        .filter(|pair| !pair.is_empty())
+        .map(|pair| pair.split_once('=').unwrap_or((pair, "")))
+}
+
+fn resources(list: &str) -> ResourceList {
+    pairs(list).map(|(name, amount)| (name.to_owned(), amount.into())).collect()
+}

@@ -1,0 +1,159 @@
+//! What the scaler would do, for `slipway plan` and `slipway explain`. Nothing here writes to a cluster or a cloud.
+
+mod adoption;
+mod catalogue;
+mod claims;
+mod manifests;
+mod report;
+mod template;
+#[cfg(test)]
+mod tests;
+mod workload;
+
+use std::sync::Arc;
+use std::time::Duration;
+
+use anyhow::Result;
+use slipway_api::{Identity, time};
+use slipway_planner::{
+    self as planner, CloudView, Listing, Memory, Placement, Plan, Reason, Rest, Settings, Snapshot, Time,
+};
+
+pub use self::catalogue::SavedCatalogue;
+pub use self::manifests::Manifests;
+pub use self::report::{PlanReport, PodReport, PurchaseReport, RemovalReport, Total};
+use crate::report::status::UnavailableOfferingStatus;
+use crate::state::context::Context;
+use crate::state::pools::{ResolvedPool, hetzner_controller_runs};
+use crate::state::snapshot::{ClusterState, ClusterView};
+
+/// Enough for disruption to search a large cluster, which it does a part at a time.
+const MOST_PASSES: usize = 20;
+
+/// How far those passes may look ahead.
+const HORIZON: Duration = Duration::from_mins(1);
+
+pub struct Preview {
+    pub view: ClusterView,
+    memory: Memory,
+    now: Time,
+}
+
+impl Preview {
+    /// A live cluster, as if the manifests had been applied to it.
+    pub async fn live(
+        mut context: Context,
+        manifests: Manifests,
+        unavailable: &[UnavailableOfferingStatus],
+    ) -> Result<Self> {
+        context.unapplied_pools.extend(manifests.pools.iter().cloned());
+        let context = Arc::new(context);
+        let mut view = ClusterState::look(context.clone()).await?;
+        manifests.apply(&mut view.snapshot)?;
+        Ok(Self::new(view).adopting(&context.identity).with_unavailable_offerings(unavailable))
+    }
+
+    /// A cluster that holds the manifests and nothing else.
+    pub fn offline(settings: Settings, manifests: Manifests, catalogue: &SavedCatalogue) -> Result<Self> {
+        let mut snapshot = Snapshot { settings, watching_since: time::now(), ..Snapshot::default() };
+        let objects = manifests.pools.clone();
+        manifests.apply(&mut snapshot)?;
+        let controller_runs = hetzner_controller_runs(&snapshot.nodes, &snapshot.pods);
+        let mut view = ClusterView { snapshot, pools: Default::default() };
+        for object in objects {
+            let pool = ResolvedPool::new(object.clone(), catalogue.findings(&object), controller_runs);
+            // A listing from before any server was made proves none of them missing.
+            let cloud = CloudView { listing: Some(Listing::default()), ..CloudView::default() };
+            view.snapshot.clouds.insert(pool.planned.cloud.clone(), cloud);
+            view.pools.insert(pool.planned.name.clone(), Arc::new(pool));
+        }
+        view.snapshot.pools = view.pools.values().map(|pool| pool.planned.clone()).collect();
+        Ok(Self::new(view))
+    }
+
+    /// Takes out the waits that only postpone a decision: batching, scale-up delays, probes of stock, idle time
+    /// and the paid hour.
+    fn new(mut view: ClusterView) -> Self {
+        let snapshot = &mut view.snapshot;
+        for pod in
+            snapshot.pods.iter_mut().filter(|pod| matches!(pod.placement, Placement::Unschedulable { .. }))
+        {
+            let pod = Arc::make_mut(pod);
+            pod.placement = Placement::Unschedulable { since: Time::default() };
+            pod.created = pod.created - pod.shape.scale_up_delay;
+        }
+        for rules in snapshot.pools.iter_mut().map(|pool| &mut Arc::make_mut(pool).disruption) {
+            (rules.idle_after, rules.delay_after_add, rules.hold_paid_hour) =
+                (Duration::ZERO, Duration::ZERO, false);
+        }
+        (snapshot.watching_since, snapshot.settings.new_pod_delay) = (Time::default(), Duration::ZERO);
+        snapshot.settings.probe_stock = false;
+        Self { memory: view.stored_memory(), view, now: time::now() }
+    }
+
+    fn adopting(mut self, identity: &Identity) -> Self {
+        adoption::adopt_servers(&mut self.view, &self.memory, self.now, identity);
+        self
+    }
+
+    /// Buys nothing that the running scaler has marked unavailable.
+    fn with_unavailable_offerings(mut self, unavailable: &[UnavailableOfferingStatus]) -> Self {
+        for pool in self.view.snapshot.pools.iter_mut().map(Arc::make_mut) {
+            let entries = pool.offerings.iter().filter_map(|offering| {
+                let entry = unavailable.iter().find(|entry| entry.bars(&pool.name, &offering.id))?;
+                let message = format!(
+                    "{} is unavailable for now ({}); see `slipway status`",
+                    entry.offering, entry.reason
+                );
+                Some(Rest {
+                    offering: offering.id.clone(),
+                    pool: Some(pool.name.clone()),
+                    until: self.now + HORIZON,
+                    reason: Reason::new("Resting", message),
+                })
+            });
+            let entries: Vec<_> = entries.collect();
+            if !entries.is_empty() && entries.len() == pool.offerings.len() && pool.fault.is_none() {
+                pool.fault = Some(Reason::new(
+                    "Resting",
+                    "all its offerings are unavailable for now; see `slipway status`",
+                ));
+            }
+            self.memory.add_rests(entries);
+        }
+        self
+    }
+
+    pub fn plan(&self) -> PlanReport {
+        let (plan, pods) = self.last_pass();
+        PlanReport::new(&self.view.snapshot, &plan, pods)
+    }
+
+    /// Every pod that is on no node.
+    pub fn explain(&self) -> Vec<PodReport> {
+        self.last_pass().1
+    }
+
+    /// What each pool's new nodes are taken to be like.
+    pub(crate) fn assumptions(&self) -> Vec<planner::Assumption> {
+        planner::assumptions(&self.view.snapshot, &self.memory, self.now)
+    }
+
+    /// Both come from the same memory and time, so that they agree.
+    fn last_pass(&self) -> (Plan, Vec<PodReport>) {
+        let snapshot = &self.view.snapshot;
+        let (mut memory, mut now) = (self.memory.clone(), self.now);
+        let mut plan = planner::plan(snapshot, &memory, now);
+        let soon = self.now + HORIZON;
+        for _ in 1..MOST_PASSES {
+            match plan.wake_at.filter(|&wake_at| plan.actions.is_empty() && wake_at < soon) {
+                Some(wake_at) => {
+                    (memory, now) = (plan.memory, wake_at);
+                    plan = planner::plan(snapshot, &memory, now);
+                }
+                None => break,
+            }
+        }
+        (plan, planner::explain(snapshot, &memory, now).into_iter().map(PodReport::from).collect())
+    }
+}

@@ -1,0 +1,183 @@
+//! A plan as `-o json` prints it. Fields are only ever added.
+
+use std::collections::BTreeMap;
+
+use serde::Serialize;
+use slipway_planner::{self as planner, Action, Fate, Money, Name, OfferingId, Phase, Plan, Price, Snapshot};
+
+#[derive(Debug, Serialize)]
+#[serde(rename_all = "camelCase")]
+pub struct PlanReport {
+    pub buy: Vec<PurchaseReport>,
+    pub remove: Vec<RemovalReport>,
+    /// Every pod that is on no node.
+    pub pods: Vec<PodReport>,
+    /// One for each currency.
+    pub monthly_cost: Vec<Total>,
+    /// Servers that are in no total, because their price is unknown.
+    pub unpriced_servers: usize,
+    /// The pools that cannot buy, or not enough.
+    pub pools: Vec<PoolReason>,
+}
+
+#[derive(Debug, Serialize)]
+#[serde(rename_all = "camelCase")]
+pub struct PurchaseReport {
+    pub pool: Name,
+    pub offering: OfferingId,
+    pub image: Name,
+    pub price: Option<Price>,
+    pub reason: Name,
+    pub message: String,
+    pub pods: Vec<String>,
+    pub replaces: Vec<Name>,
+}
+
+#[derive(Debug, Serialize)]
+#[serde(rename_all = "camelCase")]
+pub struct RemovalReport {
+    pub machine: Name,
+    pub node: Option<Name>,
+    pub pool: Name,
+    pub offering: OfferingId,
+    pub price: Option<Price>,
+    pub reason: Name,
+    pub message: String,
+}
+
+#[derive(Debug, Serialize)]
+#[serde(rename_all = "camelCase")]
+pub struct PodReport {
+    /// As `namespace/name`.
+    pub pod: String,
+    /// `Buys`, `Waits`, `Nothing` or `Bound`.
+    pub outcome: &'static str,
+    /// What it waits for, or is on.
+    pub node: Option<Name>,
+    pub reason: Name,
+    pub message: String,
+    pub pools: Vec<PoolReason>,
+}
+
+#[derive(Debug, Serialize)]
+pub struct PoolReason {
+    pub pool: Name,
+    pub reason: Name,
+    pub message: String,
+}
+
+#[derive(Debug, Default, Serialize)]
+pub struct Total {
+    pub currency: Name,
+    pub now: Money,
+    pub after: Money,
+}
+
+impl PoolReason {
+    fn new(pool: &Name, reason: &planner::Reason) -> Self {
+        Self { pool: pool.clone(), reason: reason.code.clone(), message: reason.message.clone() }
+    }
+}
+
+impl PodReport {
+    pub fn bound(pod: String, node: &Name) -> Self {
+        let message = format!("it is already on node {node}");
+        Self {
+            pod,
+            outcome: "Bound",
+            node: Some(node.clone()),
+            reason: "Bound".into(),
+            message,
+            pools: Vec::new(),
+        }
+    }
+
+    pub fn is_refused(&self) -> bool {
+        &*self.reason == "NotTriggerScaleUp"
+    }
+}
+
+impl From<planner::Explanation> for PodReport {
+    fn from(explanation: planner::Explanation) -> Self {
+        let planner::Explanation { pod, fate, reason, pools } = explanation;
+        let (outcome, node) = match fate {
+            Fate::Buys => ("Buys", None),
+            Fate::Waits(node) => ("Waits", Some(node)),
+            Fate::Nothing => ("Nothing", None),
+        };
+        let pools = pools.iter().map(|verdict| PoolReason::new(&verdict.pool, &verdict.reason)).collect();
+        Self { pod: pod.to_string(), outcome, node, reason: reason.code, message: reason.message, pools }
+    }
+}
+
+impl From<&planner::Purchase> for PurchaseReport {
+    fn from(purchase: &planner::Purchase) -> Self {
+        let planner::Purchase { pool, offering, image, price, reason, pods, replaces, .. } = purchase.clone();
+        let pods = pods.iter().map(ToString::to_string).collect();
+        Self { pool, offering, image, price, reason: reason.code, message: reason.message, pods, replaces }
+    }
+}
+
+impl RemovalReport {
+    fn new(machine: &planner::Machine, reason: planner::Reason) -> Self {
+        Self {
+            machine: machine.name.clone(),
+            node: machine.status.node.clone(),
+            pool: machine.spec.pool.clone(),
+            offering: machine.spec.offering.clone(),
+            price: machine.spec.price.clone(),
+            reason: reason.code,
+            message: reason.message,
+        }
+    }
+}
+
+impl PlanReport {
+    pub(super) fn new(snapshot: &Snapshot, plan: &Plan, pods: Vec<PodReport>) -> Self {
+        let mut buy = Vec::new();
+        let mut leaving = BTreeMap::new();
+        for action in &plan.actions {
+            match action {
+                Action::Buy(purchase) => {
+                    buy.push(PurchaseReport::from(purchase));
+                    leaving.extend(purchase.replaces.iter().map(|old| (old, purchase.reason.clone())));
+                }
+                Action::Advance { machine, step } => {
+                    let status = step.status.as_ref().filter(|status| status.phase >= Phase::Draining);
+                    leaving.extend(status.map(|status| (machine, status.reason.clone().unwrap_or_default())));
+                }
+                _ => {}
+            }
+        }
+        let remove = snapshot.machines.iter().filter_map(|machine| {
+            let already = machine.status.reason.clone().filter(|_| machine.status.phase >= Phase::Draining);
+            Some(RemovalReport::new(machine, already.or_else(|| leaving.remove(&machine.name))?))
+        });
+        let faults =
+            snapshot.pools.iter().filter_map(|pool| Some(PoolReason::new(&pool.name, pool.fault.as_ref()?)));
+        let conditions =
+            plan.conditions.iter().map(|condition| PoolReason::new(&condition.pool, &condition.reason));
+        let (remove, pools) = (remove.collect(), faults.chain(conditions).collect());
+        let mut report = Self { buy, remove, pods, monthly_cost: Vec::new(), unpriced_servers: 0, pools };
+        report.add_up(snapshot);
+        report
+    }
+
+    fn add_up(&mut self, snapshot: &Snapshot) {
+        let stays = |name: &Name| self.remove.iter().all(|removal| removal.machine != *name);
+        let old = snapshot.machines.iter().map(|machine| (&machine.spec.price, true, stays(&machine.name)));
+        let mut totals: BTreeMap<&Name, Total> = BTreeMap::new();
+        for (price, now, after) in old.chain(self.buy.iter().map(|purchase| (&purchase.price, false, true))) {
+            let Some(Price { currency, monthly, .. }) = price else {
+                self.unpriced_servers += 1;
+                continue;
+            };
+            let total = totals
+                .entry(currency)
+                .or_insert_with(|| Total { currency: currency.clone(), ..Total::default() });
+            total.now += if now { *monthly } else { Money(0) };
+            total.after += if after { *monthly } else { Money(0) };
+        }
+        self.monthly_cost = totals.into_values().collect();
+    }
+}

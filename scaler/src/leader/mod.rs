@@ -1,0 +1,56 @@
+//! Connects the control loop to a real cluster and its clouds.
+
+mod backend;
+mod live_reads;
+mod node_patches;
+mod notices;
+mod observer;
+mod pool_status;
+mod servers;
+mod uninstall;
+mod writes;
+
+use std::convert::Infallible;
+use std::sync::Arc;
+
+use slipway_controller::{ControlLoop, Mandate};
+use tokio::task::JoinSet;
+
+use self::backend::Backend;
+use self::observer::ClusterObserver;
+use crate::report::outputs::Outputs;
+use crate::state::context::Context;
+
+/// Everything that it has started stops when it is dropped.
+pub struct Controller {
+    control_loop: ControlLoop<ClusterObserver, Backend>,
+    status_writer: JoinSet<()>,
+}
+
+impl Controller {
+    /// Without a leader guard it only reports what it would do.
+    pub fn new(context: Arc<Context>, leader_guard: Option<Mandate>, outputs: Outputs) -> Self {
+        let observer = ClusterObserver::new(context.clone(), outputs.clone());
+        let cluster = observer.cluster().clone();
+        let mut status_writer = JoinSet::new();
+        if let Some(leader_guard) = leader_guard.clone() {
+            let keep =
+                pool_status::keep(context.client.clone(), cluster.clone(), outputs.overview.subscribe());
+            status_writer.spawn(async move { leader_guard.guard(keep).await });
+        }
+        let backend = Backend {
+            client: context.candidate.as_ref().map_or(&context.client, |candidate| &candidate.client).clone(),
+            cluster,
+            pools: observer.pools(),
+            events: context.events.while_leading(leader_guard.clone()),
+            metrics: outputs.metrics,
+            context,
+        };
+        Self { control_loop: ControlLoop::new(observer, Arc::new(backend), leader_guard), status_writer }
+    }
+
+    pub async fn run(self) -> Infallible {
+        let _stops_with_the_loop = self.status_writer;
+        self.control_loop.run().await
+    }
+}

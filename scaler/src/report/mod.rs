@@ -1,0 +1,6 @@
+//! What the leader publishes: metrics, its status, and Events about the cluster as a whole.
+
+pub(crate) mod metrics;
+pub(crate) mod outputs;
+pub(crate) mod status;
+pub(crate) mod status_events;

@@ -1,0 +1,209 @@
+//! The kinds that are watched, and the compact record that each is reduced to.
+
+use k8s_openapi::api::apps::v1::DaemonSet;
+use k8s_openapi::api::core::v1::{Namespace, Node, PersistentVolume, PersistentVolumeClaim, Pod};
+use k8s_openapi::api::policy::v1::PodDisruptionBudget;
+use k8s_openapi::api::storage::v1::{CSINode, StorageClass};
+use kube::Resource;
+use serde::de::DeserializeOwned;
+use serde_json::{Value, json};
+use slipway_api::{Machine, NodePool, time};
+use slipway_planner::{self as planner, Placement};
+
+use super::table::Table;
+use crate::state::compact::{self, Interner};
+use crate::state::machines::KnownMachine;
+
+pub trait WatchedKind: Resource<DynamicType = ()> + DeserializeOwned + Send + 'static {
+    type Record: PartialEq;
+
+    /// A field selector that leaves out what never matters.
+    const FIELDS: Option<&'static str> = None;
+
+    fn table(tables: &mut Tables) -> &mut Table<Self::Record>;
+
+    fn compact(self, key: &str, tables: &mut Tables) -> Option<Self::Record>;
+
+    /// Whether a change to this, or with `None` a deletion, can wait for others to be planned with.
+    fn is_routine(_record: Option<&Self::Record>) -> bool {
+        false
+    }
+
+    /// What must still be known of an object that does not decode.
+    fn salvage(_json: &str) -> Option<Self> {
+        None
+    }
+}
+
+/// A closure that is generic over the kind.
+pub(super) trait KindVisitor {
+    fn visit<K: WatchedKind>(&mut self);
+}
+
+/// Declares each table once: its field, its watch and its part in being synced.
+macro_rules! tables {
+    ($($field:ident: $kind:ty,)*) => {
+        #[derive(Default)]
+        pub struct Tables {
+            interner: Interner,
+            $(pub $field: Table<<$kind as WatchedKind>::Record>,)*
+        }
+
+        impl Tables {
+            pub fn are_synced(&self) -> bool {
+                $(self.$field.is_synced())&&*
+            }
+        }
+
+        pub(super) fn for_each_kind(visitor: &mut impl KindVisitor) {
+            $(visitor.visit::<$kind>();)*
+        }
+    };
+}
+
+tables! {
+    pools: NodePool,
+    machines: Machine,
+    nodes: Node,
+    pods: Pod,
+    daemon_sets: DaemonSet,
+    pod_budgets: PodDisruptionBudget,
+    namespaces: Namespace,
+    claims: PersistentVolumeClaim,
+    volumes: PersistentVolume,
+    storage_classes: StorageClass,
+    csi_nodes: CSINode,
+}
+
+impl Tables {
+    /// The part of a snapshot that is the cluster's alone.
+    pub fn snapshot(&self) -> planner::Snapshot {
+        planner::Snapshot {
+            nodes: self.nodes.to_vec(),
+            pods: self.pods.to_vec(),
+            daemon_sets: self.daemon_sets.to_vec(),
+            pod_budgets: self.pod_budgets.to_vec(),
+            namespaces: self.namespaces.to_vec(),
+            claims: self.claims.to_vec(),
+            volumes: self.volumes.to_vec(),
+            storage_classes: self.storage_classes.to_vec(),
+            csi_nodes: self.csi_nodes.to_vec(),
+            ..planner::Snapshot::default()
+        }
+    }
+}
+
+/// A kind whose record is a function of the object alone.
+macro_rules! plain_kind {
+    ($kind:ty, $field:ident, $compact:path, $record:ty) => {
+        impl WatchedKind for $kind {
+            type Record = $record;
+
+            fn table(tables: &mut Tables) -> &mut Table<$record> {
+                &mut tables.$field
+            }
+
+            fn compact(self, _: &str, tables: &mut Tables) -> Option<$record> {
+                $compact(&self, &mut tables.interner)
+            }
+        }
+    };
+}
+
+plain_kind!(Node, nodes, compact::node, planner::Node);
+
+plain_kind!(DaemonSet, daemon_sets, compact::daemon_set, planner::DaemonSet);
+
+plain_kind!(PodDisruptionBudget, pod_budgets, compact::pod_budget, planner::PodBudget);
+
+plain_kind!(Namespace, namespaces, compact::namespace, planner::Namespace);
+
+plain_kind!(PersistentVolumeClaim, claims, compact::claim, planner::Claim);
+
+plain_kind!(PersistentVolume, volumes, compact::volume, planner::Volume);
+
+plain_kind!(StorageClass, storage_classes, compact::storage_class, planner::StorageClass);
+
+plain_kind!(CSINode, csi_nodes, compact::csi_node, planner::CsiNode);
+
+impl WatchedKind for Pod {
+    type Record = planner::Pod;
+
+    const FIELDS: Option<&'static str> = Some("status.phase!=Succeeded,status.phase!=Failed");
+
+    fn table(tables: &mut Tables) -> &mut Table<planner::Pod> {
+        &mut tables.pods
+    }
+
+    fn compact(self, key: &str, tables: &mut Tables) -> Option<planner::Pod> {
+        let mut pod = compact::pod(&self, &mut tables.interner, time::now())?;
+        let earlier = tables.pods.get(key).filter(|earlier| earlier.uid == pod.uid);
+        if let (Placement::Unschedulable { since }, Some(Placement::Unschedulable { since: first })) =
+            (&mut pod.placement, earlier.map(|earlier| &earlier.placement))
+        {
+            *since = *first;
+        }
+        Some(pod)
+    }
+
+    fn is_routine(pod: Option<&planner::Pod>) -> bool {
+        !pod.is_some_and(|pod| matches!(pod.placement, Placement::Unschedulable { .. }))
+    }
+
+    /// Leaving a pod out would make its node look empty. One without an owner keeps its node.
+    fn salvage(json: &str) -> Option<Self> {
+        let pod: Value = serde_json::from_str(json).ok()?;
+        let metadata = &pod["metadata"];
+        let known = json!({
+            "metadata": {
+                "name": metadata["name"],
+                "namespace": metadata["namespace"],
+                "uid": metadata["uid"],
+                "resourceVersion": metadata["resourceVersion"],
+            },
+            "spec": { "nodeName": pod["spec"]["nodeName"], "containers": [] },
+        });
+        // From text, as a second decoder of the whole Pod type would add half a megabyte of code.
+        serde_json::from_str(&known.to_string()).ok()
+    }
+}
+
+impl WatchedKind for NodePool {
+    type Record = NodePool;
+
+    fn table(tables: &mut Tables) -> &mut Table<NodePool> {
+        &mut tables.pools
+    }
+
+    fn compact(mut self, _: &str, _: &mut Tables) -> Option<NodePool> {
+        self.metadata.managed_fields = None;
+        Some(self)
+    }
+}
+
+impl WatchedKind for Machine {
+    type Record = KnownMachine;
+
+    fn table(tables: &mut Tables) -> &mut Table<KnownMachine> {
+        &mut tables.machines
+    }
+
+    fn compact(self, _: &str, _: &mut Tables) -> Option<KnownMachine> {
+        Some(KnownMachine::new(self))
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn a_pod_that_does_not_decode_still_keeps_its_node() {
+        let json = r#"{"metadata": {"name": "odd", "namespace": "web", "uid": "1", "resourceVersion": "7"},
+                       "spec": {"nodeName": "worker", "containers": "not a list"}}"#;
+        assert!(serde_json::from_str::<Pod>(json).is_err());
+        let pod = Pod::salvage(json).unwrap().compact("web/odd", &mut Tables::default()).unwrap();
+        assert_eq!(pod.placement, Placement::Bound("worker".into()));
+        assert_eq!(pod.shape.owner, planner::Owner::Nobody);
+    }
+}

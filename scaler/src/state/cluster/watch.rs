@@ -1,0 +1,163 @@
+//! Lists one kind, then follows it.
+//!
+//! kube's own watcher keeps to itself the two things that the tables need: the version of a list, and
+//! whether the watch is connected.
+
+use std::ops::RangeInclusive;
+use std::sync::Arc;
+use std::time::Duration;
+
+use backon::{BackoffBuilder, ExponentialBuilder};
+use futures::{AsyncBufReadExt, StreamExt};
+use kube::Client;
+use kube::api::{ListParams, WatchParams};
+use kube::core::Request;
+use serde::Deserialize;
+use serde_json::value::RawValue;
+use tokio::time::{Instant, timeout, timeout_at};
+
+use super::cache::ClusterCache;
+use super::ingest::Metadata;
+use super::kinds::WatchedKind;
+use super::table::ResourceVersion;
+
+/// The records of the objects that these fields select, read from the API server just now.
+pub(crate) async fn read<K: WatchedKind>(
+    client: &Client,
+    fields: Option<&str>,
+) -> anyhow::Result<Vec<Arc<K::Record>>> {
+    let scratch = ClusterCache::default();
+    list::<K>(client, fields, &scratch).await?;
+    let mut tables = scratch.lock();
+    let table = K::table(&mut tables);
+    anyhow::ensure!(!table.met_unreadable(), "some of the {} cannot be decoded", K::plural(&()));
+    Ok(table.to_vec())
+}
+
+/// A page is some twenty times the size of its records, and the allocator keeps what the largest took.
+/// So pages grow only with what has been listed already.
+const PAGE_SIZES: RangeInclusive<u32> = 50..=250;
+const LISTED_PER_PAGE_ITEM: u32 = 40;
+const PAGE_TIMEOUT: Duration = Duration::from_mins(1);
+/// The API server is asked to end each watch after this long, so a longer silence is a dead connection.
+const WATCH_SECONDS: u32 = 20;
+const LONGEST_SILENCE: Duration = Duration::from_secs(WATCH_SECONDS as u64 + 5);
+const EXPIRED: u16 = 410;
+
+pub(super) struct Watch<K> {
+    pub client: Client,
+    pub shared: Arc<ClusterCache>,
+    /// A kind that is not installed counts as empty.
+    pub optional: bool,
+    pub kind: std::marker::PhantomData<fn() -> K>,
+}
+
+#[derive(Deserialize)]
+struct Page<'a> {
+    metadata: Metadata,
+    #[serde(borrow)]
+    items: Option<Vec<&'a RawValue>>,
+}
+
+impl<K: WatchedKind> Watch<K> {
+    pub async fn run(self) {
+        let backoff = ExponentialBuilder::new()
+            .with_min_delay(Duration::from_millis(200))
+            .with_max_delay(Duration::from_secs(5))
+            .with_jitter()
+            .without_max_times();
+        let mut delays = backoff.build();
+        loop {
+            let result = match self.list().await {
+                Ok(version) => {
+                    delays = backoff.build();
+                    self.follow(version).await
+                }
+                Err(error) if self.optional && status_code(&error) == Some(404) => {
+                    return self.shared.update(|tables| K::table(tables).end_list(0));
+                }
+                Err(error) => Err(error),
+            };
+            // Anything may have happened behind a broken connection, even an etcd restore: list again.
+            self.shared.update(|tables| K::table(tables).begin_list());
+            if let Err(error) = result.or_else(ignore_expiry) {
+                self.shared.report_failure(describe::<K>(&error));
+                tokio::time::sleep(delays.next().unwrap_or_default()).await;
+            }
+        }
+    }
+
+    async fn list(&self) -> anyhow::Result<ResourceVersion> {
+        K::table(&mut self.shared.lock()).begin_list();
+        let version = list::<K>(&self.client, K::FIELDS, &self.shared).await?;
+        self.shared.update(|tables| K::table(tables).end_list(version));
+        Ok(version)
+    }
+
+    /// Returns only with the reason why it cannot go on.
+    async fn follow(&self, mut version: ResourceVersion) -> anyhow::Result<()> {
+        let field_selector = K::FIELDS.map(str::to_owned);
+        let params = WatchParams { field_selector, timeout: Some(WATCH_SECONDS), ..WatchParams::default() };
+        let silent = |_| anyhow::anyhow!("the API server has sent nothing for {LONGEST_SILENCE:?}");
+        loop {
+            let request = request::<K>().watch(&params, &version.to_string())?;
+            let mut deadline = Instant::now() + LONGEST_SILENCE;
+            let stream =
+                timeout_at(deadline, self.client.request_stream(request)).await.map_err(silent)??;
+            let mut lines = std::pin::pin!(stream.lines());
+            while let Some(line) = timeout_at(deadline, lines.next()).await.map_err(silent)? {
+                version = self.shared.take_event::<K>(&line?)?;
+                deadline = Instant::now() + LONGEST_SILENCE;
+            }
+            // An API server that is shutting down ends every watch at once.
+            tokio::time::sleep(Duration::from_millis(50)).await;
+        }
+    }
+}
+
+/// Takes every page into the tables, and returns the version of the list.
+pub(super) async fn list<K: WatchedKind>(
+    client: &Client,
+    fields: Option<&str>,
+    into: &ClusterCache,
+) -> anyhow::Result<ResourceVersion> {
+    let mut params = ListParams { field_selector: fields.map(str::to_owned), ..ListParams::default() };
+    let mut listed = 0;
+    loop {
+        params.limit = Some((listed / LISTED_PER_PAGE_ITEM).clamp(*PAGE_SIZES.start(), *PAGE_SIZES.end()));
+        let body = timeout(PAGE_TIMEOUT, client.request_text(request::<K>().list(&params)?)).await??;
+        let page: Page<'_> = serde_json::from_str(&body)?;
+        for item in page.items.unwrap_or_default() {
+            into.take_object::<K>(item)?;
+            listed += 1;
+        }
+        if page.metadata.next_page.is_empty() {
+            return page.metadata.version();
+        }
+        params.continue_token = Some(page.metadata.next_page);
+    }
+}
+
+fn request<K: WatchedKind>() -> Request {
+    Request::new(K::url_path(&(), None))
+}
+
+fn status_code(error: &anyhow::Error) -> Option<u16> {
+    match error.downcast_ref() {
+        Some(kube::Error::Api(status)) => Some(status.code),
+        _ => None,
+    }
+}
+
+fn ignore_expiry(error: anyhow::Error) -> anyhow::Result<()> {
+    if status_code(&error) == Some(EXPIRED) { Ok(()) } else { Err(error) }
+}
+
+fn describe<K: WatchedKind>(error: &anyhow::Error) -> String {
+    let plural = K::plural(&());
+    match status_code(error) {
+        Some(403) => format!("not allowed to watch {plural}; {}", slipway_api::INSTALL_HINT),
+        Some(404) => format!("the cluster has no {plural}; {}", slipway_api::INSTALL_HINT),
+        _ => format!("cannot watch {plural}: {error}"),
+    }
+}

@@ -1,0 +1,48 @@
+//! Kubernetes objects, reduced to the little that the planner needs.
+//!
+//! Each function is pure. An update that changes nothing of interest, such as a heartbeat, gives an equal
+//! record. `None` means that the object does not matter.
+
+mod constraints;
+mod interner;
+mod metadata;
+mod node;
+mod pod;
+mod requests;
+mod storage;
+#[cfg(test)]
+mod tests;
+
+use k8s_openapi::api::core::v1::Namespace;
+use k8s_openapi::api::policy::v1::PodDisruptionBudget;
+use slipway_planner as planner;
+
+pub use self::constraints::selector;
+pub use self::interner::Interner;
+use self::metadata::key;
+pub use self::node::node;
+pub(crate) use self::node::{CORDONED_ANNOTATION, EXCLUDE_LABEL, EXCLUDED_BY_SLIPWAY};
+pub use self::pod::{daemon_set, pod};
+pub use self::storage::{claim, csi_node, storage_class, volume};
+
+pub fn pod_budget(budget: &PodDisruptionBudget, names: &mut Interner) -> Option<planner::PodBudget> {
+    // The Eviction API refuses everything until the status has caught up with the spec.
+    let status =
+        budget.status.as_ref().filter(|status| status.observed_generation >= budget.metadata.generation);
+    let allowed = status.and_then(|status| status.disruptions_allowed).unwrap_or(0);
+    let spec = budget.spec.as_ref()?;
+    let is_healthy =
+        status.is_some_and(|it| it.desired_healthy > Some(0) && it.current_healthy >= it.desired_healthy);
+    Some(planner::PodBudget {
+        key: key(&budget.metadata, names)?,
+        selector: constraints::selector(spec.selector.as_ref(), names),
+        disruptions_allowed: allowed.try_into().unwrap_or(0),
+        lets_unready_pods_go: is_healthy
+            || spec.unhealthy_pod_eviction_policy.as_deref() == Some("AlwaysAllow"),
+    })
+}
+
+pub fn namespace(namespace: &Namespace, names: &mut Interner) -> Option<planner::Namespace> {
+    let name = names.name(namespace.metadata.name.as_ref()?);
+    Some(planner::Namespace { name, labels: names.labels(namespace.metadata.labels.as_ref()) })
+}
