@@ -6,8 +6,8 @@ use std::time::Duration;
 
 use backon::{ExponentialBuilder, Retryable};
 use slipway_planner::{
-    Action, Machine, MachineStatus, Name, Notice, Phase, PoolRecord, Reason, Report, Snapshot, Step, Subject,
-    WaveChange,
+    Action, Machine, MachineStatus, Name, Notice, Phase, PoolRecord, Reason, ReasonCode, Report, Snapshot,
+    Step, Subject, WaveChange,
 };
 use tokio::sync::{Semaphore, mpsc};
 use tokio::task::JoinSet;
@@ -227,8 +227,10 @@ impl<B: Backend> Executor<B> {
                     warning: false,
                 }),
                 Err(error) => {
-                    let reason =
-                        Reason::new("MachineRefused", format!("the API server refused a Machine: {error}"));
+                    let reason = Reason::of(
+                        ReasonCode::MachineRefused,
+                        format!("the API server refused a Machine: {error}"),
+                    );
                     backend.announce(&Notice { subject: Subject::Pool(pool), reason, warning: true });
                     sleep(PAUSE_AFTER_REFUSAL).await;
                 }

@@ -6,7 +6,7 @@
 use std::time::Duration;
 
 use futures::future::try_join4;
-use slipway_planner::{Deletion, Name, Reason};
+use slipway_planner::{Deletion, Name, Reason, ReasonCode};
 use tokio::time::Instant;
 
 use crate::backend::{ApiError, Backend, Storage};
@@ -62,14 +62,17 @@ async fn node_name(backend: &impl Backend, deletion: &Deletion) -> Result<Name, 
 }
 
 fn lease_is_ours(holds_lease: bool) -> Result<(), Reason> {
-    holds_lease.then_some(()).ok_or_else(|| Reason::new("NotLeader", "another replica holds the Lease"))
+    holds_lease
+        .then_some(())
+        .ok_or_else(|| Reason::of(ReasonCode::NotLeader, "another replica holds the Lease"))
 }
 
 fn is_fresh(age: Duration) -> Result<(), Reason> {
-    let stale = || Reason::new("ApiServerSlow", format!("the API server took over {FRESH_FOR:?} to answer"));
+    let stale =
+        || Reason::of(ReasonCode::ApiServerSlow, format!("the API server took over {FRESH_FOR:?} to answer"));
     (age <= FRESH_FOR).then_some(()).ok_or_else(stale)
 }
 
 pub(crate) fn unreadable(error: ApiError) -> Reason {
-    Reason::new("ApiServerUnreadable", format!("the cluster cannot be read: {error}"))
+    Reason::of(ReasonCode::ApiServerUnreadable, format!("the cluster cannot be read: {error}"))
 }

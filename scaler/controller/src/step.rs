@@ -4,8 +4,8 @@ use std::time::Duration;
 
 use futures::future::{BoxFuture, join_all};
 use slipway_planner::{
-    CloudError, CloudErrorKind, Deletion, Effect, Machine, Name, NodeMarks, Outcome, PodKey, Reason, Report,
-    Step,
+    CloudError, CloudErrorKind, Deletion, Effect, Machine, Name, NodeMarks, Outcome, PodKey, Reason,
+    ReasonCode, Report, Step,
 };
 use tokio::time::timeout;
 
@@ -95,7 +95,7 @@ impl<B: Backend> StepRun<'_, B> {
     async fn delete_server(&self, provider_id: &Name, deletion: Option<&Deletion>) -> Result<(), Failure> {
         let backend = &*self.shared.backend;
         let unfounded =
-            || Outcome::DeletionRefused(Reason::new("NoChecks", "the plan names nothing to check"));
+            || Outcome::DeletionRefused(Reason::of(ReasonCode::NoChecks, "the plan names nothing to check"));
         let deletion = deletion.ok_or_else(unfounded)?;
         let checked = self.shared.call(async { Ok(gate::check(backend, deletion).await) }).await;
         checked.map_err(gate::unreadable).flatten().map_err(Outcome::DeletionRefused)?;

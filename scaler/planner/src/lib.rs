@@ -3,60 +3,74 @@
 //! Nothing here reads a clock, waits or talks to anyone. [`plan`] takes a [`Snapshot`] and returns
 //! [`Action`]s, so the scaler and the simulation run the very same code.
 
-mod action;
-mod buy;
-mod digest;
-mod life;
+mod binpack;
+mod disruption;
+mod lifecycle;
 mod memory;
 mod model;
 mod pass;
-mod predict;
+mod plan;
+mod prediction;
 mod protection;
-mod rules;
-mod shrink;
-mod trial;
+mod provisioning;
+mod released_paths;
+mod scheduling;
 
-pub use action::*;
-pub use buy::{BACKED_OFF, Explanation, Fate, Mismatch, Verdict, WorkloadRecord};
-pub use life::{Deletion, Rest};
-pub use memory::*;
+pub use memory::Memory;
 pub use model::*;
-pub use pass::Plan;
-pub use predict::{Assumption, Learned, LearnedSize};
+pub use plan::Plan;
+pub use prediction::Assumption;
+pub use provisioning::{Explanation, Fate, Verdict};
+#[doc(hidden)]
+pub use released_paths::*;
 
-use buy::Market;
 use pass::Pass;
-use trial::Trial;
+use provisioning::Offerings;
+use scheduling::SimulatedCluster;
 
 /// Decides everything that should happen now. The same input always gives the same plan.
 pub fn plan(snapshot: &Snapshot, memory: &Memory, now: Time) -> Plan {
-    let mut pass = begin(snapshot, memory, now);
-    let records = pass.plan.memory.records.clone();
-    let (mut trial, mut market) = (Trial::new(&pass, &records), Market::new(&pass));
-    buy::run(&mut pass, &mut trial, &mut market);
-    shrink::run(&mut pass, &mut trial, &mut market);
-    pass.finish()
+    let mut memory = memory.clone();
+    let mut pass = observe(snapshot, &mut memory, now);
+    let records = pass.records.clone();
+    let (mut cluster, mut offerings) = (SimulatedCluster::new(&pass, &records), Offerings::new(&pass));
+    provisioning::run(
+        &mut pass,
+        &mut memory.provisioning,
+        &mut memory.lifecycle,
+        &mut cluster,
+        &mut offerings,
+    );
+    disruption::run(&mut pass, &mut memory.disruption, &mut memory.lifecycle, &mut cluster, &mut offerings);
+    Plan::new(pass, memory)
 }
 
 /// Says what [`plan`] does about each pod that is on no node, and why.
 pub fn explain(snapshot: &Snapshot, memory: &Memory, now: Time) -> Vec<Explanation> {
-    let mut pass = begin(snapshot, memory, now);
-    let records = pass.plan.memory.records.clone();
-    let (mut trial, mut market) = (Trial::new(&pass, &records), Market::new(&pass));
-    buy::explain(&mut pass, &mut trial, &mut market)
+    let mut memory = memory.clone();
+    let mut pass = observe(snapshot, &mut memory, now);
+    let records = pass.records.clone();
+    let (mut cluster, mut offerings) = (SimulatedCluster::new(&pass, &records), Offerings::new(&pass));
+    provisioning::explain(
+        &mut pass,
+        &mut memory.provisioning,
+        &mut memory.lifecycle,
+        &mut cluster,
+        &mut offerings,
+    )
 }
 
 /// Says what [`plan`] takes each pool's new nodes to be like, and why.
 pub fn assumptions(snapshot: &Snapshot, memory: &Memory, now: Time) -> Vec<Assumption> {
-    predict::assumptions(snapshot, &begin(snapshot, memory, now).plan.memory.records)
+    prediction::assumptions(snapshot, &observe(snapshot, &mut memory.clone(), now).records)
 }
 
-/// Moves each Machine along, and learns from the nodes that this leaves.
-fn begin<'a>(snapshot: &'a Snapshot, memory: &Memory, now: Time) -> Pass<'a> {
-    let mut pass = Pass::new(snapshot, memory.clone(), now);
-    life::run(&mut pass);
-    shrink::judge_images(&mut pass);
-    predict::observe(&mut pass);
-    buy::observe(&mut pass);
+/// Moves each Machine along, and brings the pools' records up to date with the nodes that this leaves.
+fn observe<'a>(snapshot: &'a Snapshot, memory: &mut Memory, now: Time) -> Pass<'a> {
+    let mut pass = Pass::new(snapshot, std::mem::take(&mut memory.records), now);
+    lifecycle::run(&mut pass, &mut memory.lifecycle);
+    disruption::judge_images(&mut pass);
+    prediction::observe(&mut pass, &mut memory.prediction);
+    provisioning::forget_stale_mismatches(&mut pass);
     pass
 }

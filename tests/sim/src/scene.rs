@@ -11,6 +11,7 @@ use slipway_planner::{
 };
 
 use crate::cluster::{mark_wave, soft_taints};
+use crate::scheduler::default_score;
 use crate::{START, minutes, resources};
 
 pub const HOSTNAME: &str = "kubernetes.io/hostname";
@@ -226,12 +227,11 @@ impl Scene {
     }
 }
 
-/// TaintToleration first, then LeastAllocated and BalancedAllocation with equal weights.
+/// TaintToleration outweighs the other scores.
 fn score(node: &Node, used: &Resources, pod: &Shape) -> Option<(Reverse<usize>, i64)> {
     let cpu = (used.cpu_millis + pod.requests.cpu_millis) as f64 / node.allocatable.cpu_millis as f64;
     let memory =
         (used.memory_bytes + pod.requests.memory_bytes) as f64 / node.allocatable.memory_bytes as f64;
     let fits = cpu <= 1.0 && memory <= 1.0 && used.pods < node.allocatable.pods;
-    let room = (100.0 - 50.0 * (cpu + memory)) as i64 + (100.0 - 50.0 * (cpu - memory).abs()) as i64;
-    fits.then(|| (Reverse(soft_taints(node)), room))
+    fits.then(|| (Reverse(soft_taints(node)), default_score(cpu, memory)))
 }

@@ -30,13 +30,17 @@ impl Room {
         }
     }
 
-    /// The default scheduler prefers the node that would be emptiest.
     fn score(self, node: &Node) -> Option<i64> {
-        let share = |left: i64, whole: i64| left * 1000 / whole.max(1);
-        (self.cpu >= 0 && self.memory >= 0 && self.pods >= 0).then(|| {
-            share(self.cpu, node.allocatable.cpu_millis) + share(self.memory, node.allocatable.memory_bytes)
-        })
+        let taken = |left: i64, whole: i64| 1.0 - left as f64 / whole.max(1) as f64;
+        let whole = &node.allocatable;
+        (self.cpu >= 0 && self.memory >= 0 && self.pods >= 0)
+            .then(|| default_score(taken(self.cpu, whole.cpu_millis), taken(self.memory, whole.memory_bytes)))
     }
+}
+
+/// LeastAllocated and BalancedAllocation with equal weights, from the shares of CPU and memory that would be taken.
+pub(crate) fn default_score(cpu: f64, memory: f64) -> i64 {
+    (100.0 - 50.0 * (cpu + memory)) as i64 + (100.0 - 50.0 * (cpu - memory).abs()) as i64
 }
 
 fn selects(workload: &Workload, node: &Node) -> bool {

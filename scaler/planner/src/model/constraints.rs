@@ -2,7 +2,9 @@
 
 use serde::Serialize;
 
-use crate::{Name, Selector, TaintEffect};
+use super::name::Name;
+use super::selector::Selector;
+use super::taint::TaintEffect;
 
 #[derive(Debug, Clone, Default, PartialEq, Eq, Hash, Serialize)]
 pub struct NodeAffinity {
@@ -27,6 +29,14 @@ pub struct Toleration {
     pub key: Option<Name>,
     pub value: Option<Name>,
     pub effect: Option<TaintEffect>,
+}
+
+pub(crate) fn tolerates(tolerations: &[Toleration], key: &str, value: &str, effect: TaintEffect) -> bool {
+    tolerations.iter().any(|toleration| {
+        toleration.key.as_deref().is_none_or(|tolerated| tolerated == key)
+            && toleration.value.as_deref().is_none_or(|tolerated| tolerated == value)
+            && toleration.effect.is_none_or(|tolerated| tolerated == effect)
+    })
 }
 
 #[derive(Debug, Clone, Default, PartialEq, Eq, Hash, Serialize)]

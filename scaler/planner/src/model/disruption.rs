@@ -1,6 +1,9 @@
 use std::time::Duration;
 
-use crate::{Name, Selector, Shape, Time};
+use super::name::Name;
+use super::pod::Shape;
+use super::selector::Selector;
+use super::time::Time;
 
 const WEEK: Duration = Duration::from_hours(7 * 24);
 /// The Unix epoch fell on a Thursday.

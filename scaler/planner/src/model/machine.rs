@@ -1,7 +1,13 @@
 use std::sync::Arc;
 use std::time::Duration;
 
-use crate::{Name, NodeTemplate, OfferingId, Price, Reason, Time};
+use super::money::Price;
+use super::name::Name;
+use super::node::NodeTemplate;
+use super::pool::OfferingId;
+use super::reason::Reason;
+use super::reason_code::ReasonCode;
+use super::time::Time;
 
 /// One server, from the intent to buy it until it is certainly gone.
 #[derive(Debug, Clone, Default, PartialEq)]
@@ -54,6 +60,18 @@ pub struct MachineStatus {
     pub ready_at: Option<Time>,
     /// It has run a pod other than a DaemonSet's.
     pub used: bool,
+}
+
+impl MachineSpec {
+    pub(crate) fn was_bought_for(&self, code: ReasonCode) -> bool {
+        &*self.bought_for == code.as_str()
+    }
+}
+
+impl MachineStatus {
+    pub(crate) fn has_reason(&self, code: ReasonCode) -> bool {
+        self.reason.as_ref().is_some_and(|reason| reason.is(code))
+    }
 }
 
 #[derive(Debug, Clone, Copy, Default, PartialEq, Eq, PartialOrd, Ord, Hash)]

@@ -1,38 +1,60 @@
-//! The planner's picture of a cluster and its clouds.
+//! Plain data: the cluster and its clouds as the planner sees them, what it asks for, and what it stores.
 
+mod action;
+mod cloud_error;
 mod constraints;
+mod deletion;
+pub(crate) mod digest;
 mod disruption;
+mod drain_wait;
+mod fleet;
+mod learned;
 mod machine;
 mod money;
+mod name;
 mod node;
 mod pod;
 mod pod_budget;
 mod pool;
+mod reason;
+mod reason_code;
+mod record;
 mod resources;
 mod selector;
 mod server;
+mod settings;
 mod snapshot;
 mod storage;
+mod taint;
 mod time;
 mod wave;
+mod workload;
 
+pub use action::*;
+pub use cloud_error::*;
 pub use constraints::*;
+pub use deletion::*;
 pub use disruption::*;
+pub(crate) use drain_wait::*;
+pub(crate) use fleet::*;
+pub use learned::*;
 pub use machine::*;
 pub use money::*;
+pub use name::*;
 pub use node::*;
 pub use pod::*;
 pub use pod_budget::*;
 pub use pool::*;
+pub use reason::*;
+pub use reason_code::*;
+pub use record::*;
 pub use resources::*;
 pub use selector::*;
 pub use server::*;
+pub use settings::*;
 pub use snapshot::*;
 pub use storage::*;
+pub use taint::*;
 pub use time::*;
 pub use wave::*;
-
-/// A string that is cheap to copy and can be shared.
-pub type Name = std::sync::Arc<str>;
-
-pub type Labels = std::collections::BTreeMap<Name, Name>;
+pub(crate) use workload::*;

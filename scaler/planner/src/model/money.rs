@@ -5,7 +5,7 @@ use std::str::FromStr;
 
 use serde::{Deserialize, Serialize};
 
-use crate::Name;
+use super::name::Name;
 
 /// Millionths of a currency's unit, so that sums and caps are exact.
 #[derive(Debug, Clone, Copy, Default, PartialEq, Eq, PartialOrd, Ord, Hash, Serialize, Deserialize)]
@@ -62,9 +62,9 @@ impl fmt::Display for Money {
         if let Some(precision) = f.precision() {
             return write!(f, "{:.precision$}", self.units());
         }
-        let sign = if self.0 < 0 { "-" } else { "" };
+        let timer = if self.0 < 0 { "-" } else { "" };
         let fraction = format!("{:0DECIMALS$}", (self.0 % UNIT).abs());
-        write!(f, "{sign}{}.{:0<2}", (self.0 / UNIT).abs(), fraction.trim_end_matches('0'))
+        write!(f, "{timer}{}.{:0<2}", (self.0 / UNIT).abs(), fraction.trim_end_matches('0'))
     }
 }
 

@@ -1,17 +1,13 @@
 use std::collections::BTreeMap;
-use std::fmt;
 
 use serde::{Deserialize, Serialize};
 
-use crate::{Labels, Name, Resources, Time};
+use super::name::{Labels, Name};
+use super::resources::Resources;
+use super::taint::{REMOVAL_TAINTS, Taint};
+use super::time::Time;
 
-/// Keeps new pods off a node that Slipway is draining. A cordon would look like someone else's.
-pub const LEAVING_TAINT: &str = "slipway.dev/leaving";
-/// cluster-autoscaler's, set when the drain begins: kube-proxy then fails load balancers' health checks.
-pub const TO_BE_DELETED_TAINT: &str = "ToBeDeletedByClusterAutoscaler";
-/// What a node that is staying must not have. cluster-autoscaler may have left its own behind.
-pub const REMOVAL_TAINTS: [&str; 3] =
-    [LEAVING_TAINT, TO_BE_DELETED_TAINT, "DeletionCandidateOfClusterAutoscaler"];
+pub(crate) const HOSTNAME: &str = "kubernetes.io/hostname";
 
 #[derive(Debug, Clone, Default, PartialEq)]
 pub struct Node {
@@ -42,9 +38,6 @@ pub struct Node {
     /// How many volumes are attached now.
     pub attached_volumes: usize,
 }
-
-/// Tells Kubernetes that the server is gone, so that it detaches the node's volumes without waiting for it.
-pub const OUT_OF_SERVICE_TAINT: &str = "node.kubernetes.io/out-of-service";
 
 /// What Slipway has set on a Node that is on its way out. The default is a Node that stays.
 #[derive(Debug, Clone, Copy, Default, PartialEq, Eq)]
@@ -85,26 +78,4 @@ pub struct NodeTemplate {
     pub allocatable: Resources,
     /// How many volumes each CSI driver can attach.
     pub volume_limits: BTreeMap<Name, u32>,
-}
-
-#[derive(Debug, Clone, PartialEq, Eq, Hash, Serialize, Deserialize)]
-pub struct Taint {
-    pub key: Name,
-    pub value: Name,
-    pub effect: TaintEffect,
-}
-
-impl fmt::Display for Taint {
-    /// As `kubectl taint` takes it.
-    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        let equals = if self.value.is_empty() { "" } else { "=" };
-        write!(f, "{}{equals}{}:{:?}", self.key, self.value, self.effect)
-    }
-}
-
-#[derive(Debug, Clone, Copy, PartialEq, Eq, Hash, Serialize, Deserialize)]
-pub enum TaintEffect {
-    NoSchedule,
-    PreferNoSchedule,
-    NoExecute,
 }

@@ -2,7 +2,10 @@ use std::fmt;
 use std::sync::Arc;
 use std::time::Duration;
 
-use crate::{HostPort, Labels, Name, NodeAffinity, PodTerm, Resources, Spread, Time, Toleration};
+use super::constraints::{HostPort, NodeAffinity, PodTerm, Spread, Toleration};
+use super::name::{Labels, Name};
+use super::resources::{BYTES_PER_MILLICORE, Resources};
+use super::time::Time;
 
 #[derive(Debug, Clone, Default, PartialEq, Eq, PartialOrd, Ord, Hash)]
 pub struct PodKey {
@@ -76,13 +79,13 @@ impl Shape {
         matches!(self.owner, Owner::DaemonSet | Owner::Mirror) || self.eviction.node_helper
     }
 
-    /// A drain evicts in waves, from 0 up, so that large pods find room before small ones break it up. Each wave
-    /// is of pods half the size of the last, taking a core for about 2 GiB.
-    pub(crate) fn eviction_wave(&self) -> u32 {
-        const LAST_WAVE_MILLIS: i64 = 125;
-        const LAST_WAVE: u32 = 6;
-        let size = self.requests.cpu_millis.max(self.requests.memory_bytes / (2 << 20));
-        LAST_WAVE.saturating_sub((size / LAST_WAVE_MILLIS).max(1).ilog2())
+    /// A drain evicts in groups, from 0 up, so that large pods find room before small ones break it up. Each group
+    /// is of pods half the size of the one before.
+    pub(crate) fn eviction_group(&self) -> u32 {
+        const LAST_GROUP_MILLIS: i64 = 125;
+        const LAST_GROUP: u32 = 6;
+        let size = self.requests.cpu_millis.max(self.requests.memory_bytes / BYTES_PER_MILLICORE);
+        LAST_GROUP.saturating_sub((size / LAST_GROUP_MILLIS).max(1).ilog2())
     }
 }
 

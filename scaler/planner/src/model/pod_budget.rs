@@ -1,4 +1,5 @@
-use crate::{Pod, PodKey, Selector, Shape};
+use super::pod::{Pod, PodKey, Shape};
+use super::selector::Selector;
 
 /// A PodDisruptionBudget.
 #[derive(Debug, Clone, Default, PartialEq)]

@@ -4,7 +4,15 @@ use std::time::Duration;
 
 use serde::{Deserialize, Serialize};
 
-use crate::{Disruption, Money, Name, NodeTemplate, Price, Reason, Resources, Settings, Shape};
+use super::disruption::Disruption;
+use super::money::{Money, Price};
+use super::name::Name;
+use super::node::NodeTemplate;
+use super::pod::Shape;
+use super::reason::Reason;
+use super::resources::Resources;
+use super::settings::Settings;
+use super::time::Time;
 
 #[derive(Debug, Clone, Default, PartialEq)]
 pub struct Pool {
@@ -16,7 +24,7 @@ pub struct Pool {
     /// A heavier pool is preferred whatever the price.
     pub weight: i32,
     pub min_nodes: u32,
-    /// Buy up to the minimum. Otherwise it only stops shrinking.
+    /// Buy up to the minimum. Otherwise it only stops removals.
     pub enforce_min: bool,
     pub max_nodes: u32,
     pub max_monthly_cost: Option<Money>,
@@ -84,4 +92,14 @@ impl fmt::Display for OfferingId {
         let spot = if self.spot { "spot " } else { "" };
         write!(f, "{spot}{} in {}", self.server_type, self.location)
     }
+}
+
+/// An offering that is not bought for a while, as the cloud has refused it.
+#[derive(Debug, Clone, PartialEq)]
+pub struct UnavailableOffering {
+    pub offering: OfferingId,
+    /// Set if the fault may lie with one pool.
+    pub pool: Option<Name>,
+    pub until: Time,
+    pub reason: Reason,
 }

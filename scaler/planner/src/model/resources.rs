@@ -3,7 +3,10 @@ use std::ops::{AddAssign, SubAssign};
 
 use serde::{Deserialize, Serialize};
 
-use crate::Name;
+use super::name::Name;
+
+/// Where CPU and memory must be compared, a core counts for about 2 GiB, as it does in the clouds' prices.
+pub(crate) const BYTES_PER_MILLICORE: i64 = 2 << 20;
 
 #[derive(Debug, Clone, Default, PartialEq, Eq, Hash, Serialize, Deserialize)]
 #[serde(default, rename_all = "camelCase")]

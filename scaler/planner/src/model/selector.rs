@@ -2,7 +2,7 @@ use std::fmt;
 
 use serde::Serialize;
 
-use crate::{Labels, Name};
+use super::name::{Labels, Name};
 
 /// All requirements must hold, so an empty selector matches everything.
 #[derive(Debug, Clone, Default, PartialEq, Eq, Hash, Serialize)]

@@ -1,6 +1,10 @@
 use std::sync::Arc;
 
-use crate::{CloudError, Name, OfferingId, Price, Time};
+use super::cloud_error::CloudError;
+use super::money::Price;
+use super::name::Name;
+use super::pool::OfferingId;
+use super::time::Time;
 
 /// A server as its cloud describes it.
 #[derive(Debug, Clone, Default, PartialEq)]

@@ -1,11 +1,17 @@
 use std::collections::BTreeMap;
 use std::sync::Arc;
-use std::time::Duration;
 
-use crate::{
-    Claim, CloudView, CsiNode, DaemonSet, Machine, Money, Name, Namespace, Node, Pod, PodBudget, Pool,
-    Report, StorageClass, Time, Volume,
-};
+use super::action::Report;
+use super::machine::Machine;
+use super::name::Name;
+use super::node::Node;
+use super::pod::{DaemonSet, Namespace, Pod};
+use super::pod_budget::PodBudget;
+use super::pool::Pool;
+use super::server::CloudView;
+use super::settings::Settings;
+use super::storage::{Claim, CsiNode, StorageClass, Volume};
+use super::time::Time;
 
 /// Everything that a pass may know. Every list is in a stable order.
 #[derive(Debug, Clone, Default)]
@@ -32,46 +38,4 @@ pub struct Snapshot {
     pub watching_since: Time,
     /// Slipway's CRDs are being deleted: let go of everything, and leave the servers running.
     pub uninstalling: bool,
-}
-
-#[derive(Debug, Clone, PartialEq)]
-pub struct Settings {
-    pub cluster_id: Name,
-    pub scaler_id: Name,
-    /// The node that this scaler's pod runs on.
-    pub own_node: Option<Name>,
-    /// The name of that pod. Without it, any pod of that node may be the scaler's.
-    pub own_pod: Option<Name>,
-    /// Counts foreign nodes too.
-    pub max_nodes_total: Option<u32>,
-    /// For all pools together, by currency. The empty name stands for each currency not listed.
-    pub max_monthly_cost: BTreeMap<Name, Money>,
-    /// Pods of a lower priority neither buy nor keep a node.
-    pub priority_cutoff: i32,
-    /// Pods younger than this buy nothing yet.
-    pub new_pod_delay: Duration,
-    /// How long a sold-out offering is left alone.
-    pub sold_out_rest: Duration,
-    /// Whether the nodes of a burst may be tainted so that the scheduler fills some first.
-    pub fill_in_waves: bool,
-    /// Whether an offering that may be sold out is tried with one server before more are ordered.
-    pub probe_stock: bool,
-}
-
-impl Default for Settings {
-    fn default() -> Self {
-        Self {
-            cluster_id: Name::default(),
-            scaler_id: Name::default(),
-            own_node: None,
-            own_pod: None,
-            max_nodes_total: None,
-            max_monthly_cost: BTreeMap::new(),
-            priority_cutoff: -10,
-            new_pod_delay: Duration::ZERO,
-            sold_out_rest: Duration::from_mins(3),
-            fill_in_waves: true,
-            probe_stock: true,
-        }
-    }
 }

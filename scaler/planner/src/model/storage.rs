@@ -2,7 +2,9 @@
 
 use std::collections::BTreeMap;
 
-use crate::{Name, NodeTerm, PodKey};
+use super::constraints::NodeTerm;
+use super::name::Name;
+use super::pod::PodKey;
 
 /// A PersistentVolumeClaim.
 #[derive(Debug, Clone, Default, PartialEq)]

@@ -35,3 +35,16 @@ impl Sub<Duration> for Time {
         Time(self.0.saturating_sub(millis(duration)))
     }
 }
+
+/// Such as `90s` or `15m`.
+pub(crate) fn short_duration(duration: Duration) -> String {
+    match duration.as_secs() {
+        seconds if seconds > 0 && seconds % 60 == 0 => format!("{}m", seconds / 60),
+        seconds => format!("{seconds}s"),
+    }
+}
+
+/// The wait after the `count`th failure.
+pub(crate) fn exponential_backoff(first: Duration, count: u32, longest: Duration) -> Duration {
+    first.saturating_mul(2u32.saturating_pow(count.saturating_sub(1))).min(longest)
+}

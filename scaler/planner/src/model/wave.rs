@@ -1,4 +1,5 @@
-use crate::{Name, Node};
+use super::name::Name;
+use super::node::Node;
 
 /// `PreferNoSchedule` taints. The scheduler prefers the node with the fewest, so each wave has one more.
 pub const WAVE_TAINTS: [&str; 3] =

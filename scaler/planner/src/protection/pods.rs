@@ -3,9 +3,10 @@
 use std::sync::Arc;
 use std::time::Duration;
 
-use super::DO_NOT_DISRUPT;
-use crate::rules::taints;
-use crate::{Disruption, LEAVING_TAINT, Owner, Pod, PodBudget, Reason, TaintEffect, Time};
+use super::nodes::DO_NOT_DISRUPT;
+use crate::model::{
+    Disruption, LEAVING_TAINT, Owner, Pod, PodBudget, Reason, ReasonCode, TaintEffect, Time, tolerates,
+};
 
 const SYSTEM_NAMESPACE: &str = "kube-system";
 /// As in cluster-autoscaler, a system pod without a budget keeps its node only while it is younger than this.
@@ -53,8 +54,9 @@ impl PodRules<'_> {
             && pod.terminating.is_none()
             && !self.disruption.ignores(&pod.shape)
             && !self.is_expendable(pod);
-        is_awaited
-            .then(|| Reason::new("JobRunning", format!("pod {} belongs to a Job that is running", pod.key)))
+        is_awaited.then(|| {
+            Reason::of(ReasonCode::JobRunning, format!("pod {} belongs to a Job that is running", pod.key))
+        })
     }
 
     /// Whether the server must wait for this pod to be evicted, in a drain that began at `drain_start`.
@@ -67,7 +69,7 @@ impl PodRules<'_> {
             return false;
         }
         let came_back = pod.created >= drain_start
-            && taints::tolerates(&shape.tolerations, LEAVING_TAINT, "", TaintEffect::NoSchedule);
+            && tolerates(&shape.tolerations, LEAVING_TAINT, "", TaintEffect::NoSchedule);
         !(came_back || shape.eviction.node_helper) || self.is_needed_by_budget(pod, neighbours)
     }
 
@@ -82,9 +84,12 @@ impl PodRules<'_> {
     fn annotated(&self, pod: &Pod) -> Option<Reason> {
         let traits = &pod.shape.eviction;
         if traits.do_not_disrupt_until > Some(self.now) {
-            Some(Reason::new("DoNotDisrupt", format!("pod {} is annotated {DO_NOT_DISRUPT}", pod.key)))
+            Some(Reason::of(
+                ReasonCode::DoNotDisrupt,
+                format!("pod {} is annotated {DO_NOT_DISRUPT}", pod.key),
+            ))
         } else if traits.safe_to_evict == Some(false) && (traits.node_helper || !self.is_expendable(pod)) {
-            Some(unless_annotated("NotSafeToEvict", pod, "is annotated as not safe to evict"))
+            Some(unless_annotated(ReasonCode::NotSafeToEvict, pod, "is annotated as not safe to evict"))
         } else {
             None
         }
@@ -96,18 +101,18 @@ impl PodRules<'_> {
             _ if self.is_expendable(pod) => return None,
             _ if rules.only_when_empty => {
                 let message = format!("pod {} runs on it, and its pool lets only empty nodes go", pod.key);
-                return Some(Reason::new("NotEmpty", message));
+                return Some(Reason::of(ReasonCode::NotEmpty, message));
             }
             _ if shape.eviction.safe_to_evict == Some(true) => return None,
-            Owner::Nobody => ("PodWithoutController", "has no controller to start it again"),
+            Owner::Nobody => (ReasonCode::PodWithoutController, "has no controller to start it again"),
             Owner::Custom if rules.kept_by_custom_controllers => {
-                ("UnknownController", "has a controller of an unknown kind")
+                (ReasonCode::UnknownController, "has a controller of an unknown kind")
             }
             _ if shape.eviction.local_storage && rules.kept_by_local_storage => {
-                ("LocalStorage", "keeps data on the node, in a hostPath or an emptyDir")
+                (ReasonCode::LocalStorage, "keeps data on the node, in a hostPath or an emptyDir")
             }
             _ if self.is_young_system_pod(pod) && !self.budgets.iter().any(|budget| budget.covers(shape)) => {
-                ("SystemPod", "has no PodDisruptionBudget and is less than an hour old")
+                (ReasonCode::SystemPod, "has no PodDisruptionBudget and is less than an hour old")
             }
             _ => return None,
         };
@@ -125,6 +130,6 @@ impl PodRules<'_> {
     }
 }
 
-fn unless_annotated(code: &str, pod: &Pod, fact: &str) -> Reason {
-    Reason::new(code, format!("pod {} {fact}; annotate it {SAFE_TO_EVICT}=true to let the node go", pod.key))
+fn unless_annotated(code: ReasonCode, pod: &Pod, fact: &str) -> Reason {
+    Reason::of(code, format!("pod {} {fact}; annotate it {SAFE_TO_EVICT}=true to let the node go", pod.key))
 }

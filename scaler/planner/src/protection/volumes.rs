@@ -4,8 +4,7 @@ use std::sync::Arc;
 
 use rustc_hash::FxHashMap;
 
-use crate::rules::HOSTNAME;
-use crate::{Claim, Name, Node, NodeTemplate, PodKey, Reason, Test, Volume};
+use crate::model::{Claim, HOSTNAME, Name, Node, NodeTemplate, PodKey, Reason, ReasonCode, Test, Volume};
 
 /// How the topology keys of CSI drivers for local disks end, as in `topology.topolvm.io/node`.
 const NODE_KEY_ENDINGS: [&str; 7] =
@@ -41,7 +40,7 @@ impl<'a> LocalVolumes<'a> {
         Self(by_value)
     }
 
-    /// Why the node stays, if a volume is tied to it in particular. `template` has the labels that its successor
+    /// Why the node stays, if a volume is tied to it in particular. `template` has the labels that its replacement
     /// would get too, such as its zone.
     pub fn keep(&self, node: &Node, template: &NodeTemplate) -> Option<Reason> {
         if self.0.is_empty() {
@@ -61,7 +60,7 @@ impl<'a> LocalVolumes<'a> {
              disruption.keptByLocalVolumes to false if the pool's volumes may be lost",
             volume.name
         );
-        Some(Reason::new("LocalVolume", message))
+        Some(Reason::of(ReasonCode::LocalVolume, message))
     }
 }
 

@@ -7,7 +7,7 @@ use prometheus_client::collector::Collector;
 use prometheus_client::encoding::DescriptorEncoder;
 use prometheus_client::metrics::MetricType;
 use slipway_api::time;
-use slipway_planner::{BACKED_OFF, Phase};
+use slipway_planner::{ConditionType, Phase};
 use tokio::sync::watch;
 
 use crate::state::overview::{Overview, PoolOverview};
@@ -135,7 +135,7 @@ fn own(overview: &Overview) -> Gauges {
         (
             "slipway_backed_off_workloads",
             "Workloads that are not bought for, as their last servers did not help",
-            by_pool(|pool| single(pool.conditions.iter().filter(|it| it.kind == BACKED_OFF).count() as f64)),
+            by_pool(|pool| single(pool.conditions.iter().filter(|it| it.is(ConditionType::BackedOff)).count() as f64)),
         ),
         (
             "slipway_machines",

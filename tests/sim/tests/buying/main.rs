@@ -3,12 +3,12 @@
 mod caps;
 mod choices;
 mod field_reports;
+mod fill_order;
 mod limits;
 mod nominations;
 mod properties;
 mod rules;
 mod timing;
-mod waves;
 
 use std::sync::Arc;
 

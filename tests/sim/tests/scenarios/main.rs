@@ -1,20 +1,20 @@
 //! What Slipway does, shown on virtual time.
 
-mod buying_goes_wrong;
 mod chaos;
-mod doubt;
+mod deletion_guard;
+mod disruption;
 mod draining;
+mod failed_launches;
+mod fill_order;
 mod gate;
-mod guard;
 mod joining;
 mod leadership;
 mod leaving;
 mod own_drains;
 mod ownership;
 mod predicting;
-mod shrinking;
+mod purchase_guard;
 mod stock;
-mod waves;
 
 use std::ops::Range;
 

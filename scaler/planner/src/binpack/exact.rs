@@ -1,0 +1,123 @@
+//! The cheapest fleet that serves the most pods within a cap, found by trying every count of every item.
+
+use super::problem::{Pattern, Problem, Size, add, fits};
+
+/// How many steps a search may take: some tens of milliseconds' worth.
+const BUDGET: usize = 4_000_000;
+
+/// Prices are sums of floats, and a cap may be met exactly.
+const ROUNDING: f64 = 1e-7;
+
+#[derive(Debug, Clone, Copy)]
+pub(crate) struct Limits {
+    pub nodes: usize,
+    pub cost: f64,
+}
+
+/// Numbers each way of choosing some of the demand, with one digit for each item.
+struct States {
+    /// Each item that is in demand, with its demand.
+    items: Vec<(usize, u32)>,
+    count: usize,
+}
+
+impl States {
+    fn new(demand: &[u32]) -> Option<Self> {
+        let items: Vec<_> = demand.iter().copied().enumerate().filter(|&(_, wanted)| wanted > 0).collect();
+        let count =
+            items.iter().try_fold(1_usize, |count, &(_, wanted)| count.checked_mul(wanted as usize + 1))?;
+        (count <= BUDGET).then_some(Self { items, count })
+    }
+
+    fn digits(&self, mut state: usize) -> impl Iterator<Item = u32> {
+        self.items.iter().map(move |&(_, wanted)| {
+            let digit = state % (wanted as usize + 1);
+            state /= wanted as usize + 1;
+            digit as u32
+        })
+    }
+
+    /// What is left of a state once a node has taken up to these counts.
+    fn without(&self, state: usize, counts: &[u32]) -> usize {
+        let (mut left, mut stride) = (state, 1);
+        for ((digit, &count), &(_, wanted)) in self.digits(state).zip(counts).zip(&self.items) {
+            left -= digit.min(count) as usize * stride;
+            stride *= wanted as usize + 1;
+        }
+        left
+    }
+}
+
+/// A bin, and how many of each item in demand fill it.
+type Filling = (usize, Vec<u32>);
+
+impl Problem {
+    /// `None` if the search would take too long.
+    pub fn solve_within(&self, demand: &[u32], limits: Limits) -> Option<Vec<Pattern>> {
+        let states = States::new(demand)?;
+        let most_nodes = limits.nodes.min(demand.iter().map(|&count| count as usize).sum());
+        let most_fillings =
+            BUDGET / states.count.saturating_mul(most_nodes.max(1)).saturating_mul(states.items.len().max(1));
+        let mut fillings = Vec::new();
+        for bin in 0..self.bins.len() {
+            self.fill(&states, (bin, Vec::new()), self.bins[bin].room, &mut fillings, most_fillings)?;
+        }
+        // The least that it costs to hold each state on no nodes, on at most one, on at most two, and so on.
+        let mut costs =
+            vec![Vec::from_iter((0..states.count).map(|state| if state == 0 { 0.0 } else { f64::INFINITY }))];
+        let cost_with = |fewer: &[f64], state, (bin, counts): &Filling| {
+            fewer[states.without(state, counts)] + self.bins[*bin].cost
+        };
+        while let Some(fewer) = costs.last().filter(|_| costs.len() <= most_nodes) {
+            let cheapest =
+                |state| fillings.iter().map(|it| cost_with(fewer, state, it)).fold(fewer[state], f64::min);
+            costs.push((0..states.count).map(cheapest).collect());
+        }
+        let last = costs.last()?;
+        let affordable = (0..states.count)
+            .filter(|&state| last[state].is_finite() && last[state] <= limits.cost + ROUNDING);
+        let served = |state: usize| states.digits(state).sum::<u32>();
+        let mut state = affordable
+            .max_by(|&one, &other| served(one).cmp(&served(other)).then(last[other].total_cmp(&last[one])))?;
+        let mut nodes = Vec::new();
+        for pair in costs.windows(2).rev() {
+            let (fewer, cost) = (&pair[0], pair[1][state]);
+            if cost < fewer[state] - ROUNDING {
+                let (bin, counts) = fillings.iter().find(|it| cost_with(fewer, state, it) <= cost)?;
+                let taken = states.digits(state).zip(counts).map(|(left, &count)| left.min(count));
+                let items =
+                    states.items.iter().map(|&(item, _)| item).zip(taken).filter(|&(_, count)| count > 0);
+                nodes.push(Pattern { bin: *bin, counts: items.collect() });
+                state = states.without(state, counts);
+            }
+        }
+        Some(nodes)
+    }
+
+    /// Adds every way to complete a filling so that its last item fills what is left. Gives up past `most`.
+    fn fill(
+        &self,
+        states: &States,
+        (bin, counts): Filling,
+        mut room: Size,
+        fillings: &mut Vec<Filling>,
+        most: usize,
+    ) -> Option<()> {
+        let Some(&(item, wanted)) = states.items.get(counts.len()) else {
+            fillings.extend(counts.iter().any(|&count| count > 0).then_some((bin, counts)));
+            return (fillings.len() <= most).then_some(());
+        };
+        let (item, is_last) = (&self.items[item], counts.len() + 1 == states.items.len());
+        for count in 0..=wanted {
+            let is_most = count == wanted || !item.bins[bin] || !fits(&item.size, &room);
+            if is_most || !is_last {
+                self.fill(states, (bin, [&counts[..], &[count]].concat()), room, fillings, most)?;
+            }
+            if is_most {
+                break;
+            }
+            add(&mut room, &item.size, -1.0);
+        }
+        Some(())
+    }
+}

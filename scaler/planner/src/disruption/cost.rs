@@ -1,0 +1,88 @@
+//! What servers really cost, so that no saving is counted that would not show on the bill.
+
+use std::iter::Sum;
+use std::time::Duration;
+
+use jiff::Timestamp;
+use jiff::tz::TimeZone;
+
+use super::candidate::Candidate;
+use super::paid_hour::hour_end;
+use crate::model::{Name, Offering, Price, Time};
+
+const HOUR: Duration = Duration::from_hours(1);
+/// A server that was there before Slipway may run at a price from before a rise, and clouds tell only today's.
+/// Such rises have more than doubled a price, so only this much of today's is taken as certain.
+const ADOPTED_PRICE_SHARE: f64 = 1.0 / 3.0;
+
+/// In millionths of a currency's unit.
+#[derive(Clone, Copy, Default)]
+pub(crate) struct Cost {
+    pub hourly: f64,
+    pub monthly: f64,
+}
+
+impl Cost {
+    fn share_of(price: &Price, share: f64) -> Cost {
+        Cost { hourly: price.hourly.0 as f64 * share, monthly: price.monthly.0 as f64 * share }
+    }
+
+    pub fn listed(offering: &Offering) -> Option<Cost> {
+        Some(Cost::share_of(offering.price.as_ref()?, 1.0))
+    }
+
+    /// The least that a running server can be costing: a price may have been cut since it was bought.
+    pub fn at_least(node: &Candidate) -> Option<Cost> {
+        let spec = &node.machine.spec;
+        let share = if spec.adopted.is_some() { ADOPTED_PRICE_SHARE } else { 1.0 };
+        let paid = Cost::share_of(spec.price.as_ref()?, share);
+        let offering = node.pool.offerings.iter().find(|offering| offering.id == spec.offering);
+        let today = offering.and_then(Cost::listed).unwrap_or(paid);
+        Some(Cost { hourly: paid.hourly.min(today.hourly), monthly: paid.monthly.min(today.monthly) })
+    }
+}
+
+impl Sum for Cost {
+    fn sum<I: Iterator<Item = Cost>>(costs: I) -> Cost {
+        costs.fold(Cost::default(), |a, b| Cost {
+            hourly: a.hourly + b.hourly,
+            monthly: a.monthly + b.monthly,
+        })
+    }
+}
+
+pub(crate) fn currency<'a>(node: &Candidate<'a>) -> Option<&'a Name> {
+    node.machine.spec.price.as_ref().map(|price| &price.currency)
+}
+
+fn hourly_price<'a>(node: &Candidate<'a>) -> Option<&'a Price> {
+    node.machine.spec.price.as_ref().filter(|price| price.billed_by_the_hour)
+}
+
+/// What has been paid for the rest of this node's hour.
+pub(crate) fn prepaid(node: &Candidate, now: Time) -> f64 {
+    let left = hour_end(node.launched, now).since(now).div_duration_f64(HOUR);
+    hourly_price(node).map_or(0.0, |price| price.hourly.0 as f64 * left)
+}
+
+/// The calendar month, in UTC.
+pub(crate) struct Month {
+    start: Time,
+    end: Time,
+}
+
+impl Month {
+    pub fn of(time: Time) -> Option<Month> {
+        let date = TimeZone::UTC.to_datetime(Timestamp::from_millisecond(time.0).ok()?).date();
+        let midnight = TimeZone::UTC.to_timestamp(date.first_of_month().into()).ok()?;
+        let start = Time(midnight.as_millisecond());
+        Some(Month { start, end: start + HOUR * 24 * date.days_in_month().unsigned_abs().into() })
+    }
+
+    /// The end of the month, if the server has reached its monthly price and costs nothing more until then.
+    pub fn free_until(&self, node: &Candidate, now: Time) -> Option<Time> {
+        let price = hourly_price(node)?;
+        let hours = now.since(node.launched.max(self.start)).div_duration_f64(HOUR);
+        (hours * price.hourly.0 as f64 >= price.monthly.0 as f64).then_some(self.end)
+    }
+}

@@ -1,0 +1,82 @@
+//! The stage that decides which nodes go, and says why the others stay.
+//!
+//! Each step takes the nodes that the ones before it have left, most urgent first: replacements under way,
+//! repair, removal of unneeded nodes, drift, and last consolidation onto cheaper nodes.
+
+mod backoff;
+mod blockers;
+mod budgets;
+mod candidate;
+mod consolidation;
+mod cost;
+mod disruptor;
+mod drift;
+mod evaluation;
+mod fingerprint;
+mod images;
+mod lower_bound;
+mod memory;
+mod paid_hour;
+mod pod_budgets;
+mod pool_state;
+mod removal;
+mod repair;
+mod replacement;
+mod replacement_search;
+mod rescheduling;
+mod waiting;
+mod waste;
+
+use std::collections::BTreeSet;
+
+use crate::lifecycle::LifecycleMemory;
+use crate::model::Subject;
+use crate::pass::Pass;
+use crate::provisioning::Offerings;
+use crate::scheduling::SimulatedCluster;
+use candidate::Candidate;
+use disruptor::Disruptor;
+use fingerprint::Fingerprint;
+pub(crate) use images::judge_images;
+pub(crate) use memory::DisruptionMemory;
+use pod_budgets::PodBudgets;
+use pool_state::PoolState;
+
+pub(crate) fn run<'a>(
+    pass: &mut Pass<'a>,
+    memory: &mut DisruptionMemory,
+    lifecycle: &mut LifecycleMemory,
+    cluster: &mut SimulatedCluster<'a>,
+    offerings: &mut Offerings<'a>,
+) {
+    if pass.snapshot.uninstalling {
+        return;
+    }
+    let nodes = Candidate::all(pass, cluster);
+    let mut disruptor = Disruptor {
+        pod_budgets: PodBudgets::new(&pass.snapshot.pod_budgets),
+        pool_states: PoolState::of_each_pool(pass, memory),
+        fingerprint: Fingerprint::new(pass, cluster),
+        set_aside: Vec::new(),
+        still_waiting: BTreeSet::new(),
+        steps: 0,
+        pass,
+        memory,
+        lifecycle,
+        cluster,
+        offerings,
+    };
+    disruptor.review_moves();
+    disruptor.reserve_room();
+    let nodes = disruptor.finish_replacements(nodes);
+    let nodes = disruptor.repair(nodes);
+    let nodes = disruptor.mark_blocked(nodes);
+    let nodes = disruptor.remove_unneeded(nodes);
+    let nodes = disruptor.replace_drifted(nodes);
+    for node in disruptor.consolidate(nodes) {
+        if let Some(reason) = node.stays {
+            disruptor.pass.inform(Subject::Node(node.node.name.clone()), reason);
+        }
+    }
+    disruptor.end_needless_waits();
+}

@@ -1,0 +1,31 @@
+//! What the lifecycle stage hands to the next pass.
+
+use std::collections::BTreeMap;
+
+use super::backoff::Backoffs;
+use super::machine_state::MachineState;
+use crate::model::{Name, Time, UnavailableOffering};
+
+#[derive(Debug, Clone, Default, PartialEq)]
+pub(crate) struct LifecycleMemory {
+    pub(super) machine_states: BTreeMap<Name, MachineState>,
+    pub(super) backoffs: Backoffs,
+    /// The cloud and time of each deleted server that a listing may still show.
+    pub(super) deleted_servers: BTreeMap<Name, (Name, Time)>,
+    /// Since when this is known not to be a copy of another cluster.
+    pub(super) unbroken_since: Option<Time>,
+    /// By cloud: when the first of the listings in a row began that have lacked servers.
+    pub(super) incomplete_since: BTreeMap<Name, Time>,
+    /// Since when each node has been away for a planned reboot.
+    pub(super) rebooting: BTreeMap<Name, Time>,
+}
+
+impl LifecycleMemory {
+    pub fn unavailable_offerings(&self) -> &[UnavailableOffering] {
+        &self.backoffs.unavailable
+    }
+
+    pub fn mark_unavailable(&mut self, offering: UnavailableOffering) {
+        self.backoffs.mark_unavailable(offering);
+    }
+}

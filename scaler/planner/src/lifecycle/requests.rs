@@ -1,0 +1,104 @@
+//! What the later stages may ask of a Machine.
+
+use super::advance;
+use super::machine_state::MachineState;
+use super::matching::Match;
+use super::memory::LifecycleMemory;
+use super::reconciler::Reconciler;
+use crate::model::{DrainWait, Phase, Reason, ReasonCode, Time};
+use crate::pass::Pass;
+
+/// How a Machine is asked to go.
+#[derive(Debug, Clone, Copy, PartialEq, Eq)]
+pub(crate) enum Removal {
+    /// Evict its pods first. Undone if that cannot finish, or if a pod that may not be evicted arrives.
+    Drain,
+    /// As `Drain`, but undone if the node is not empty by this time.
+    DrainBy(Time),
+    /// Delete the server at once: its node is dead, and would never finish an eviction.
+    Delete,
+}
+
+/// What becomes of a Ready Machine that is not drained yet.
+pub(crate) enum WaitChange {
+    Start {
+        wait: DrainWait,
+        since: Time,
+        deadline: Time,
+    },
+    /// The node is put back into service.
+    Cancel,
+    /// The same, as a failed drain.
+    GiveUp(String),
+}
+
+/// Starts a member's removal. Declines, with `false`, if it is engaged or leaving, or its cloud's deletions are stopped.
+pub(crate) fn start_removal(
+    pass: &mut Pass<'_>,
+    memory: &mut LifecycleMemory,
+    index: usize,
+    how: Removal,
+    reason: Reason,
+) -> bool {
+    let member = &pass.fleet.members[index];
+    let is_held = pass.fleet.deletions_stopped.contains_key(&member.machine.spec.offering.cloud);
+    if is_held || member.is_leaving() || member.node.is_some_and(|node| node.control_plane) {
+        return false;
+    }
+    reconcile_with(pass, memory, index, |reconciler| {
+        reconciler.announce(&reason, false);
+        match how {
+            Removal::Drain => reconciler.start_drain(reason, None),
+            Removal::DrainBy(time) => reconciler.start_drain(reason, Some(time)),
+            Removal::Delete => reconciler.start_deleting(Some(reason)),
+        }
+    })
+}
+
+/// Declines, with `false`, if the member is engaged or leaving.
+pub(crate) fn set_wait(
+    pass: &mut Pass<'_>,
+    memory: &mut LifecycleMemory,
+    index: usize,
+    change: WaitChange,
+) -> bool {
+    !pass.fleet.members[index].is_leaving()
+        && reconcile_with(pass, memory, index, |reconciler| match change {
+            WaitChange::Start { wait, since, deadline } => reconciler.start_waiting(wait, since, deadline),
+            WaitChange::Cancel => reconciler.enter(Phase::Ready, None, None),
+            WaitChange::GiveUp(why) => {
+                reconciler.return_to_service(Reason::of(ReasonCode::ScaleDownFailed, why))
+            }
+        })
+}
+
+/// Puts a draining node back into service. Does nothing if the member is engaged.
+pub(crate) fn cancel_drain(pass: &mut Pass<'_>, memory: &mut LifecycleMemory, index: usize, reason: Reason) {
+    reconcile_with(pass, memory, index, |reconciler| {
+        reconciler.announce(&reason, false);
+        reconciler.enter(Phase::Ready, None, Some(reason));
+        *reconciler.state = MachineState::default();
+    });
+}
+
+/// Gives a member that has had no step in this pass one that begins with `begin`.
+fn reconcile_with(
+    pass: &mut Pass<'_>,
+    memory: &mut LifecycleMemory,
+    index: usize,
+    begin: impl FnOnce(&mut Reconciler),
+) -> bool {
+    let member = &pass.fleet.members[index];
+    let (machine, Some(pool), Some(node)) = (member.machine, member.pool, member.node) else { return false };
+    if member.is_busy {
+        return false;
+    }
+    let mut state = memory.machine_states.remove(&machine.name).unwrap_or_default();
+    let found = Match { node: Some(node), ..Match::default() };
+    let mut reconciler = Reconciler::new(advance::inputs(pass, machine, pool, &found), &mut state);
+    begin(&mut reconciler);
+    let next = reconciler.run();
+    advance::apply(pass, memory, index, next, &mut state);
+    advance::keep(memory, machine, state);
+    true
+}

@@ -1,0 +1,50 @@
+//! A node that is chosen to go, and takes no new pod while it waits for those that it has.
+//!
+//! Its Machine stays Ready, so that everything is checked again before the drain begins.
+
+use super::machine::{MachineStatus, Phase};
+use super::node::NodeMarks;
+use super::reason::Reason;
+use super::reason_code::ReasonCode;
+
+#[derive(Debug, Clone, Copy, PartialEq, Eq)]
+pub(crate) enum DrainWait {
+    /// Its Jobs run on. It stays after all if pending pods need its room.
+    UnneededAfterJobs,
+    /// Its Jobs run on, and new work goes to new nodes.
+    ReplacedAfterJobs,
+    /// A PodDisruptionBudget allows no eviction, and its owner may open it on seeing the cordon.
+    PodBudget,
+}
+
+impl DrainWait {
+    pub fn of(status: &MachineStatus) -> Option<Self> {
+        let reason = status.reason.as_ref().filter(|_| status.phase == Phase::Ready)?;
+        let all = [Self::UnneededAfterJobs, Self::ReplacedAfterJobs, Self::PodBudget];
+        all.into_iter().find(|wait| reason.is(wait.code()))
+    }
+
+    pub fn marks(self) -> NodeMarks {
+        NodeMarks { tainted: true, out_of_load_balancers: false, cordoned: self == Self::PodBudget }
+    }
+
+    pub fn reason(self) -> Reason {
+        Reason::of(self.code(), self.message())
+    }
+
+    fn code(self) -> ReasonCode {
+        match self {
+            Self::UnneededAfterJobs => ReasonCode::UnneededAfterJobs,
+            Self::ReplacedAfterJobs => ReasonCode::ReplacedAfterJobs,
+            Self::PodBudget => ReasonCode::WaitingForPodBudget,
+        }
+    }
+
+    fn message(self) -> &'static str {
+        match self {
+            Self::UnneededAfterJobs => "it is not needed, takes no new pod, and goes when its Jobs end",
+            Self::ReplacedAfterJobs => "it takes no new pod, and is replaced when its Jobs end",
+            Self::PodBudget => "it is cordoned, and is drained once its pods' PodDisruptionBudgets allow",
+        }
+    }
+}

@@ -1,0 +1,199 @@
+//! The reasons and condition types that users see. Each prints as its own name, so none can be renamed.
+
+use strum::{EnumString, IntoStaticStr};
+
+#[derive(Debug, Clone, Copy, PartialEq, Eq, EnumString, IntoStaticStr)]
+#[non_exhaustive]
+pub enum ReasonCode {
+    // Why a server is bought or adopted.
+    PendingPods,
+    Headroom,
+    MinNodes,
+    Adopted,
+    TriggeredScaleUp,
+    ScaledUpGroup,
+    /// New nodes get soft taints that set the order in which the scheduler fills them.
+    FillingInWaves,
+
+    // Why a pod gets no new node.
+    NotTriggerScaleUp,
+    NotUnschedulable,
+    DaemonSetPod,
+    Terminating,
+    UnderPriorityCutoff,
+    ScaleUpDelayed,
+    Preempting,
+    Nominated,
+    NodeBooting,
+    NodesBooting,
+    NodeRebooting,
+    FitsExistingNode,
+    PurchasesOnTrial,
+    PurchasesInVain,
+
+    // A pool's verdict on a pod.
+    Fits,
+    DoesNotFit,
+    TooSmall,
+    Ignored,
+    NodeDiffers,
+    NoImage,
+    NoOfferings,
+    PriceUnknown,
+    PoolDeleting,
+    MaxNodesReached,
+    MaxNodesTotalReached,
+    MaxMonthlyCostReached,
+    SharedCapReached,
+    CapInOtherCurrency,
+    JoinsFailing,
+    Resumed,
+    TooManyUnusedServers,
+    Uninstalling,
+
+    // How a launch or a join failed.
+    SoldOut,
+    OverQuota,
+    Throttled,
+    CloudUnavailable,
+    LaunchRefused,
+    LaunchFailed,
+    LaunchAbandoned,
+    /// The server never became a working node.
+    ScaleUpTimedOut,
+    MachineRefused,
+
+    // Why a Machine goes.
+    ScaleDown,
+    Empty,
+    Underused,
+    /// Consolidation onto cheaper nodes.
+    Cheaper,
+    PoolChanged,
+    NewImage,
+    MaxNodeAge,
+    Repair,
+    /// The node is drained although Jobs run on it.
+    JobTimeout,
+    MachineDeleted,
+    PoolDeleted,
+    NodeDeleted,
+    ServerGone,
+    ServerReclaimed,
+
+    // What protects a node.
+    ControlPlane,
+    ScaleDownDisabled,
+    DoNotDisrupt,
+    DeleteProtected,
+    PlannedReboot,
+    ScalerRunsHere,
+    LocalVolume,
+    LocalStorage,
+    JobRunning,
+    NotEmpty,
+    NotSafeToEvict,
+    PodWithoutController,
+    UnknownController,
+    SystemPod,
+    PodDisruptionBudget,
+
+    // Why a node stays for now.
+    ShrinkingOff,
+    AtMinimum,
+    WellUsed,
+    NoRoomElsewhere,
+    PodsArriving,
+    Unneeded,
+    PaidHour,
+    HeldForPaidHour,
+    NoSaving,
+    NoBudget,
+    BudgetInUse,
+    OutsideWindow,
+    GrewRecently,
+    DrainFailedRecently,
+    /// Consolidation backs off, as such pods were left pending when they were last moved.
+    MovedInVain,
+    /// Consolidation backs off, as the pool's last replacements were left half done.
+    SwappedInVain,
+    NotReady,
+    RepairOff,
+    TooManyNotReady,
+    UnneededAfterJobs,
+    ReplacedAfterJobs,
+    WaitingForPodBudget,
+
+    // What holds a replacement up.
+    NodesOutdated,
+    AwaitingReplacement,
+    AwaitingTrial,
+    AtCap,
+    NoReplacement,
+    ReplacementNotWorking,
+    ReplacementDidNotFit,
+    TrialNodeFailed,
+    BadImage,
+
+    // What holds a drain or a deletion up, or undoes it.
+    EvictionRefused,
+    DrainBlocked,
+    /// Pending pods needed the node, so the Machine is Ready again.
+    DrainCancelled,
+    /// The drain was undone, and the Machine is Ready again.
+    ScaleDownFailed,
+    DeleteFailed,
+    DeletionRefused,
+    NodeInService,
+    NodeRecovered,
+    PodRunning,
+    /// The one objection to a deletion that passes by itself.
+    PodStopping,
+    NotLeader,
+    NoChecks,
+    ApiServerSlow,
+    ApiServerUnreadable,
+
+    // Why it is not certain which servers are ours.
+    NotListedYet,
+    ListingFailed,
+    ServersVanished,
+    NodesVanished,
+    AmbiguousNode,
+    ServerUnlabelled,
+    ServerLeftRunning,
+    /// Orphaned servers: they have neither Machine nor Node.
+    StrayServers,
+}
+
+impl ReasonCode {
+    pub fn as_str(self) -> &'static str {
+        self.into()
+    }
+}
+
+/// The type of a NodePool's condition.
+#[derive(Debug, Clone, Copy, PartialEq, Eq, IntoStaticStr)]
+#[non_exhaustive]
+pub enum ConditionType {
+    /// A plan has it once for each workload that the pool has stopped buying for.
+    BackedOff,
+    DeletionsStopped,
+    LaunchesFailing,
+    Limited,
+    Paused,
+    PriceUnknown,
+    PurchasesLimited,
+    RemovalBlocked,
+    RepairPaused,
+    Rolling,
+    RolloutBlocked,
+    StrayServers,
+    Uncapped,
+}
+
+impl ConditionType {
+    pub fn as_str(self) -> &'static str {
+        self.into()
+    }
+}

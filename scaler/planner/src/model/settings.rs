@@ -1,0 +1,48 @@
+use std::collections::BTreeMap;
+use std::time::Duration;
+
+use super::money::Money;
+use super::name::Name;
+
+/// What the scaler's flags say.
+#[derive(Debug, Clone, PartialEq)]
+pub struct Settings {
+    pub cluster_id: Name,
+    pub scaler_id: Name,
+    /// The node that this scaler's pod runs on.
+    pub own_node: Option<Name>,
+    /// The name of that pod. Without it, any pod of that node may be the scaler's.
+    pub own_pod: Option<Name>,
+    /// Counts foreign nodes too.
+    pub max_nodes_total: Option<u32>,
+    /// For all pools together, by currency. The empty name stands for each currency not listed.
+    pub max_monthly_cost: BTreeMap<Name, Money>,
+    /// Pods of a lower priority neither buy nor keep a node.
+    pub priority_cutoff: i32,
+    /// Pods younger than this buy nothing yet.
+    pub new_pod_delay: Duration,
+    /// How long a sold-out offering is left alone.
+    pub sold_out_rest: Duration,
+    /// Whether the nodes of a burst may be tainted so that the scheduler fills some first.
+    pub fill_in_waves: bool,
+    /// Whether an offering that may be sold out is tried with one server before more are ordered.
+    pub probe_stock: bool,
+}
+
+impl Default for Settings {
+    fn default() -> Self {
+        Self {
+            cluster_id: Name::default(),
+            scaler_id: Name::default(),
+            own_node: None,
+            own_pod: None,
+            max_nodes_total: None,
+            max_monthly_cost: BTreeMap::new(),
+            priority_cutoff: -10,
+            new_pod_delay: Duration::ZERO,
+            sold_out_rest: Duration::from_mins(3),
+            fill_in_waves: true,
+            probe_stock: true,
+        }
+    }
+}

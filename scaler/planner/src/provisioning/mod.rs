@@ -1,0 +1,26 @@
+//! The stage that buys: nodes for pending pods, then for headroom, then for each pool's minimum.
+
+mod batch;
+mod caps;
+mod explain;
+mod fill_order;
+mod mismatch;
+mod nominations;
+mod offerings;
+mod own_drains;
+mod packing;
+mod provision;
+mod purchase_guard;
+mod quote;
+mod shortfall;
+mod spare_capacity;
+mod stock;
+mod verdict;
+
+pub(crate) use explain::explain;
+pub use explain::{Explanation, Fate};
+pub(crate) use mismatch::forget_stale_mismatches;
+pub(crate) use offerings::{Offerings, PlannedNode};
+pub(crate) use provision::{ProvisioningMemory, run};
+pub(crate) use quote::Refusal;
+pub use verdict::Verdict;

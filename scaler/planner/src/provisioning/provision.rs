@@ -1,0 +1,167 @@
+//! The steps of the provisioning stage, in their order.
+
+use std::time::Duration;
+
+use super::batch::{Batch, Batcher, SkipReason};
+use super::fill_order::FillOrder;
+use super::nominations::Nominations;
+use super::offerings::{Offerings, PlannedNode};
+use super::own_drains::LeavingNodes;
+use super::packing::Packer;
+use super::purchase_guard::{HeldPods, PurchaseGuard};
+use super::spare_capacity::keep_spare_capacity;
+use super::verdict::Verdict;
+use super::{batch, caps, spare_capacity, verdict};
+use crate::lifecycle::LifecycleMemory;
+use crate::model::{ConditionType, Reason, ReasonCode, Subject};
+use crate::pass::Pass;
+use crate::scheduling::{NodeId, NodeState, SimulatedCluster, SimulatedPod, sort_largest_first};
+
+/// A pod that will be gone within this time frees its room sooner than a new node could come.
+const SOON_GONE: Duration = Duration::from_secs(30);
+
+/// A pod that outstays its grace period by this much may never go.
+const OVERDUE: Duration = Duration::from_secs(10);
+
+/// What this stage hands to the next pass.
+#[derive(Debug, Clone, Default, PartialEq)]
+pub(crate) struct ProvisioningMemory {
+    pub(super) nominations: Nominations,
+    batcher: Batcher,
+    fill_order: FillOrder,
+}
+
+pub(crate) fn run<'a>(
+    pass: &mut Pass<'a>,
+    memory: &mut ProvisioningMemory,
+    lifecycle: &mut LifecycleMemory,
+    cluster: &mut SimulatedCluster<'a>,
+    offerings: &mut Offerings<'a>,
+) -> HeldPods {
+    let nominations = std::mem::take(&mut memory.nominations);
+    if pass.snapshot.uninstalling {
+        return HeldPods::default();
+    }
+    caps::report_idle_currency(pass);
+    let pending = pending_pods(pass, cluster);
+    let (mut leaving, soon_gone): (LeavingNodes, Vec<_>) = match pending.is_empty() {
+        true => Default::default(),
+        false => (LeavingNodes::take_out(pass, cluster), unplace_terminating(pass, cluster)),
+    };
+    let mut unplaced = nominations.restore(pass, cluster, &pending);
+    leaving.recall(pass, lifecycle, cluster, &mut unplaced.pods);
+    offerings.load_mismatches(pass);
+    let Batch { mut due, lost_nomination, is_batching } = memory.batcher.next_batch(pass, cluster, unplaced);
+    let mut guard = PurchaseGuard::open(pass, cluster);
+    let held = guard.admit(pass, cluster, &mut due);
+    guard.close(pass);
+
+    let planned_nodes = buy_for(pass, cluster, offerings, due);
+    if !pending.is_empty() {
+        memory.nominations = nominations.record(pass, cluster, &planned_nodes, &lost_nomination);
+    }
+    memory.fill_order.update(pass, cluster);
+    keep_spare_capacity(pass, cluster, offerings, is_batching);
+    for (pod, node) in soon_gone {
+        cluster.place(pod, node);
+    }
+    leaving.put_back(cluster);
+    held
+}
+
+/// Returns what was bought.
+fn buy_for<'a>(
+    pass: &mut Pass<'a>,
+    cluster: &mut SimulatedCluster<'a>,
+    offerings: &mut Offerings<'a>,
+    pods: Vec<SimulatedPod<'a>>,
+) -> Vec<PlannedNode<'a>> {
+    let minimums = spare_capacity::minimums_that_suffice(pass, cluster, offerings, &pods);
+    if !minimums.is_empty() || pods.is_empty() {
+        return minimums;
+    }
+    let mut packer = Packer::new(offerings, offerings.select(|_, _| true), true);
+    let refused = packer.pack(cluster, pods);
+    let mut planned_nodes = packer.planned_nodes;
+    planned_nodes.retain(|planned| {
+        offerings.commit(pass, cluster, planned.clone(), for_pods(cluster, planned.node), Vec::new())
+    });
+    refuse(pass, cluster, offerings, refused);
+    planned_nodes
+}
+
+fn pending_pods<'a>(pass: &mut Pass<'a>, cluster: &SimulatedCluster<'a>) -> Vec<SimulatedPod<'a>> {
+    let mut pending = Vec::new();
+    for &pod in cluster.unbound() {
+        match batch::pending_since(pass, pod) {
+            Ok(_) => pending.push(pod),
+            Err(SkipReason::TooYoung { until }) => pass.wake_at(until),
+            Err(_) => {}
+        }
+    }
+    pending
+}
+
+/// Takes the pods that are about to go off their nodes, so that nothing is bought in place of their room.
+fn unplace_terminating<'a>(
+    pass: &mut Pass<'a>,
+    cluster: &mut SimulatedCluster<'a>,
+) -> Vec<(SimulatedPod<'a>, NodeId)> {
+    let mut unplaced = Vec::new();
+    for id in cluster.nodes().filter(|&id| cluster.node(id).state != NodeState::Closed) {
+        for &pod in &cluster.node(id).pods {
+            let end = pod.pod.and_then(|pod| pod.terminating).filter(|_| !pod.is_daemon());
+            if let Some(end) = end.filter(|&end| end <= pass.now + SOON_GONE && pass.now < end + OVERDUE) {
+                pass.wake_at(end + OVERDUE);
+                unplaced.push((pod, id));
+            }
+        }
+    }
+    unplaced.iter().for_each(|&(pod, id)| cluster.unplace(pod, id));
+    unplaced
+}
+
+fn for_pods(cluster: &SimulatedCluster, node: NodeId) -> Reason {
+    let message = match cluster.node(node).pending_pod_keys().as_slice() {
+        [only] => format!("pod {only} fits on no node"),
+        [first, others @ ..] => format!("pod {first} and {} more fit on no node", others.len()),
+        [] => "pending pods fit on no node".to_owned(),
+    };
+    Reason::of(ReasonCode::PendingPods, message)
+}
+
+/// Tells each pod why it gets no node, and marks the pools whose limits are in the way.
+fn refuse<'a>(
+    pass: &mut Pass<'a>,
+    cluster: &mut SimulatedCluster<'a>,
+    offerings: &Offerings<'a>,
+    mut pods: Vec<SimulatedPod<'a>>,
+) {
+    if pods.is_empty() {
+        return;
+    }
+    sort_largest_first(&mut pods);
+    let replicas: Vec<_> = pods.chunk_by(|one, other| one.shape_id == other.shape_id).collect();
+    let samples: Vec<_> = replicas.iter().map(|pods| &pods[..1]).collect();
+    let verdicts = verdict::verdicts(
+        offerings,
+        &offerings.caps.balance,
+        cluster,
+        &offerings.select(|_, _| true),
+        &samples,
+    );
+    for (pods, verdicts) in replicas.into_iter().zip(verdicts) {
+        let why = cluster
+            .filters()
+            .pre_filter(pods[0])
+            .map_or_else(|it| it.to_string(), |()| verdict::summary(&verdicts));
+        let reason =
+            Reason::of(ReasonCode::NotTriggerScaleUp, format!("pod did not trigger scale-up: {why}"));
+        for pod in pods.iter().filter_map(|pod| pod.pod) {
+            pass.inform(Subject::Pod(pod.key.clone()), reason.clone());
+        }
+        for Verdict { pool, reason, .. } in verdicts.into_iter().filter(|verdict| verdict.at_cap) {
+            pass.set_condition(&pool, ConditionType::Limited, reason);
+        }
+    }
+}

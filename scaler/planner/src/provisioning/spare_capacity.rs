@@ -1,0 +1,176 @@
+//! Nodes that no pod asks for: headroom, and each pool's minimum.
+
+use super::nominations::place_where_there_is_room;
+use super::offerings::{Offerings, PlannedNode};
+use super::packing::Packer;
+use super::verdict;
+use crate::model::{ConditionType, Pool, Reason, ReasonCode};
+use crate::pass::Pass;
+use crate::scheduling::{NodeId, NodeState, SimulatedCluster, SimulatedPod};
+
+/// Buys the minimums at once if they would also hold all the pods, which then need no nodes of their own.
+pub(crate) fn minimums_that_suffice<'a>(
+    pass: &mut Pass<'a>,
+    cluster: &mut SimulatedCluster<'a>,
+    offerings: &mut Offerings<'a>,
+    pods: &[SimulatedPod<'a>],
+) -> Vec<PlannedNode<'a>> {
+    if pods.is_empty() {
+        return Vec::new();
+    }
+    let checkpoint = cluster.checkpoint();
+    let planned_nodes = quote_minimums(pass, cluster, offerings);
+    if planned_nodes.is_empty() || !place_where_there_is_room(cluster, pods.to_vec()).is_empty() {
+        cluster.roll_back(checkpoint);
+        return Vec::new();
+    }
+    commit_minimums(pass, cluster, offerings, &planned_nodes);
+    planned_nodes
+}
+
+/// Places all the headroom that fits. While pods are about to be bought for, buys nothing.
+pub(crate) fn keep_spare_capacity<'a>(
+    pass: &mut Pass<'a>,
+    cluster: &mut SimulatedCluster<'a>,
+    offerings: &mut Offerings<'a>,
+    only_place: bool,
+) {
+    let expendable = unplace_expendable(pass, cluster);
+    if only_place {
+        place_where_there_is_room(cluster, cluster.headroom().to_vec());
+    } else {
+        keep_headroom(pass, cluster, offerings);
+        keep_minimums(pass, cluster, offerings);
+    }
+    expendable.into_iter().for_each(|(pod, node)| cluster.place(pod, node));
+}
+
+/// Pods that buy no node would buy one after all if they could use up headroom.
+fn unplace_expendable<'a>(
+    pass: &Pass<'a>,
+    cluster: &mut SimulatedCluster<'a>,
+) -> Vec<(SimulatedPod<'a>, NodeId)> {
+    let mut unplaced = Vec::new();
+    for pool in pass.snapshot.pools.iter().filter(|pool| !pool.headroom.is_empty()) {
+        let is_expendable =
+            |pod: &&SimulatedPod| !pod.is_daemon() && pool.overlooks(pod.shape, &pass.snapshot.settings);
+        for id in cluster.nodes().filter(|&id| cluster.node(id).pool == Some(&pool.name)) {
+            unplaced.extend(cluster.node(id).pods.iter().filter(is_expendable).map(|&pod| (pod, id)));
+        }
+    }
+    unplaced.iter().for_each(|&(pod, id)| cluster.unplace(pod, id));
+    unplaced
+}
+
+fn keep_minimums<'a>(pass: &mut Pass<'a>, cluster: &mut SimulatedCluster<'a>, offerings: &mut Offerings<'a>) {
+    let planned_nodes = quote_minimums(pass, cluster, offerings);
+    commit_minimums(pass, cluster, offerings, &planned_nodes);
+    for pool in &pass.snapshot.pools {
+        if missing(pass, cluster, pool) > 0 {
+            report_shortfall(pass, cluster, offerings, pool, &[], "minNodes");
+        }
+    }
+}
+
+/// Headroom is placed afresh in every pass, so what is bought must be enough for that placement too.
+fn keep_headroom<'a>(pass: &mut Pass<'a>, cluster: &mut SimulatedCluster<'a>, offerings: &mut Offerings<'a>) {
+    loop {
+        let checkpoint = cluster.checkpoint();
+        let unplaced = place_where_there_is_room(cluster, cluster.headroom().to_vec());
+        let mut packer = Packer::new(offerings, offerings.select(|pool, _| !pool.headroom.is_empty()), false);
+        let mut left = packer.pack(cluster, unplaced);
+        let planned_nodes = packer.planned_nodes;
+        if planned_nodes.is_empty() {
+            left.sort_by_key(|pod| pod.headroom_of.map(|pool| &pool.name));
+            left.dedup_by_key(|pod| pod.headroom_of.map(|pool| &pool.name));
+            for (pool, pod) in left.into_iter().filter_map(|pod| Some((pod.headroom_of?, pod))) {
+                report_shortfall(pass, cluster, offerings, pool, &[pod], "headroom");
+            }
+            return;
+        }
+        cluster.roll_back(checkpoint);
+        for offer in planned_nodes.into_iter().map(|planned| planned.offer) {
+            if let Some(planned) = offerings.open(cluster, offer) {
+                let reason = Reason::of(
+                    ReasonCode::Headroom,
+                    "the pool has less free room than its headroom asks for",
+                );
+                offerings.commit(pass, cluster, planned, reason, Vec::new());
+            }
+        }
+    }
+}
+
+fn missing(pass: &Pass, cluster: &SimulatedCluster, pool: &Pool) -> usize {
+    if !pool.enforce_min || pool.min_nodes == 0 || pool.deleting {
+        return 0;
+    }
+    let is_this = |other: Option<&Pool>| other.is_some_and(|other| other.name == pool.name);
+    let recorded = pass.fleet.members.iter().filter(|member| is_this(member.pool) && !member.is_leaving());
+    let unrecorded =
+        pass.fleet.unrecorded.iter().filter(|it| is_this(it.pool) && (it.booting || it.node.is_some()));
+    let nodes = cluster.nodes().map(|id| cluster.node(id));
+    let planned = nodes.filter(|node| node.state == NodeState::Planned && node.pool == Some(&pool.name));
+    (pool.min_nodes as usize).saturating_sub(recorded.count() + unrecorded.count() + planned.count())
+}
+
+fn quote_minimums<'a>(
+    pass: &Pass<'a>,
+    cluster: &mut SimulatedCluster<'a>,
+    offerings: &Offerings<'a>,
+) -> Vec<PlannedNode<'a>> {
+    let mut packer = Packer::new(offerings, Vec::new(), false);
+    for pool in &pass.snapshot.pools {
+        for _ in 0..missing(pass, cluster, pool) {
+            let offers = offerings.select(|other, _| other.name == pool.name).into_iter();
+            let holds_its_daemons = |cluster: &mut SimulatedCluster<'a>, offer: usize| {
+                let offering = offerings[offer].offering;
+                cluster.with_new_node(pool, offering, |cluster, id| {
+                    cluster.node(id).used.fits_in(&cluster.node(id).allocatable)
+                })
+            };
+            let affordable = offers.filter(|&offer| packer.can_afford(offer));
+            let cheapest = affordable.min_by_key(|&offer| !holds_its_daemons(cluster, offer));
+            match cheapest.and_then(|offer| offerings.open(cluster, offer)) {
+                Some(planned) => packer.keep(planned),
+                None => break,
+            }
+        }
+    }
+    packer.planned_nodes
+}
+
+fn commit_minimums<'a>(
+    pass: &mut Pass<'a>,
+    cluster: &SimulatedCluster<'a>,
+    offerings: &mut Offerings<'a>,
+    planned_nodes: &[PlannedNode<'a>],
+) {
+    for planned in planned_nodes {
+        let reason = Reason::of(
+            ReasonCode::MinNodes,
+            format!("the pool is under its minNodes of {}", planned.pool.min_nodes),
+        );
+        offerings.commit(pass, cluster, planned.clone(), reason, Vec::new());
+    }
+}
+
+fn report_shortfall<'a>(
+    pass: &mut Pass<'a>,
+    cluster: &mut SimulatedCluster<'a>,
+    offerings: &Offerings<'a>,
+    pool: &Pool,
+    pods: &[SimulatedPod<'a>],
+    field: &str,
+) {
+    let offers = offerings.select(|other, _| other.name == pool.name);
+    let verdicts = verdict::verdicts(offerings, &offerings.caps.balance, cluster, &offers, &[pods]).concat();
+    if let Some(verdict) = verdicts.into_iter().find(|verdict| verdict.pool == pool.name) {
+        let message = format!("{field} is not met: {}", verdict.reason.message);
+        pass.set_condition(
+            &verdict.pool,
+            ConditionType::Limited,
+            Reason { code: verdict.reason.code, message },
+        );
+    }
+}

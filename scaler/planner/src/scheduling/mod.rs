@@ -1,0 +1,13 @@
+//! A model of kube-scheduler, and the simulated cluster that it runs on.
+
+mod build;
+mod cluster;
+mod daemons;
+mod filters;
+mod node;
+pub(crate) mod scoring;
+
+pub(crate) use cluster::{Checkpoint, SimulatedCluster};
+pub(crate) use filters::{FilterFailure, node_affinity, taints};
+pub(crate) use node::{NodeId, NodeState, ShapeId, SimulatedNode, SimulatedPod, sort_largest_first};
+pub(crate) use scoring::{NoNode, place_in_queue};

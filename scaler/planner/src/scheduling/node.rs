@@ -1,0 +1,150 @@
+//! The nodes and pods of the simulated cluster.
+
+use std::cmp::Reverse;
+
+use crate::model::{
+    BYTES_PER_MILLICORE, CsiNode, Machine, Name, Node, Placement, Pod, PodKey, Pool, Resources, Shape, Taint,
+    Time,
+};
+use crate::prediction::{Label, Prediction};
+
+#[derive(Debug, Clone, Copy, PartialEq, Eq, PartialOrd, Ord, Hash)]
+pub(crate) struct NodeId(pub(super) u32);
+
+impl NodeId {
+    pub fn index(self) -> usize {
+        self.0 as usize
+    }
+}
+
+/// The index of a shape among those of one pass.
+#[derive(Debug, Clone, Copy, PartialEq, Eq, PartialOrd, Ord, Hash)]
+pub(crate) struct ShapeId(pub u32);
+
+#[derive(Debug, Clone, Copy, Default, PartialEq, Eq)]
+pub(crate) enum NodeState {
+    Ready,
+    /// Bought in an earlier pass, and not working yet.
+    Booting,
+    /// Away for a planned reboot, and soon back.
+    Rebooting,
+    /// Tainted while it waits to be removed, but put back into service rather than buy another.
+    Recallable,
+    /// Not bought yet.
+    #[default]
+    Planned,
+    /// Leaving or not Ready: it takes no pod.
+    Closed,
+}
+
+#[derive(Debug, Default)]
+pub(crate) struct SimulatedNode<'a> {
+    /// Made up, if it has not registered.
+    pub name: Name,
+    pub node: Option<&'a Node>,
+    pub machine: Option<&'a Machine>,
+    pub pool: Option<&'a Name>,
+    pub state: NodeState,
+    /// What it is expected to become. It fills the gaps of a node that is still new.
+    pub prediction: Option<Prediction<'a>>,
+    pub csi: Option<&'a CsiNode>,
+    pub taints: Vec<&'a Taint>,
+    pub cordoned: bool,
+    pub allocatable: Resources,
+    pub used: Resources,
+    pub pods: Vec<SimulatedPod<'a>>,
+    /// Until when it is expected to get something that it lacks.
+    pub settles_at: Option<Time>,
+    /// A pending pod waits for it.
+    pub nominated: bool,
+}
+
+impl<'a> SimulatedNode<'a> {
+    pub fn label(&self, key: &str) -> Option<&Name> {
+        self.node.and_then(|node| node.labels.get(key)).or_else(|| match self.prediction?.label(key) {
+            Label::Is(value) => Some(value),
+            Label::PerNode => Some(&self.name),
+            Label::Absent | Label::Unknown => None,
+        })
+    }
+
+    /// Whether nobody can tell yet if it will have this label.
+    pub fn may_get_label(&self, key: &str) -> bool {
+        self.prediction.is_some_and(|prediction| prediction.label(key) == Label::Unknown)
+    }
+
+    /// A name that it will still have in the next pass.
+    pub fn stable_name(&self) -> Option<&Name> {
+        self.machine.map(|machine| &machine.name).or(self.node.map(|node| &node.name))
+    }
+
+    pub fn volume_limit(&self, driver: &str) -> Option<u32> {
+        match self.csi.and_then(|csi| csi.drivers.get(driver)) {
+            Some(reported) => *reported,
+            None => self.prediction?.declared.volume_limits.get(driver).copied(),
+        }
+    }
+
+    /// The pods that are pending in the real cluster, and have been placed here.
+    pub fn pending_pods(&self) -> impl Iterator<Item = SimulatedPod<'a>> {
+        let is_pending = |pod: &SimulatedPod| match pod.pod.map(|pod| &pod.placement) {
+            Some(Placement::Unschedulable { .. }) => true,
+            Some(Placement::Nominated(gone)) => *gone != self.name,
+            _ => false,
+        };
+        self.pods.iter().copied().filter(is_pending)
+    }
+
+    pub fn pending_pod_keys(&self) -> Vec<PodKey> {
+        self.pending_pods().filter_map(|pod| Some(pod.pod?.key.clone())).collect()
+    }
+
+    pub fn free(&self) -> Resources {
+        let mut free = self.allocatable.clone();
+        free -= &self.used;
+        free
+    }
+}
+
+/// A pod, a daemon that a new node will get, or a piece of headroom.
+#[derive(Debug, Clone, Copy)]
+pub(crate) struct SimulatedPod<'a> {
+    /// Absent unless it exists.
+    pub pod: Option<&'a Pod>,
+    pub shape: &'a Shape,
+    pub shape_id: ShapeId,
+    /// The shape's, except for headroom and for pods that are yet to come with a node.
+    pub requests: &'a Resources,
+    pub headroom_of: Option<&'a Pool>,
+}
+
+impl SimulatedPod<'_> {
+    /// Its CPU and memory as one number.
+    pub fn size(&self) -> i64 {
+        self.requests
+            .cpu_millis
+            .saturating_mul(BYTES_PER_MILLICORE)
+            .saturating_add(self.requests.memory_bytes)
+    }
+
+    pub fn is_terminating(&self) -> bool {
+        self.pod.is_some_and(|pod| pod.terminating.is_some())
+    }
+
+    /// Whether it belongs to its node, and so never moves and never causes a purchase.
+    pub fn is_daemon(&self) -> bool {
+        self.shape.stays_with_node()
+    }
+}
+
+impl PartialEq for SimulatedPod<'_> {
+    fn eq(&self, other: &Self) -> bool {
+        self.shape_id == other.shape_id
+            && self.pod.map(std::ptr::from_ref) == other.pod.map(std::ptr::from_ref)
+    }
+}
+
+/// Keeps replicas together.
+pub(crate) fn sort_largest_first(pods: &mut [SimulatedPod]) {
+    pods.sort_by_key(|pod| (Reverse(pod.size()), pod.shape_id));
+}
