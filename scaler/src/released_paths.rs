@@ -147,7 +147,8 @@ pub mod upstream {
 
     pub use crate::compat::{
         AutoscalerArgs as UpstreamArgs, Environment, FlagMirror as Mirror, NodeGroups as Groups, VARIABLES,
-        keep_status, normalise, spelled, weigh,
+        apply_priorities as weigh, normalise, publish_status as keep_status,
+        with_canonical_effect as spelled,
     };
     pub use crate::report::status_events::{StatusEvent, status_events};
 

@@ -56,7 +56,7 @@ impl<V: Clone + Send + Sync + 'static, E: Clone + Send + Sync + 'static> Cache<V
     ) -> impl Future<Output = Result<V, E>> {
         // Each layer below holds a copy of `load`, and loads use other caches: unboxed, they overflow the stack.
         let load = Box::pin(load);
-        async move {
+        Box::pin(async move {
             let mut outcome = None;
             let slot = &mut outcome;
             let update = move |stored: Option<moka::Entry<String, Arc<dyn Any + Send + Sync>>>| {
@@ -74,7 +74,7 @@ impl<V: Clone + Send + Sync + 'static, E: Clone + Send + Sync + 'static> Cache<V
             };
             self.entries.entry(key.to_owned()).and_compute_with(update).await;
             outcome.expect("moka runs the update exactly once")
-        }
+        })
     }
 }
 

@@ -13,8 +13,8 @@ pub trait Cloud: Send + Sync {
     /// Checks every name in the pool, and lists what it can buy. What pools share is asked for once.
     async fn offerings(&self, pool: &NodePool) -> Result<Catalogue, CatalogueError>;
 
-    /// Returns as soon as the server has an ID. Ordering the same Machine again makes no second server.
-    async fn launch(&self, order: LaunchRequest<'_>) -> Result<Launch, CloudError>;
+    /// Returns as soon as the server has an ID. Launching the same Machine again makes no second server.
+    async fn launch(&self, request: LaunchRequest<'_>) -> Result<Launch, CloudError>;
 
     /// By provider ID if the Machine has one, else by name. `None` is a definite not-found.
     async fn find(&self, machine: &Machine) -> Result<Option<Server>, CloudError>;
@@ -31,6 +31,7 @@ pub trait Cloud: Send + Sync {
     }
 }
 
+/// One server to create.
 pub struct LaunchRequest<'a> {
     pub pool: &'a NodePool,
     pub machine: &'a Machine,
@@ -39,7 +40,7 @@ pub struct LaunchRequest<'a> {
 
 pub struct Launch {
     pub server: Server,
-    /// Does the rest, and tells whether the cloud could fill the order after all.
+    /// Finishes the launch, and tells whether the cloud had the capacity after all.
     pub finished: BoxFuture<'static, Result<(), CloudError>>,
 }
 

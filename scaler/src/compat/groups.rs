@@ -123,7 +123,8 @@ impl AutoscalerArgs {
         }
         spec.node.labels = config.labels.clone();
         for (index, taint) in config.taints.iter().enumerate() {
-            let taint = spelled(taint).with_context(|| format!("nodeConfigs.{group}.taints[{index}]"))?;
+            let taint = with_canonical_effect(taint)
+                .with_context(|| format!("nodeConfigs.{group}.taints[{index}]"))?;
             if taint.is_for_startup() || self.startup_taint.contains(&taint.key) {
                 spec.node.startup_taints.retain(|listed| listed.key != taint.key);
                 spec.node.startup_taints.push(taint);
@@ -197,7 +198,7 @@ fn hetzner_server(
 }
 
 /// With its effect in Kubernetes's letter case.
-pub fn spelled(taint: &Taint) -> Result<Taint> {
+pub fn with_canonical_effect(taint: &Taint) -> Result<Taint> {
     let effects = slipway_join::Taint::EFFECTS;
     let effect = effects.into_iter().find(|effect| effect.eq_ignore_ascii_case(taint.effect.trim()));
     let effect = effect

@@ -17,7 +17,7 @@ use tokio::time::{Instant, interval_at, sleep, timeout};
 
 use super::flags::AutoscalerArgs;
 use super::groups::NodeGroups;
-use super::priorities::weigh;
+use super::priorities::apply_priorities;
 use crate::state::context::Context;
 
 const NOTE: (&str, &str) = (
@@ -120,7 +120,8 @@ impl FlagMirror {
         if let Some(name) = self.args.priorities_name() {
             let config =
                 self.config_maps.get(name).await.with_context(|| format!("cannot read the ConfigMap {name}"));
-            if let Err(error) = config.and_then(|config| weigh(&mut pools, &config.data.unwrap_or_default()))
+            if let Err(error) =
+                config.and_then(|config| apply_priorities(&mut pools, &config.data.unwrap_or_default()))
             {
                 self.warn_once(format!("--expander=priority: {error:#}; pools keep their last weights"));
                 for pool in &mut pools {

@@ -13,8 +13,8 @@ mod variables;
 
 pub use self::arguments::normalise;
 pub use self::flags::AutoscalerArgs;
-pub use self::groups::{NodeGroups, spelled};
+pub use self::groups::{NodeGroups, with_canonical_effect};
 pub use self::mirror::FlagMirror;
-pub use self::priorities::weigh;
-pub use self::status::keep_status;
+pub use self::priorities::apply_priorities;
+pub use self::status::publish_status;
 pub use self::variables::{Environment, VARIABLES};

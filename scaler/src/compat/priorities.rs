@@ -11,14 +11,14 @@ use super::flags::AutoscalerArgs;
 const NAME: &str = "cluster-autoscaler-priority-expander";
 
 impl AutoscalerArgs {
-    /// The ConfigMap that [`weigh`] needs, if pools are to be weighed.
+    /// The ConfigMap that [`apply_priorities`] needs, if pools are to be weighed.
     pub fn priorities_name(&self) -> Option<&'static str> {
         self.expanders().any(|name| name == "priority").then_some(NAME)
     }
 }
 
 /// Gives each pool the highest priority with a pattern that matches its group. The others come last.
-pub fn weigh(pools: &mut [NodePool], data: &BTreeMap<String, String>) -> Result<()> {
+pub fn apply_priorities(pools: &mut [NodePool], data: &BTreeMap<String, String>) -> Result<()> {
     let priorities = read(data).with_context(|| format!("cannot use the ConfigMap {NAME}"))?;
     let last = priorities.iter().map(|(priority, _)| priority.saturating_sub(1)).min();
     for spec in pools.iter_mut().map(|pool| &mut pool.spec) {

@@ -25,7 +25,7 @@ const LAST_UPDATED: &str = "cluster-autoscaler.kubernetes.io/last-updated";
 const SHORTEST_PAUSE: Duration = Duration::from_secs(1);
 
 /// Keeps the ConfigMap current and puts Events on it, for as long as it is polled.
-pub fn keep_status<'a>(
+pub fn publish_status<'a>(
     args: &'a AutoscalerArgs,
     context: &'a Context,
     outputs: &Outputs,

@@ -14,7 +14,7 @@ use super::arguments::normalise;
 use super::flags::AutoscalerArgs;
 use super::groups::NodeGroups;
 use super::ignored_flags::{ALIASES, IgnoredFlag};
-use super::priorities::weigh;
+use super::priorities::apply_priorities;
 use super::variables::Environment;
 use crate::cli::Cli;
 use crate::state::pools::ResolvedPool;
@@ -235,8 +235,11 @@ fn the_highest_matching_priority_is_the_weight_and_other_pools_come_last() {
         legacy("--nodes=0:1:cx23:fsn1:cheap-1 --nodes=0:1:cx23:fsn1:big-1 --nodes=0:1:cx23:fsn1:x")
             .unwrap()
             .pools;
-    weigh(&mut pools, &[("priorities".to_owned(), "10:\n  - .*-\\d\n50:\n  - ^cheap".to_owned())].into())
-        .unwrap();
+    apply_priorities(
+        &mut pools,
+        &[("priorities".to_owned(), "10:\n  - .*-\\d\n50:\n  - ^cheap".to_owned())].into(),
+    )
+    .unwrap();
     assert_eq!(pools.iter().map(|pool| pool.spec.weight.unwrap()).collect::<Vec<_>>(), [50, 10, 9]);
 }
 

@@ -102,7 +102,7 @@ enum GroupSource {
 #[derive(Default, Deserialize)]
 #[serde(default, rename_all = "camelCase")]
 struct ClusterConfig {
-    images_for_arch: Option<Images>,
+    images_for_arch: Option<ImagesForArch>,
     node_configs: BTreeMap<String, NodeConfig>,
     #[serde(rename = "defaultSubnetIPRange")]
     default_subnet: Option<String>,
@@ -115,7 +115,7 @@ pub(super) struct NodeConfig {
     pub labels: BTreeMap<String, String>,
     pub taints: Vec<Taint>,
     pub server_labels: BTreeMap<String, String>,
-    pub images_for_arch: Option<Images>,
+    pub images_for_arch: Option<ImagesForArch>,
     pub placement_group: Option<Scalar>,
     #[serde(rename = "subnetIPRange")]
     pub subnet: Option<String>,
@@ -124,7 +124,7 @@ pub(super) struct NodeConfig {
 
 #[derive(Clone, Default, PartialEq, Deserialize)]
 #[serde(default)]
-pub(super) struct Images {
+pub(super) struct ImagesForArch {
     pub amd64: Option<Scalar>,
     pub arm64: Option<Scalar>,
 }
@@ -151,7 +151,7 @@ impl Variables {
 
     /// A group's settings, with the defaults for its images and subnet filled in.
     pub fn group(&self, name: &str) -> Result<NodeConfig> {
-        let both = |image: Scalar| Images { amd64: Some(image.clone()), arm64: Some(image) };
+        let both = |image: Scalar| ImagesForArch { amd64: Some(image.clone()), arm64: Some(image) };
         let (source, config) = match &self.groups {
             GroupSource::Configured { source, config } => (source, config),
             GroupSource::Legacy { cloud_init } => {
@@ -170,7 +170,7 @@ impl Variables {
         };
         let candidates =
             [group.images_for_arch, config.images_for_arch.clone(), self.image.clone().map(both)];
-        let images = candidates.into_iter().flatten().find(|images| *images != Images::default());
+        let images = candidates.into_iter().flatten().find(|images| *images != ImagesForArch::default());
         group.images_for_arch =
             Some(images.with_context(|| format!("{source} names no image; set imagesForArch"))?);
         group.subnet = group.subnet.or(config.default_subnet.clone());

@@ -139,7 +139,7 @@ mod tests {
     }
 
     #[test]
-    fn a_newcomer_takes_the_oldest_place_of_the_busiest_address() {
+    fn a_new_connection_evicts_the_oldest_of_the_busiest_address() {
         let limiter = ConnectionLimiter::new(FakeRelativeClock::default());
         let (quiet, noisy) = (fill(&limiter, "10.0.0.1", 1), fill(&limiter, "10.0.0.2", MAX_CONNECTIONS - 1));
         noisy[0].mark_authenticated();
@@ -150,7 +150,7 @@ mod tests {
     }
 
     #[test]
-    fn ticket_holders_keep_their_places_and_every_place_comes_back() {
+    fn ticket_holders_keep_their_slots_and_every_slot_comes_back() {
         let limiter = ConnectionLimiter::new(FakeRelativeClock::default());
         let (evicted, holders) = (fill(&limiter, "10.0.0.1", 5), fill(&limiter, "10.0.0.1", MAX_CONNECTIONS));
         evicted.iter().chain(&holders).for_each(Slot::mark_authenticated);

@@ -72,7 +72,7 @@ async fn a_blip_or_a_repeated_order_makes_exactly_one_server() -> Result<()> {
 }
 
 #[tokio::test]
-async fn after_a_create_in_doubt_no_refusal_is_taken_for_certain() -> Result<()> {
+async fn after_a_create_of_unknown_outcome_no_refusal_is_taken_for_certain() -> Result<()> {
     let bench = Bench::new()?;
     bench.hetzner.traffic().inject(Rule::on("POST /servers").times(1).fault(Fault::LoseRequest));
     bench.hetzner.sell_out("*", "*", SoldOut::AtCall);

@@ -94,6 +94,7 @@ pub struct AutoScalingGroupSpec {
 }
 
 impl Ec2Spec {
+    /// `rootVolume.type`, or its default.
     pub fn volume_type(&self) -> &str {
         self.root_volume.r#type.as_deref().unwrap_or("gp3")
     }

@@ -10,7 +10,7 @@ use slipway_planner::{OfferingId, Resources, Time};
 use super::images;
 use super::labels::NODE_GROUP_LABEL;
 use super::project::{Project, lifetime};
-use super::setup::Setup;
+use super::setup::ResolvedResources;
 use super::spec::{KEY, field};
 use super::wire::{self, Availability, Pricing, ServerType};
 use crate::catalogue::{Catalogue, CatalogueError, INSTANCE_TYPE_LABEL, Image, Offer};
@@ -27,7 +27,7 @@ const GB: f64 = 1e9;
 const ZONES: [&str; 6] = ["fsn1-dc14", "nbg1-dc3", "hel1-dc2", "ash-dc1", "hil-dc1", "sin-dc1"];
 
 pub async fn build(project: &Project, spec: &HetznerSpec) -> Result<Catalogue, CatalogueError> {
-    let setup = Setup::resolve(project, spec, lifetime::SETTLED).await?;
+    let setup = ResolvedResources::resolve(project, spec, lifetime::SETTLED).await?;
     let is_known =
         |all: &[ServerType], entry: &String| all.iter().map(|known| &*known.name).any(matcher(entry));
     let all = project.server_types(|all| spec.server_types.iter().all(|entry| is_known(all, entry))).await?;

@@ -23,7 +23,7 @@ use super::client::Client;
 use super::labels::NODE_GROUP_LABEL;
 use super::project::lifetime;
 use super::provider::Hetzner;
-use super::setup::Setup;
+use super::setup::ResolvedResources;
 use super::spec::spec_of;
 use super::wire::{Action, Created, Id, One, Server};
 use crate::catalogue::CatalogueError;
@@ -43,16 +43,16 @@ struct CreatedServer {
 }
 
 impl Hetzner {
-    pub(super) async fn launch_server(&self, order: LaunchRequest<'_>) -> Result<Launch, CloudError> {
-        let spec = spec_of(order.pool).map_err(CatalogueError::from)?;
-        let setup = Setup::resolve(&self.project, spec, lifetime::ANY).await?;
+    pub(super) async fn launch_server(&self, request: LaunchRequest<'_>) -> Result<Launch, CloudError> {
+        let spec = spec_of(request.pool).map_err(CatalogueError::from)?;
+        let setup = ResolvedResources::resolve(&self.project, spec, lifetime::ANY).await?;
         let pricing = self.project.pricing(lifetime::ANY).await?;
-        let name = order.machine.name_any();
-        let made = match provider_id_of(order.machine) {
+        let name = request.machine.name_any();
+        let made = match provider_id_of(request.machine) {
             // Only the rest is left to do, and a server that has gone since is not made again.
             Some(id) => (self.find_created(&name).await?)
                 .ok_or_else(|| CloudError::new(CloudErrorKind::Gone, format!("{id} no longer exists"))),
-            None => self.create(&name, &self.request(&order, spec, &setup)).await,
+            None => self.create(&name, &self.create_body(&request, spec, &setup)).await,
         };
         let CreatedServer { server, actions } = made.inspect_err(|error| {
             if error.kind == CloudErrorKind::Misconfigured {
@@ -68,17 +68,22 @@ impl Hetzner {
         Ok(Launch { server: server.for_planner(&pricing), finished })
     }
 
-    fn request(&self, order: &LaunchRequest<'_>, spec: &HetznerSpec, setup: &Setup) -> Value {
-        let machine = &order.machine.spec;
+    fn create_body(
+        &self,
+        request: &LaunchRequest<'_>,
+        spec: &HetznerSpec,
+        setup: &ResolvedResources,
+    ) -> Value {
+        let machine = &request.machine.spec;
         let mut labels = spec.server_labels.clone();
         labels.extend(spec.node_group.clone().map(|group| (NODE_GROUP_LABEL.to_owned(), group)));
-        labels.extend(ownership_labels(&self.identity, order.machine));
-        let mut request = json!({
-            "name": order.machine.name_any(),
+        labels.extend(ownership_labels(&self.identity, request.machine));
+        let mut body = json!({
+            "name": request.machine.name_any(),
             "server_type": machine.offering.server_type,
             "location": machine.offering.location,
             "image": machine.image,
-            "user_data": order.user_data.expose_secret(),
+            "user_data": request.user_data.expose_secret(),
             "labels": labels,
             "ssh_keys": setup.ssh_keys,
             "firewalls": setup.firewalls.iter().map(|id| json!({"firewall": id})).collect::<Vec<_>>(),
@@ -90,15 +95,15 @@ impl Hetzner {
             "start_after_create": setup.subnet.is_none(),
         });
         if let (Some(network), None) = (setup.network, setup.subnet) {
-            request["networks"] = json!([network]);
+            body["networks"] = json!([network]);
         }
         if let Some(group) = setup.placement_group {
-            request["placement_group"] = json!(group);
+            body["placement_group"] = json!(group);
         }
-        request
+        body
     }
 
-    async fn create(&self, name: &str, request: &Value) -> Result<CreatedServer, CloudError> {
+    async fn create(&self, name: &str, body: &Value) -> Result<CreatedServer, CloudError> {
         let outcome_unknown = AtomicBool::new(false);
         let attempt = || async {
             if outcome_unknown.load(Relaxed)
@@ -106,7 +111,7 @@ impl Hetzner {
             {
                 return Ok(made);
             }
-            match self.client.post("/servers", request).await {
+            match self.client.post("/servers", body).await {
                 Ok(Created { server, action, next_actions }) => {
                     Ok(CreatedServer { server, actions: Some((action, next_actions)) })
                 }

@@ -68,8 +68,8 @@ impl Cloud for Hetzner {
         Ok(catalogue)
     }
 
-    async fn launch(&self, order: LaunchRequest<'_>) -> Result<Launch, CloudError> {
-        self.launch_server(order).await
+    async fn launch(&self, request: LaunchRequest<'_>) -> Result<Launch, CloudError> {
+        self.launch_server(request).await
     }
 
     async fn find(&self, machine: &Machine) -> Result<Option<Server>, CloudError> {

@@ -10,7 +10,7 @@ use super::spec::field;
 use super::wire::{Id, Resource, Subnet};
 use crate::catalogue::CatalogueError;
 
-pub struct Setup {
+pub struct ResolvedResources {
     pub locations: Vec<String>,
     pub network: Option<Id>,
     /// Of all its subnets for servers.
@@ -22,7 +22,7 @@ pub struct Setup {
     pub placement_group: Option<Id>,
 }
 
-impl Setup {
+impl ResolvedResources {
     pub async fn resolve(
         project: &Project,
         spec: &HetznerSpec,

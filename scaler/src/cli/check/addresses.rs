@@ -9,10 +9,10 @@ use slipway_api::{NodePool, NodePoolSpec};
 use super::report::CheckReport;
 use crate::join_server::JoinServer;
 
-pub(super) async fn check(subject: &str, pool: &NodePool, join: &JoinServer, findings: &mut CheckReport) {
+pub(super) async fn check(subject: &str, pool: &NodePool, join: &JoinServer, report: &mut CheckReport) {
     let (scalers, server) = match join.destinations(pool).await {
         Ok(destinations) => destinations,
-        Err(problem) => return findings.error(subject, &problem.reason, problem.to_string()),
+        Err(problem) => return report.error(subject, &problem.reason, problem.to_string()),
     };
     let routes = [
         ("the scaler", scalers.as_slice(), "spec.boot.agent.scalerURLs"),
@@ -23,17 +23,17 @@ pub(super) async fn check(subject: &str, pool: &NodePool, join: &JoinServer, fin
         let list = urls.join(", ");
         match obstacles.as_deref() {
             Some([why, ..]) => {
-                findings.warn(
+                report.warn(
                     subject,
                     "NoRoute",
                     format!("its servers may not reach {what} at {list}: {why}, or set {field}"),
                 );
             }
-            _ => findings.ok(subject, "Routable", format!("its servers look for {what} at {list}")),
+            _ => report.ok(subject, "Routable", format!("its servers look for {what} at {list}")),
         }
     }
     if let Some(why) = cut_off(&pool.spec) {
-        findings.warn(subject, "NoInternet", format!("its servers may not reach a registry: {why}"));
+        report.warn(subject, "NoInternet", format!("its servers may not reach a registry: {why}"));
     }
 }
 

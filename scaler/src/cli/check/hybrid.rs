@@ -16,11 +16,7 @@ use crate::state::snapshot::ClusterView;
 
 const SUBJECT: &str = "hybrid";
 
-pub(super) async fn check(
-    client: &Client,
-    view: &ClusterView,
-    findings: &mut CheckReport,
-) -> kube::Result<()> {
+pub(super) async fn check(client: &Client, view: &ClusterView, report: &mut CheckReport) -> kube::Result<()> {
     let Some(cause) = second_site(view) else { return Ok(()) };
     let labelled = ListParams::default().labels("node-role.kubernetes.io/control-plane");
     let control_planes = Api::<Node>::all(client.clone()).list(&labelled).await?.items;
@@ -30,14 +26,14 @@ pub(super) async fn check(
         .collect();
     if let Some(distribution) = Distribution::detect(&client.apiserver_version().await?.git_version) {
         match missing_overlay(distribution, &arguments) {
-            Some(fix) => findings.warn(
+            Some(fix) => report.warn(
                 SUBJECT,
                 "OverlayUnknown",
                 format!("{cause}, so pods must reach each other between sites: {fix}; see docs/hybrid.md"),
             ),
-            None => findings.ok(SUBJECT, "Overlay", "k3s carries pod traffic between the sites"),
+            None => report.ok(SUBJECT, "Overlay", "k3s carries pod traffic between the sites"),
         }
-        findings.warn(
+        report.warn(
             SUBJECT,
             "Ports",
             format!("not checked: between the sites, open {}; --probe tests them", ports(distribution)),
@@ -45,7 +41,7 @@ pub(super) async fn check(
     }
     for (name, pool) in &view.pools {
         if let Some(fix) = pool.object.spec.agent().and_then(|agent| unmatched_setting(&agent, &arguments)) {
-            findings.warn(&format!("pool/{name}"), "OverlayMismatch", format!("{fix}; see docs/hybrid.md"));
+            report.warn(&format!("pool/{name}"), "OverlayMismatch", format!("{fix}; see docs/hybrid.md"));
         }
     }
     let deployments =
@@ -53,7 +49,7 @@ pub(super) async fn check(
     if deployments.iter().any(manages_hetzner_routes) {
         let message = "Hetzner's cloud controller manages routes, and will mark nodes elsewhere network-unavailable; \
                        give it HCLOUD_NETWORK_ROUTES_ENABLED=false and use an overlay";
-        findings.error(SUBJECT, "HetznerRoutes", message);
+        report.error(SUBJECT, "HetznerRoutes", message);
     }
     Ok(())
 }

@@ -22,19 +22,19 @@ pub async fn check_installation(
     client: &Client,
     identity: &Identity,
     status: Option<&Status>,
-    findings: &mut CheckReport,
+    report: &mut CheckReport,
 ) {
     let outcomes = [
-        ("crds", crds(client, findings).await),
-        ("rbac", roles(client, identity, findings).await),
-        ("policy", policy(client, identity, findings).await),
-        ("scaler", placement(client, identity, findings).await),
-        ("scaler", leader(client, identity, status, findings).await),
+        ("crds", crds(client, report).await),
+        ("rbac", roles(client, identity, report).await),
+        ("policy", policy(client, identity, report).await),
+        ("scaler", placement(client, identity, report).await),
+        ("scaler", leader(client, identity, status, report).await),
     ];
     for (subject, error) in
         outcomes.into_iter().filter_map(|(subject, outcome)| Some((subject, outcome.err()?)))
     {
-        findings.warn(
+        report.warn(
             subject,
             "NotChecked",
             format!("not checked: {error}; use an administrator's kubeconfig"),
@@ -42,13 +42,13 @@ pub async fn check_installation(
     }
 }
 
-async fn crds(client: &Client, findings: &mut CheckReport) -> Result<()> {
+async fn crds(client: &Client, report: &mut CheckReport) -> Result<()> {
     let mut lacking = Vec::new();
     for own in [NodePool::crd(), Machine::crd()] {
         let name = own.name_any();
         let Some(installed) = Api::<CustomResourceDefinition>::all(client.clone()).get_opt(&name).await?
         else {
-            findings.error(
+            report.error(
                 "crds",
                 "CRDMissing",
                 format!("they are not installed; install the chart, or run `{APPLY_CRDS}`"),
@@ -63,12 +63,12 @@ async fn crds(client: &Client, findings: &mut CheckReport) -> Result<()> {
         );
     }
     match lacking.first() {
-        Some(lack) => findings.error(
+        Some(lack) => report.error(
             "crds",
             "CRDOutdated",
             format!("{lack}, which would be dropped in silence; run `{APPLY_CRDS}`"),
         ),
-        None => findings.ok("crds", "Installed", "installed, with every field of this release"),
+        None => report.ok("crds", "Installed", "installed, with every field of this release"),
     }
     Ok(())
 }
@@ -83,7 +83,7 @@ fn first_lacking_field(own: &Value, installed: &Value) -> Option<String> {
     })
 }
 
-async fn roles(client: &Client, identity: &Identity, findings: &mut CheckReport) -> Result<()> {
+async fn roles(client: &Client, identity: &Identity, report: &mut CheckReport) -> Result<()> {
     let (namespace, lease) = (identity.namespace.as_str(), identity.lease.as_str());
     let binding = Api::<ClusterRoleBinding>::all(client.clone())
         .get_opt(&format!("slipway:{namespace}:{lease}"))
@@ -95,7 +95,7 @@ async fn roles(client: &Client, identity: &Identity, findings: &mut CheckReport)
     let missing = access.missing(client).await?;
     let message = match missing.as_slice() {
         [] => {
-            findings.ok(
+            report.ok(
                 "rbac",
                 "Granted",
                 format!("{namespace}/{service_account} may do all that the scaler needs"),
@@ -111,15 +111,15 @@ async fn roles(client: &Client, identity: &Identity, findings: &mut CheckReport)
             access.fix()
         ),
     };
-    findings.error("rbac", "PermissionMissing", message);
+    report.error("rbac", "PermissionMissing", message);
     Ok(())
 }
 
-async fn policy(client: &Client, identity: &Identity, findings: &mut CheckReport) -> Result<()> {
+async fn policy(client: &Client, identity: &Identity, report: &mut CheckReport) -> Result<()> {
     let name = format!("slipway.{}.{}", identity.namespace, identity.lease);
     match Api::<ValidatingAdmissionPolicyBinding>::all(client.clone()).get_opt(&name).await? {
-        Some(_) => findings.ok("policy", "Enforced", "the scaler can write no Secret but its own and workers' join tokens"),
-        None => findings.warn(
+        Some(_) => report.ok("policy", "Enforced", "the scaler can write no Secret but its own and workers' join tokens"),
+        None => report.warn(
             "policy",
             "PolicyMissing",
             "nothing limits the Secrets that the scaler writes; on Kubernetes 1.30 or later, apply the chart's admission policy",
@@ -129,7 +129,7 @@ async fn policy(client: &Client, identity: &Identity, findings: &mut CheckReport
 }
 
 /// The chart's pods can be there only if they started before the node was adopted.
-async fn placement(client: &Client, identity: &Identity, findings: &mut CheckReport) -> Result<()> {
+async fn placement(client: &Client, identity: &Identity, report: &mut CheckReport) -> Result<()> {
     let of_chart = ListParams::default().labels("app.kubernetes.io/name=slipway");
     let pods = Api::<Pod>::namespaced(client.clone(), &identity.namespace).list(&of_chart).await?;
     for node in pods.iter().filter_map(|pod| pod.spec.as_ref()?.node_name.as_deref()) {
@@ -139,7 +139,7 @@ async fn placement(client: &Client, identity: &Identity, findings: &mut CheckRep
                 "a replica runs on {node}, a node of the pool {pool}, where the chart's default affinity lets \
                  none start again; keep a node outside every pool for it, or set the chart's affinity"
             );
-            findings.warn("scaler", "OnPoolNode", message);
+            report.warn("scaler", "OnPoolNode", message);
         }
     }
     Ok(())
@@ -149,7 +149,7 @@ async fn leader(
     client: &Client,
     identity: &Identity,
     status: Option<&Status>,
-    findings: &mut CheckReport,
+    report: &mut CheckReport,
 ) -> Result<()> {
     let Identity { namespace, lease: name, .. } = identity;
     let lease = Api::<Lease>::namespaced(client.clone(), namespace)
@@ -164,13 +164,13 @@ async fn leader(
         })
     });
     match (holder, status.filter(|status| status.is_current())) {
-        (Some(holder), Some(status)) => findings.ok("scaler", "Leading", format!("{holder} leads, at release {}", status.version)),
-        (Some(holder), None) => findings.warn(
+        (Some(holder), Some(status)) => report.ok("scaler", "Leading", format!("{holder} leads, at release {}", status.version)),
+        (Some(holder), None) => report.warn(
             "scaler",
             "OtherLeader",
             format!("{holder} holds the Lease {name} but publishes no status; if it is cluster-autoscaler, Slipway waits until it stops"),
         ),
-        (None, _) => findings.warn(
+        (None, _) => report.warn(
             "scaler",
             "NoLeader",
             format!("nobody holds the Lease {name}, so nothing is bought; see `kubectl -n {namespace} get pods`"),

@@ -19,7 +19,7 @@ use crate::state::pools::ResolvedPool;
 use crate::state::snapshot::{ClusterState, ClusterView};
 
 /// The NodePools in these files. User data in a Secret beside them counts as if it had been applied.
-pub fn read_pools(paths: &[PathBuf], findings: &mut CheckReport) -> Result<Vec<NodePool>> {
+pub fn read_pools(paths: &[PathBuf], report: &mut CheckReport) -> Result<Vec<NodePool>> {
     let objects = paths.iter().map(|path| input::read_objects(path)).collect::<Result<Vec<_>>>()?.concat();
     let mut pools = Vec::new();
     for object in objects.iter().filter(|object| object["kind"] == "NodePool") {
@@ -29,7 +29,7 @@ pub fn read_pools(paths: &[PathBuf], findings: &mut CheckReport) -> Result<Vec<N
         let mut pool = match input::decode::<Unapplied>(fields) {
             Ok(decoded) => {
                 for key in decoded.unknown_keys {
-                    findings.error(
+                    report.error(
                         &subject,
                         "UnknownField",
                         format!("{key}: there is no such field; see `kubectl explain nodepool.spec`"),
@@ -38,7 +38,7 @@ pub fn read_pools(paths: &[PathBuf], findings: &mut CheckReport) -> Result<Vec<N
                 NodePool::new(&subject["pool/".len()..], decoded.value.spec)
             }
             Err(error) => {
-                findings.error(&subject, "InvalidSpec", error.to_string());
+                report.error(&subject, "InvalidSpec", error.to_string());
                 continue;
             }
         };
@@ -74,7 +74,7 @@ fn inline(user_data: &mut UserDataSpec, objects: &[Value]) {
 pub async fn check_pools(
     context: Context,
     status: Option<&Status>,
-    findings: &mut CheckReport,
+    report: &mut CheckReport,
 ) -> Result<ClusterView> {
     let context = Arc::new(context);
     let view = ClusterState::look(context.clone()).await.context("cannot read the cluster")?;
@@ -83,22 +83,22 @@ pub async fn check_pools(
         let subject = format!("cloud/{cloud}");
         match &state.failure {
             Some(error) if error.kind == CloudErrorKind::Misconfigured => {
-                findings.error(
+                report.error(
                     &subject,
                     "CredentialsRefused",
                     format!("{error} (this command uses the credentials of your shell)"),
                 );
             }
-            Some(error) => findings.error(
+            Some(error) => report.error(
                 &subject,
                 "CloudUnavailable",
                 format!("{error}; try again, or see the cloud's status page"),
             ),
-            None => findings.ok(&subject, "Reachable", "it accepts the credentials"),
+            None => report.ok(&subject, "Reachable", "it accepts the credentials"),
         }
     }
     if view.pools.is_empty() {
-        findings.warn(
+        report.warn(
             "pools",
             "NoPools",
             "this scaler has no NodePool, so it buys nothing; apply one, or check one with -f",
@@ -106,18 +106,18 @@ pub async fn check_pools(
     }
     for pool in view.pools.values() {
         let subject = format!("pool/{}", pool.planned.name);
-        examined(&subject, pool, findings);
+        examined(&subject, pool, report);
         if pool.findings.agent.is_some() {
-            addresses::check(&subject, &pool.object, &context.join, findings).await;
-            worker_profile::check(&subject, pool, &context.client, findings).await;
+            addresses::check(&subject, &pool.object, &context.join, report).await;
+            worker_profile::check(&subject, pool, &context.client, report).await;
         }
         if !context.unapplied_pools.iter().any(|other| other.name_any() == *pool.planned.name) {
-            as_the_scaler_sees_it(&subject, pool, status, findings);
+            as_the_scaler_sees_it(&subject, pool, status, report);
         }
     }
-    mixed_currencies(&view.snapshot.pools, findings);
-    if let Err(error) = hybrid::check(&context.client, &view, findings).await {
-        findings.warn(
+    mixed_currencies(&view.snapshot.pools, report);
+    if let Err(error) = hybrid::check(&context.client, &view, report).await {
+        report.warn(
             "hybrid",
             "NotChecked",
             format!("not checked: {error}; use an administrator's kubeconfig"),
@@ -127,7 +127,7 @@ pub async fn check_pools(
 }
 
 /// The planner knows no exchange rate.
-fn mixed_currencies(pools: &[Arc<Pool>], findings: &mut CheckReport) {
+fn mixed_currencies(pools: &[Arc<Pool>], report: &mut CheckReport) {
     let mut by_weight: BTreeMap<i32, BTreeSet<(&str, &str)>> = BTreeMap::new();
     for pool in pools {
         for price in pool.offerings.iter().filter_map(|offering| offering.price.as_ref()) {
@@ -142,26 +142,26 @@ fn mixed_currencies(pools: &[Arc<Pool>], findings: &mut CheckReport) {
                 "{} have weight {weight}, so their prices are compared at face value; give each currency its own spec.weight",
                 rivals.join(", ")
             );
-            findings.warn("pools", "MixedCurrencies", message);
+            report.warn("pools", "MixedCurrencies", message);
         }
     }
 }
 
-fn examined(subject: &str, pool: &ResolvedPool, findings: &mut CheckReport) {
+fn examined(subject: &str, pool: &ResolvedPool, report: &mut CheckReport) {
     match &pool.planned.fault {
-        Some(fault) => findings.error(subject, &fault.code, &fault.message),
+        Some(fault) => report.error(subject, &fault.code, &fault.message),
         None => {
             let images: Vec<_> =
                 pool.images.iter().map(|image| format!("{} for {}", image.id, image.architecture)).collect();
             let count = pool.planned.offerings.len();
-            findings.ok(
+            report.ok(
                 subject,
                 "Valid",
                 format!("it has {count} offering(s), and boots image {}", images.join(" and ")),
             );
         }
     }
-    pool.warnings.iter().for_each(|problem| findings.warn(subject, &problem.reason, problem.to_string()));
+    pool.warnings.iter().for_each(|problem| report.warn(subject, &problem.reason, problem.to_string()));
 }
 
 /// The scaler has credentials and a network of its own, and knows how its last servers fared.
@@ -169,7 +169,7 @@ fn as_the_scaler_sees_it(
     subject: &str,
     pool: &ResolvedPool,
     status: Option<&Status>,
-    findings: &mut CheckReport,
+    report: &mut CheckReport,
 ) {
     let pools = status.filter(|status| status.is_current()).into_iter().flat_map(|status| &status.pools);
     for published in
@@ -178,13 +178,13 @@ fn as_the_scaler_sees_it(
         for condition in published.conditions.iter().filter(|condition| condition.kind != "Degraded") {
             match condition.kind.as_str() {
                 "NotReady" if pool.planned.fault.is_some() => {}
-                "NotReady" => findings.error(
+                "NotReady" => report.error(
                     subject,
                     &condition.reason,
                     format!("the scaler finds: {}", condition.message),
                 ),
                 kind => {
-                    findings.warn(subject, kind, format!("the scaler reports {kind}: {}", condition.message))
+                    report.warn(subject, kind, format!("the scaler reports {kind}: {}", condition.message))
                 }
             }
         }
@@ -206,9 +206,9 @@ mod tests {
             let offering = Offering { price: serde_json::from_value(price).unwrap(), ..Offering::default() };
             Arc::new(Pool { name: name.into(), weight, offerings: vec![offering], ..Pool::default() })
         });
-        let mut findings = CheckReport::default();
-        mixed_currencies(&pools, &mut findings);
-        assert_eq!(findings.findings.len(), 1);
-        assert!(findings.findings[0].message.starts_with("a (EUR), b (USD) have weight 0"));
+        let mut report = CheckReport::default();
+        mixed_currencies(&pools, &mut report);
+        assert_eq!(report.findings.len(), 1);
+        assert!(report.findings[0].message.starts_with("a (EUR), b (USD) have weight 0"));
     }
 }

@@ -84,17 +84,17 @@ impl Probe {
         })
     }
 
-    pub async fn run(&self, findings: &mut CheckReport) {
+    pub async fn run(&self, report: &mut CheckReport) {
         let outcome = tokio::select! {
-            outcome = self.try_out(findings) => outcome,
+            outcome = self.try_out(report) => outcome,
             _ = tokio::signal::ctrl_c() => Err(anyhow!("interrupted")),
         };
         if let Err(error) = outcome {
-            findings.error(SUBJECT, "NotJoined", format!("{error:#}"));
+            report.error(SUBJECT, "NotJoined", format!("{error:#}"));
         }
         match self.remove().await {
-            Ok(()) => findings.ok(SUBJECT, "Removed", "nothing of the probe is left"),
-            Err(error) => findings.error(
+            Ok(()) => report.ok(SUBJECT, "Removed", "nothing of the probe is left"),
+            Err(error) => report.error(
                 SUBJECT,
                 "NotRemoved",
                 format!("{error:#}; run `kubectl delete nodepool {}`", self.name),
@@ -102,7 +102,7 @@ impl Probe {
         }
     }
 
-    async fn try_out(&self, findings: &mut CheckReport) -> Result<()> {
+    async fn try_out(&self, report: &mut CheckReport) -> Result<()> {
         let started = Instant::now();
         let pool = NodePool::new(&self.name, self.spec.clone());
         Api::all(self.client.clone())
@@ -110,7 +110,7 @@ impl Probe {
             .await
             .context("cannot create its NodePool")?;
         let node = self.boot_node().await?;
-        findings.ok(
+        report.ok(
             SUBJECT,
             "Joined",
             format!("{node} was Ready {} s after it was asked for", started.elapsed().as_secs()),
@@ -118,10 +118,10 @@ impl Probe {
 
         self.start_test("dns", &["nc", "-z", "-w", "3", "kubernetes.default.svc", "443"]).await?;
         match self.await_ready("dns").await {
-            Ok(_) => findings.ok(SUBJECT, "DNS", "its pods resolve and reach the Service kubernetes.default"),
+            Ok(_) => report.ok(SUBJECT, "DNS", "its pods resolve and reach the Service kubernetes.default"),
             Err(why) => {
                 let fix = "open the pod network's ports between nodes, and see that CoreDNS runs";
-                findings.error(
+                report.error(
                     SUBJECT,
                     "DNS",
                     format!("a pod on it did not reach kubernetes.default by name ({why:#}); {fix}"),
@@ -129,7 +129,7 @@ impl Probe {
             }
         }
         let Some(peer) = &self.peer else {
-            findings.warn(
+            report.warn(
                 SUBJECT,
                 "PodTraffic",
                 "not checked: there is no other node; probe again when there is one",
@@ -137,10 +137,10 @@ impl Probe {
             return Ok(());
         };
         match self.download_from(peer).await {
-            Ok(()) => findings.ok(SUBJECT, "PodTraffic", format!("its pods reach pods on {peer}")),
+            Ok(()) => report.ok(SUBJECT, "PodTraffic", format!("its pods reach pods on {peer}")),
             Err(why) => {
                 let fix = "check the firewall, the interface that the pod network uses, and the MTU";
-                findings.error(
+                report.error(
                     SUBJECT,
                     "PodTraffic",
                     format!("a pod on it got no file from one on {peer} ({why:#}); {fix}"),

@@ -12,15 +12,15 @@ use crate::state::pools::ResolvedPool;
 
 const VERSION_LABEL: &str = "slipway.dev/distribution-version";
 
-pub(super) async fn check(subject: &str, pool: &ResolvedPool, client: &Client, findings: &mut CheckReport) {
+pub(super) async fn check(subject: &str, pool: &ResolvedPool, client: &Client, report: &mut CheckReport) {
     let settings = pool.object.spec.agent().unwrap_or_default().settings;
     let profile = settings.get("profile").and_then(Value::as_str).unwrap_or("default");
     let maps = Api::<ConfigMap>::namespaced(client.clone(), "kube-system");
     for release in k0s_releases(pool) {
         let name = format!("worker-config-{profile}-{release}");
         match maps.get_opt(&name).await {
-            Ok(Some(_)) => findings.ok(subject, "WorkerProfile", format!("k0s has the ConfigMap {name}")),
-            Ok(None) => findings.error(
+            Ok(Some(_)) => report.ok(subject, "WorkerProfile", format!("k0s has the ConfigMap {name}")),
+            Ok(None) => report.error(
                 subject,
                 "WorkerProfileMissing",
                 format!(
@@ -29,7 +29,7 @@ pub(super) async fn check(subject: &str, pool: &ResolvedPool, client: &Client, f
                      name one of their workerProfiles in spec.boot.agent.settings.profile"
                 ),
             ),
-            Err(error) => findings.warn(
+            Err(error) => report.warn(
                 subject,
                 "NotChecked",
                 format!("{name} is not checked: {error}; use an administrator's kubeconfig"),

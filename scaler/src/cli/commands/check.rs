@@ -47,33 +47,33 @@ pub struct CheckArgs {
 
 impl CheckArgs {
     pub async fn execute(self) -> Result<ExitCode> {
-        let mut findings = CheckReport::default();
-        let unapplied = read_pools(&self.file, &mut findings)?;
+        let mut report = CheckReport::default();
+        let unapplied = read_pools(&self.file, &mut report)?;
         let (client, identity) = self.scaler.connection.connect().await?;
         let status = Status::read(&client, &identity).await.unwrap_or_default();
-        check_installation(&client, &identity, status.as_ref(), &mut findings).await;
+        check_installation(&client, &identity, status.as_ref(), &mut report).await;
 
         let mut context =
             self.scaler.read_only_context(client.clone(), identity.clone(), status.as_ref()).await;
         context.unapplied_pools = unapplied.into_iter().map(Arc::new).collect();
-        let view = check_pools(context, status.as_ref(), &mut findings).await?;
+        let view = check_pools(context, status.as_ref(), &mut report).await?;
 
         if let Some(pool) = &self.probe {
             let probe = Probe::new(&client, &identity, &view, pool, &self.probe_image, self.probe_timeout)?;
-            if findings.stand_in_the_way_of(pool) {
+            if report.stand_in_the_way_of(pool) {
                 eprintln!(
                     "The probe did not run: it needs a leading scaler, and no error in the installation or the pool."
                 );
-                return self.output.show(&findings, false);
+                return self.output.show(&report, false);
             }
             if !self.yes {
                 confirm(&format!(
                     "This buys one server like those of {pool}; Hetzner bills a whole hour for it."
                 ))?;
             }
-            probe.run(&mut findings).await;
+            probe.run(&mut report).await;
         }
-        self.output.show(&findings, findings.count(Severity::Error) == 0)
+        self.output.show(&report, report.count(Severity::Error) == 0)
     }
 }
 

@@ -39,7 +39,7 @@ impl ExplainArgs {
         };
         let is_bound = matches!(pod.placement, Placement::Bound(_));
         let assumptions = if is_bound { Vec::new() } else { preview.assumptions() };
-        let assumptions = assumptions.into_iter().map(|it| Assumption {
+        let assumptions = assumptions.into_iter().map(|it| AssumptionReport {
             pool: it.pool,
             assumption: it.what,
             source: it.source,
@@ -53,11 +53,11 @@ impl ExplainArgs {
 struct Explained {
     #[serde(flatten)]
     report: PodReport,
-    assumptions: Vec<Assumption>,
+    assumptions: Vec<AssumptionReport>,
 }
 
 #[derive(Serialize)]
-struct Assumption {
+struct AssumptionReport {
     pool: Name,
     assumption: String,
     source: String,

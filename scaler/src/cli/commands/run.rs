@@ -13,7 +13,7 @@ use tokio::sync::{broadcast, watch};
 use crate::cli::check::require_manifest;
 use crate::cli::logging::LogArgs;
 use crate::cli::scaler_args::ScalerArgs;
-use crate::compat::{AutoscalerArgs, Environment, FlagMirror, keep_status};
+use crate::compat::{AutoscalerArgs, Environment, FlagMirror, publish_status};
 use crate::leader::Controller;
 use crate::report::metrics::{self, Metrics};
 use crate::report::outputs::Outputs;
@@ -113,7 +113,7 @@ async fn work(
             tokio::select! {
                 never = Controller::new(context.clone(), Some(leader_guard.clone()), outputs.clone()).run() => never,
                 never = mirror.keep() => never,
-                never = keep_status(upstream, &context, &outputs) => never,
+                never = publish_status(upstream, &context, &outputs) => never,
             }
         };
         tokio::select! {

@@ -98,7 +98,7 @@ impl<'a> AutoscalerPod<'a> {
         groups.warnings.iter().for_each(|warning| import.note(warning));
         if let Some(name) = args.priorities_name() {
             match self.sources.values(&scaler.namespace, ValueSource::ConfigMap(name)).await? {
-                Some(priorities) => compat::weigh(&mut groups.pools, &priorities)?,
+                Some(priorities) => compat::apply_priorities(&mut groups.pools, &priorities)?,
                 None => import.note(format!(
                     "set spec.weight by hand: {}",
                     self.sources.lack(ValueSource::ConfigMap(name))

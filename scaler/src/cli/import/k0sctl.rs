@@ -30,12 +30,12 @@ struct K0sctlCluster {
 #[serde(default)]
 struct K0s {
     version: Option<String>,
-    config: ClusterConfig,
+    config: K0sConfig,
 }
 
 #[derive(Default, Deserialize)]
 #[serde(default)]
-struct ClusterConfig {
+struct K0sConfig {
     spec: Option<ClusterSettings>,
 }
 
@@ -87,7 +87,7 @@ pub fn from_k0sctl(documents: &[Value], base: &NodePoolSpec) -> Result<Import> {
     let mut import = Import::default();
     let cluster: K0sctlCluster = read(document["spec"].clone(), "spec", &mut import)?;
     let separate = documents.iter().find(|document| document["kind"] == "ClusterConfig").cloned();
-    let separate: ClusterConfig = read(separate.unwrap_or_default(), "ClusterConfig", &mut import)?;
+    let separate: K0sConfig = read(separate.unwrap_or_default(), "ClusterConfig", &mut import)?;
     let settings = cluster.k0s.config.spec.or(separate.spec).unwrap_or_default();
 
     let server =

@@ -12,7 +12,7 @@ use super::imported::Import;
 #[serde(default)]
 struct Registries {
     mirrors: BTreeMap<String, RegistryMirror>,
-    configs: BTreeMap<String, Config>,
+    configs: BTreeMap<String, RegistryConfig>,
 }
 
 #[derive(Default, Deserialize)]
@@ -23,7 +23,7 @@ struct RegistryMirror {
 
 #[derive(Default, Deserialize)]
 #[serde(default)]
-struct Config {
+struct RegistryConfig {
     auth: Option<Login>,
 }
 

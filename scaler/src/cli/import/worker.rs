@@ -7,7 +7,7 @@ use slipway_api::{AgentSpec, CloudController, FileSpec, NodePoolSpec, ResourceLi
 
 use super::imported::text_of;
 use super::shell;
-use crate::compat::spelled;
+use crate::compat::with_canonical_effect;
 
 /// The agent or the image sets these anew on each node.
 const SET_PER_NODE: [&str; 9] = [
@@ -147,7 +147,7 @@ impl<'a> WorkerImport<'a> {
             let (pair, effect) = text.rsplit_once(':').unwrap_or((text, ""));
             let (key, value) = pair.split_once('=').unwrap_or((pair, ""));
             let value = (!value.is_empty()).then(|| value.to_owned());
-            match spelled(&Taint { key: key.to_owned(), value, effect: effect.to_owned() }) {
+            match with_canonical_effect(&Taint { key: key.to_owned(), value, effect: effect.to_owned() }) {
                 Ok(taint) => self.add_taint(taint),
                 Err(error) => self.leave(&format!("the taint {key}"), &error.to_string()),
             }

@@ -106,10 +106,10 @@ impl Manifests {
             snapshot.machines.retain(|other| other.name != machine.name);
             snapshot.machines.push(machine);
         }
-        let makers = &mut PodOwners::new();
+        let owners = &mut PodOwners::new();
         for object in KINDS.into_iter().flat_map(|kind| self.all(kind)) {
             let apply = |workload: Workload| {
-                workload.apply(snapshot, makers, names, |pod, names| self.pod(pod, names))
+                workload.apply(snapshot, owners, names, |pod, names| self.pod(pod, names))
             };
             Workload::read(object)
                 .and_then(|it| it.map_or(Ok(()), apply))

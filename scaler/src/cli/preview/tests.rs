@@ -283,8 +283,8 @@ fn no_workload_is_left_out_in_silence() {
 }
 
 /// One pod of `cpu`, and rests of a type for a pool and some seconds.
-fn with_rests(cpu: &str, rests: &[(&str, Option<&str>, i64)]) -> Preview {
-    let rests = rests.iter().map(|(server_type, pool, seconds)| UnavailableOfferingStatus {
+fn with_unavailable(cpu: &str, unavailable: &[(&str, Option<&str>, i64)]) -> Preview {
+    let unavailable = unavailable.iter().map(|(server_type, pool, seconds)| UnavailableOfferingStatus {
         offering: format!("{server_type} in fsn1"),
         pool: pool.map(Into::into),
         until: jiff::Timestamp::now() + jiff::SignedDuration::from_secs(*seconds),
@@ -295,13 +295,13 @@ fn with_rests(cpu: &str, rests: &[(&str, Option<&str>, i64)]) -> Preview {
     let manifests = Manifests::new(input::documents(&files).unwrap()).unwrap();
     Preview::offline(Settings::default(), manifests, &catalogue())
         .unwrap()
-        .with_unavailable_offerings(&rests.collect::<Vec<_>>())
+        .with_unavailable_offerings(&unavailable.collect::<Vec<_>>())
 }
 
 #[test]
-fn a_resting_offering_is_not_bought_by_the_pools_that_it_rests_for_while_it_rests() {
-    let bought = |rests| {
-        let plan = with_rests("1", rests).plan();
+fn an_offering_is_not_bought_by_the_pools_that_it_is_unavailable_to() {
+    let bought = |unavailable| {
+        let plan = with_unavailable("1", unavailable).plan();
         plan.buy.first().map_or_else(|| plan.pools[0].reason.to_string(), |it| it.offering.to_string())
     };
     assert_eq!(bought(&[("cx23", None, 600)]), "cx43 in fsn1");
@@ -310,8 +310,8 @@ fn a_resting_offering_is_not_bought_by_the_pools_that_it_rests_for_while_it_rest
 }
 
 #[test]
-fn a_pod_that_fits_only_a_resting_offering_is_told_so() {
-    let pods = serde_json::to_value(with_rests("4", &[("cx43", None, 30)]).explain()).unwrap();
+fn a_pod_that_fits_only_an_unavailable_offering_is_told_so() {
+    let pods = serde_json::to_value(with_unavailable("4", &[("cx43", None, 30)]).explain()).unwrap();
     let message = "cx43 in fsn1 is unavailable for now (SoldOut); see `slipway status`";
     assert_eq!(pods[0]["pools"], json!([{"pool": "workers", "reason": "Resting", "message": message}]));
 }

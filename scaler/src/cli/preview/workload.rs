@@ -34,12 +34,12 @@ pub(super) type PodOwners = BTreeMap<PodKey, String>;
 pub(super) struct Workload {
     kind: String,
     metadata: ObjectMeta,
-    spec: Spec,
+    spec: WorkloadSpec,
 }
 
 #[derive(Deserialize)]
 #[serde(rename_all = "camelCase")]
-struct Spec {
+struct WorkloadSpec {
     replicas: Option<usize>,
     parallelism: Option<usize>,
     completions: Option<usize>,
@@ -64,11 +64,11 @@ impl Workload {
     pub fn apply(
         &self,
         snapshot: &mut Snapshot,
-        makers: &mut PodOwners,
+        owners: &mut PodOwners,
         names: &mut Interner,
         compact: impl Fn(&Pod, &mut Interner) -> Option<planner::Pod>,
     ) -> Result<()> {
-        let own = self.own_pods(snapshot, makers, names);
+        let own = self.own_pods(snapshot, owners, names);
         let wanted = self.wanted(own.len());
         ensure!(
             wanted <= MOST_PODS.saturating_sub(snapshot.pods.len()),
@@ -86,7 +86,7 @@ impl Workload {
         let mut missing = wanted - kept.len();
         for (pod, claims) in (0..wanted).map(|ordinal| self.pod(ordinal)) {
             if let Some(pod) = compact(&pod, names).filter(|pod| missing > 0 && !kept.contains(&pod.key)) {
-                makers.insert(pod.key.clone(), self.id());
+                owners.insert(pod.key.clone(), self.id());
                 snapshot.pods.push(Arc::new(pod));
                 let claims = claims.iter().filter_map(|claim| compact::claim(claim, names));
                 snapshot
@@ -100,7 +100,7 @@ impl Workload {
 
     /// Without `replicas`, applying leaves the number as it is, perhaps to an autoscaler.
     fn wanted(&self, present: usize) -> usize {
-        let Spec { replicas, parallelism, completions, suspend, .. } = &self.spec;
+        let WorkloadSpec { replicas, parallelism, completions, suspend, .. } = &self.spec;
         if self.kind == "Job" {
             let running = parallelism.unwrap_or(1).min(completions.unwrap_or(usize::MAX));
             return if *suspend == Some(true) { 0 } else { running };
@@ -109,13 +109,15 @@ impl Workload {
     }
 
     /// Selectors can overlap, so a pod must also be named as this workload's controller names them.
-    fn own_pods(&self, snapshot: &Snapshot, makers: &PodOwners, names: &mut Interner) -> BTreeSet<PodKey> {
+    fn own_pods(&self, snapshot: &Snapshot, owners: &PodOwners, names: &mut Interner) -> BTreeSet<PodKey> {
         let (selector, id) = (compact::selector(self.spec.selector.as_ref(), names), self.id());
         let own = snapshot.pods.iter().filter(|pod| {
             *pod.key.namespace == *self.namespace()
                 && !pod.shape.stays_with_node()
                 && selector.matches(&pod.shape.labels)
-                && makers.get(&pod.key).map_or_else(|| self.could_name(&pod.key.name), |maker| *maker == id)
+                && owners
+                    .get(&pod.key)
+                    .map_or_else(|| self.could_name(&pod.key.name), |owner_id| *owner_id == id)
         });
         own.map(|pod| pod.key.clone()).collect()
     }

@@ -7,7 +7,7 @@ use kube::Client;
 use tokio::task::JoinSet;
 
 use super::cache::ClusterCache;
-use super::kinds::{KindVisitor, WatchedKind};
+use super::kinds::{KindVisitor, WatchedKind, for_each_kind};
 use super::watch;
 
 /// Watching stops when this is dropped.
@@ -20,9 +20,9 @@ pub struct Watches {
 
 impl Watches {
     pub fn watch(client: Client, crds_optional: bool) -> Self {
-        let mut cluster = Self { client, shared: Arc::default(), crds_optional, watches: JoinSet::new() };
-        super::kinds::for_each_kind(&mut cluster);
-        cluster
+        let mut watches = Self { client, shared: Arc::default(), crds_optional, watches: JoinSet::new() };
+        for_each_kind(&mut watches);
+        watches
     }
 
     pub fn shared(&self) -> &Arc<ClusterCache> {

@@ -13,7 +13,7 @@ use super::requests;
 
 /// The pod whose rules are being read. They take their defaults from it.
 #[derive(Clone, Copy)]
-pub(super) struct Subject<'a> {
+pub(super) struct OwnPod<'a> {
     pub namespace: &'a Name,
     pub labels: &'a Labels,
 }
@@ -81,7 +81,7 @@ fn node_term(term: &core::NodeSelectorTerm, names: &mut Interner) -> NodeTerm {
 
 pub(super) fn pod_terms(
     terms: Option<&Vec<core::PodAffinityTerm>>,
-    of: Subject,
+    of: OwnPod,
     names: &mut Interner,
 ) -> Vec<PodTerm> {
     let terms = terms.into_iter().flatten().map(|term| {
@@ -119,7 +119,7 @@ pub(super) fn prefers_neighbours(spec: &core::PodSpec) -> bool {
         || list(&spec.topology_spread_constraints).iter().any(|it| it.when_unsatisfiable == "ScheduleAnyway")
 }
 
-pub(super) fn spread(spec: &core::PodSpec, of: Subject, names: &mut Interner) -> Vec<Spread> {
+pub(super) fn spread(spec: &core::PodSpec, of: OwnPod, names: &mut Interner) -> Vec<Spread> {
     let hard =
         list(&spec.topology_spread_constraints).iter().filter(|it| it.when_unsatisfiable == "DoNotSchedule");
     let constraints = hard.map(|constraint| {

@@ -13,7 +13,7 @@ use slipway_planner::{
     Shape, Test, Time,
 };
 
-use super::constraints::{self, Subject};
+use super::constraints::{self, OwnPod};
 use super::interner::Interner;
 use super::metadata::{annotation, do_not_disrupt_until, key, list, upstream_annotation};
 use super::requests;
@@ -79,7 +79,7 @@ fn shape(
     names: &mut Interner,
 ) -> Shape {
     let labels = names.labels(metadata.labels.as_ref());
-    let subject = Subject { namespace, labels: &labels };
+    let own_pod = OwnPod { namespace, labels: &labels };
     let seeks = spec.affinity.as_ref().and_then(|it| it.pod_affinity.as_ref());
     let seeks = seeks.and_then(|it| it.required_during_scheduling_ignored_during_execution.as_ref());
     let shuns = spec.affinity.as_ref().and_then(|it| it.pod_anti_affinity.as_ref());
@@ -106,9 +106,9 @@ fn shape(
         node_affinity: constraints::node_affinity(spec, names),
         tolerations,
         host_ports: constraints::host_ports(spec, names),
-        affinity: constraints::pod_terms(seeks, subject, names),
-        anti_affinity: constraints::pod_terms(shuns, subject, names),
-        spread: constraints::spread(spec, subject, names),
+        affinity: constraints::pod_terms(seeks, own_pod, names),
+        anti_affinity: constraints::pod_terms(shuns, own_pod, names),
+        spread: constraints::spread(spec, own_pod, names),
         prefers_neighbours: constraints::prefers_neighbours(spec),
         claims: claims(metadata, spec, names),
         unmodelled: unmodelled.into_iter().find(|(applies, _)| *applies).map(|(_, need)| names.name(need)),

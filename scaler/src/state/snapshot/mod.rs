@@ -21,7 +21,7 @@ use super::pools::{ResolvedPools, hetzner_controller_runs};
 pub struct ClusterState {
     context: Arc<Context>,
     cluster: Watches,
-    pools: pools::Pools,
+    pools: pools::TrackedPools,
     listings: listings::Listings,
     continuity: WatchContinuity,
 }

@@ -17,13 +17,13 @@ use crate::state::context::Context;
 use crate::state::pools::{self, ExpiringCertificates, PoolFacts, ResolvedPool, ResolvedPools};
 
 #[derive(Default)]
-pub(super) struct Pools {
-    entries: BTreeMap<String, Entry>,
+pub(super) struct TrackedPools {
+    entries: BTreeMap<String, TrackedPool>,
     controller_runs: bool,
 }
 
 /// One generation of one pool.
-struct Entry {
+struct TrackedPool {
     object: Arc<NodePool>,
     findings: Refreshed<(Arc<PoolFacts>, ExpiringCertificates), CatalogueError>,
     resolved: Option<Arc<ResolvedPool>>,
@@ -31,7 +31,7 @@ struct Entry {
     logged: Vec<String>,
 }
 
-impl Pools {
+impl TrackedPools {
     /// Starts examining pools that are new or changed, and forgets those that are gone.
     pub fn follow(
         &mut self,
@@ -45,7 +45,8 @@ impl Pools {
             let unchanged = earlier
                 .remove(&name)
                 .filter(|entry| generation(&entry.object) == generation(&object) || object.seal_is_broken());
-            self.entries.insert(name, unchanged.unwrap_or_else(|| Entry::start(object, context, cluster)));
+            self.entries
+                .insert(name, unchanged.unwrap_or_else(|| TrackedPool::start(object, context, cluster)));
         }
     }
 
@@ -60,7 +61,7 @@ impl Pools {
     pub fn resolve(&mut self, controller_runs: bool) -> ResolvedPools {
         let controller_changed =
             std::mem::replace(&mut self.controller_runs, controller_runs) != controller_runs;
-        let resolve = |entry: &mut Entry| {
+        let resolve = |entry: &mut TrackedPool| {
             let current =
                 entry.resolved.take().filter(|_| !controller_changed && !entry.findings.has_changed());
             let resolved = current.unwrap_or_else(|| Arc::new(entry.resolve(controller_runs)));
@@ -76,7 +77,7 @@ fn generation(pool: &NodePool) -> (&Option<String>, Option<i64>) {
     (&pool.metadata.uid, pool.metadata.generation)
 }
 
-impl Entry {
+impl TrackedPool {
     fn start(object: Arc<NodePool>, context: &Arc<Context>, cluster: &Arc<ClusterCache>) -> Self {
         let inputs = (object.clone(), context.clone(), cluster.clone());
         let started = Instant::now();

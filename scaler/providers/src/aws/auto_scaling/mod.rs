@@ -99,12 +99,12 @@ impl Cloud for AutoScalingGroups {
         Err(Problem::new("UnknownGroup", format!("{FIELD}.name"), message).into())
     }
 
-    async fn launch(&self, order: LaunchRequest<'_>) -> Result<Launch, CloudError> {
-        if let Some(id) = provider_id_of(order.machine) {
+    async fn launch(&self, request: LaunchRequest<'_>) -> Result<Launch, CloudError> {
+        if let Some(id) = provider_id_of(request.machine) {
             return self.region.already_launched(id).await;
         }
-        let spec = spec_of(order.pool).map_err(CatalogueError::from)?;
-        let id = self.resizer(&spec.name).order(order.machine.name_any()).await?;
+        let spec = spec_of(request.pool).map_err(CatalogueError::from)?;
+        let id = self.resizer(&spec.name).order(request.machine.name_any()).await?;
         self.bound_server(&id).await.map(Launch::complete)
     }
 

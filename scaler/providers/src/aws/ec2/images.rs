@@ -57,12 +57,12 @@ impl From<&Ami> for Image {
     }
 }
 
-pub struct Images {
+pub struct AmiCache {
     region: Arc<Region>,
     found: SyncCache<Vec<Ami>>,
 }
 
-impl Images {
+impl AmiCache {
     pub fn new(region: Arc<Region>) -> Self {
         Self { region, found: SyncCache::default() }
     }

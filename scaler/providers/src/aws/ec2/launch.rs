@@ -17,7 +17,7 @@ use slipway_planner::{CloudError, CloudErrorKind, ServerState};
 
 use super::images::Ami;
 use super::provider::Ec2;
-use super::setup::Setup;
+use super::setup::ResolvedVpc;
 use super::spec::{needs_ipv6, spec_of};
 use crate::aws::client::Api;
 use crate::aws::error::failure_after_launch;
@@ -36,9 +36,9 @@ const LOOKS_WHILE_PENDING: ExponentialBuilder = ExponentialBuilder::new()
     .with_max_times(12);
 
 impl Ec2 {
-    pub(super) async fn launch_instance(&self, order: LaunchRequest<'_>) -> Result<Launch, CloudError> {
-        let params = self.request(&order).await?;
-        let instance = self.run(order.machine, &params).await.inspect_err(|error| {
+    pub(super) async fn launch_instance(&self, request: LaunchRequest<'_>) -> Result<Launch, CloudError> {
+        let params = self.run_params(&request).await?;
+        let instance = self.run(request.machine, &params).await.inspect_err(|error| {
             if error.kind == CloudErrorKind::Misconfigured {
                 self.region.syncs.invalidate_all();
             }
@@ -47,8 +47,8 @@ impl Ec2 {
         Ok(Launch { server: self.region.server(instance), finished })
     }
 
-    async fn request(&self, order: &LaunchRequest<'_>) -> Result<Params, CatalogueError> {
-        let (spec, machine) = (spec_of(order.pool)?, order.machine);
+    async fn run_params(&self, request: &LaunchRequest<'_>) -> Result<Params, CatalogueError> {
+        let (spec, machine) = (spec_of(request.pool)?, request.machine);
         let withdrawn = |what: &str| {
             CloudError::new(CloudErrorKind::Misconfigured, format!("the pool no longer has {what}"))
         };
@@ -69,7 +69,7 @@ impl Ec2 {
             .set("MaxCount", 1)
             .set("ImageId", &ami.image_id)
             .set("InstanceType", &machine.spec.offering.server_type)
-            .set("UserData", STANDARD.encode(order.user_data.expose_secret()))
+            .set("UserData", STANDARD.encode(request.user_data.expose_secret()))
             // One hop keeps the user data and the role from pods off the host's network.
             .set("MetadataOptions.HttpTokens", "required")
             .set("MetadataOptions.HttpPutResponseHopLimit", 1)
@@ -79,7 +79,7 @@ impl Ec2 {
             .set_if("IamInstanceProfile.Arn", profile.filter(|profile| profile.starts_with("arn:")))
             .set_if("IamInstanceProfile.Name", profile.filter(|profile| !profile.starts_with("arn:")))
             .set_if("InstanceMarketOptions.MarketType", machine.spec.offering.spot.then_some("spot"));
-        let params = with_network(params, spec, subnet, &setup, needs_ipv6(order.pool));
+        let params = with_network(params, spec, subnet, &setup, needs_ipv6(request.pool));
         Ok(with_tags(with_root_volume(params, spec, ami), &tags))
     }
 
@@ -112,14 +112,20 @@ impl Ec2 {
 }
 
 /// Always the same one for a Machine, as a client token does not hold across subnets.
-fn subnet_for<'a>(machine: &Machine, setup: &'a Setup) -> Option<&'a str> {
+fn subnet_for<'a>(machine: &Machine, setup: &'a ResolvedVpc) -> Option<&'a str> {
     let in_zone: Vec<_> =
         setup.subnets.iter().filter(|subnet| subnet.zone == machine.spec.offering.location).collect();
     let spread: usize = machine.name_any().bytes().map(usize::from).sum();
     Some(&in_zone[spread.checked_rem(in_zone.len())?].id)
 }
 
-fn with_network(params: Params, spec: &Ec2Spec, subnet: &str, setup: &Setup, needs_ipv6: bool) -> Params {
+fn with_network(
+    params: Params,
+    spec: &Ec2Spec,
+    subnet: &str,
+    setup: &ResolvedVpc,
+    needs_ipv6: bool,
+) -> Params {
     let ipv6_addresses = needs_ipv6.then_some(1);
     match spec.public_ipv4 {
         None => params

@@ -28,10 +28,10 @@ impl Cloud for Ec2 {
         self.catalogue(spec_of(pool)?, needs_ipv6(pool)).await
     }
 
-    async fn launch(&self, order: LaunchRequest<'_>) -> Result<Launch, CloudError> {
-        match provider_id_of(order.machine) {
+    async fn launch(&self, request: LaunchRequest<'_>) -> Result<Launch, CloudError> {
+        match provider_id_of(request.machine) {
             Some(id) => self.region.already_launched(id).await,
-            None => self.launch_instance(order).await,
+            None => self.launch_instance(request).await,
         }
     }
 

@@ -6,7 +6,7 @@ use kube::ResourceExt;
 use slipway_api::{CLUSTER_LABEL, Identity, MACHINE_LABEL, Machine, Problem};
 use slipway_planner::CloudError;
 
-use super::images::Images;
+use super::images::AmiCache;
 use super::setup::Vpc;
 use super::spec::FIELD;
 use crate::aws::instances::Instance;
@@ -16,13 +16,13 @@ pub struct Ec2 {
     pub(super) identity: Identity,
     pub(super) region: Arc<Region>,
     pub(super) vpc: Vpc,
-    pub(super) images: Images,
+    pub(super) images: AmiCache,
 }
 
 impl Ec2 {
     pub fn new(region: &str, identity: Identity) -> Result<Self, Problem> {
         let region = Arc::new(Region::new(EC2, region, FIELD)?);
-        Ok(Self { identity, vpc: Vpc::new(region.clone()), images: Images::new(region.clone()), region })
+        Ok(Self { identity, vpc: Vpc::new(region.clone()), images: AmiCache::new(region.clone()), region })
     }
 
     pub(super) async fn instance_of(&self, machine: &Machine) -> Result<Option<Instance>, CloudError> {

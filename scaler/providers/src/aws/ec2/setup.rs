@@ -19,8 +19,8 @@ use crate::syncs::SyncCache;
 const MAX_TAGS: usize = 45;
 const VOLUME_TYPES: [&str; 3] = ["gp3", "gp2", "standard"];
 
-pub struct Setup {
-    pub subnets: Vec<Resource>,
+pub struct ResolvedVpc {
+    pub subnets: Vec<VpcResource>,
     pub security_groups: Vec<String>,
     pub public_key: Option<String>,
 }
@@ -28,7 +28,7 @@ pub struct Setup {
 /// A subnet, security group or key pair, with the fields of each that matter.
 #[derive(Clone, Deserialize)]
 #[serde(rename_all = "camelCase")]
-pub struct Resource {
+pub struct VpcResource {
     #[serde(rename = "subnetId", alias = "groupId", alias = "keyName")]
     pub id: String,
     group_name: Option<String>,
@@ -52,12 +52,12 @@ struct Association {
     state: String,
 }
 
-impl Setup {
+impl ResolvedVpc {
     pub fn require_ipv6(&self) -> Result<(), Problem> {
         let is_gone = |range: &Ipv6Range| {
             ["disassociat", "fail"].iter().any(|it| range.association.state.starts_with(it))
         };
-        let has_range = |subnet: &Resource| !subnet.ipv6_ranges.items.iter().all(is_gone);
+        let has_range = |subnet: &VpcResource| !subnet.ipv6_ranges.items.iter().all(is_gone);
         let Some(index) = self.subnets.iter().position(|subnet| !has_range(subnet)) else { return Ok(()) };
         let message = format!(
             "the cluster's pods use IPv6, and {} has no IPv6 range; add one, or use another subnet",
@@ -67,7 +67,7 @@ impl Setup {
     }
 }
 
-impl Resource {
+impl VpcResource {
     fn names(&self) -> impl Iterator<Item = &str> {
         self.group_name.as_deref().into_iter().chain([self.id.as_str()])
     }
@@ -85,7 +85,7 @@ const KEY_PAIR: ResourceKind = ResourceKind { noun: "key pair", reason: "Unknown
 
 pub struct Vpc {
     region: Arc<Region>,
-    resources: SyncCache<Vec<Resource>>,
+    resources: SyncCache<Vec<VpcResource>>,
 }
 
 impl Vpc {
@@ -93,9 +93,9 @@ impl Vpc {
         Self { region, resources: SyncCache::default() }
     }
 
-    pub async fn resolve(&self, spec: &Ec2Spec, lifetime: u64) -> Result<Setup, CatalogueError> {
+    pub async fn resolve(&self, spec: &Ec2Spec, lifetime: u64) -> Result<ResolvedVpc, CatalogueError> {
         check_alone(spec)?;
-        let mut subnets: Vec<Resource> = Vec::new();
+        let mut subnets: Vec<VpcResource> = Vec::new();
         for (index, id) in spec.subnets.iter().enumerate() {
             let field = field(&format!("subnets[{index}]"));
             let subnet = self.find(&SUBNET, Params::new("DescribeSubnets"), id, &field, lifetime).await?;
@@ -117,7 +117,7 @@ impl Vpc {
             let params = Params::new("DescribeKeyPairs").set("IncludePublicKey", true);
             public_key = self.find(&KEY_PAIR, params, name, &field("keyName"), lifetime).await?.public_key;
         }
-        Ok(Setup { subnets, security_groups, public_key })
+        Ok(ResolvedVpc { subnets, security_groups, public_key })
     }
 
     async fn find(
@@ -127,14 +127,14 @@ impl Vpc {
         wanted: &str,
         field: &str,
         lifetime: u64,
-    ) -> Result<Resource, CatalogueError> {
-        let is_wanted = |resource: &Resource| resource.names().any(|name| name == wanted.trim());
+    ) -> Result<VpcResource, CatalogueError> {
+        let is_wanted = |resource: &VpcResource| resource.names().any(|name| name == wanted.trim());
         let (freshness, ask) =
             (self.region.syncs.within(lifetime), self.region.client.all(Api::Ec2, &params));
         let all =
             self.resources.get_with(&params.key(), freshness, |all| all.iter().any(is_wanted), ask).await?;
         all.iter().find(|resource| is_wanted(resource)).cloned().ok_or_else(|| {
-            let fix = suggest(wanted, all.iter().flat_map(Resource::names));
+            let fix = suggest(wanted, all.iter().flat_map(VpcResource::names));
             let message = format!("{wanted:?} is no {} in {}; {fix}", kind.noun, self.region.client.region());
             Problem::new(kind.reason, field, message).into()
         })
