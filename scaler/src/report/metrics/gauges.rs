@@ -135,7 +135,9 @@ fn own(overview: &Overview) -> Gauges {
         (
             "slipway_backed_off_workloads",
             "Workloads that are not bought for, as their last servers did not help",
-            by_pool(|pool| single(pool.conditions.iter().filter(|it| it.is(ConditionType::BackedOff)).count() as f64)),
+            by_pool(|pool| {
+                single(pool.conditions.iter().filter(|it| it.is(ConditionType::BackedOff)).count() as f64)
+            }),
         ),
         (
             "slipway_machines",
