@@ -26,6 +26,7 @@ macro_rules! in_the_lab {
 
 mod aws_groups;
 mod aws_instances;
+mod buy_ahead;
 mod chaos;
 mod consolidation;
 mod control_plane;

@@ -32,8 +32,9 @@ use scheduling::SimulatedCluster;
 pub fn plan(snapshot: &Snapshot, memory: &Memory, now: Time) -> Plan {
     let mut memory = memory.clone();
     let mut pass = observe(snapshot, &mut memory, now);
-    let records = pass.records.clone();
-    let (mut cluster, mut offerings) = (SimulatedCluster::new(&pass, &records), Offerings::new(&pass));
+    let (records, upcoming) = (pass.records.clone(), memory.provisioning.buy_ahead.upcoming_pods(&mut pass));
+    let (mut cluster, mut offerings) =
+        (SimulatedCluster::new(&pass, &records, &upcoming), Offerings::new(&pass));
     provisioning::run(
         &mut pass,
         &mut memory.provisioning,
@@ -49,8 +50,9 @@ pub fn plan(snapshot: &Snapshot, memory: &Memory, now: Time) -> Plan {
 pub fn explain(snapshot: &Snapshot, memory: &Memory, now: Time) -> Vec<Explanation> {
     let mut memory = memory.clone();
     let mut pass = observe(snapshot, &mut memory, now);
-    let records = pass.records.clone();
-    let (mut cluster, mut offerings) = (SimulatedCluster::new(&pass, &records), Offerings::new(&pass));
+    let (records, upcoming) = (pass.records.clone(), memory.provisioning.buy_ahead.upcoming_pods(&mut pass));
+    let (mut cluster, mut offerings) =
+        (SimulatedCluster::new(&pass, &records, &upcoming), Offerings::new(&pass));
     provisioning::explain(
         &mut pass,
         &mut memory.provisioning,

@@ -44,11 +44,17 @@ impl<'a> Pass<'a> {
     }
 
     pub fn inform(&mut self, subject: Subject, reason: Reason) {
-        self.output.notices.push(Notice { subject, reason, warning: false });
+        self.notify(Notice { subject, reason, warning: false });
     }
 
     pub fn warn(&mut self, subject: Subject, reason: Reason) {
-        self.output.notices.push(Notice { subject, reason, warning: true });
+        self.notify(Notice { subject, reason, warning: true });
+    }
+
+    fn notify(&mut self, notice: Notice) {
+        if !matches!(&notice.subject, Subject::Pod(pod) if pod.is_upcoming()) {
+            self.output.notices.push(notice);
+        }
     }
 
     /// Adds a condition to the pool, and a warning Event that says the same.

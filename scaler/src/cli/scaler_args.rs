@@ -42,6 +42,9 @@ pub struct PlanningArgs {
     /// Pods younger than this buy nothing yet
     #[arg(long, value_name = "DURATION", default_value = "0s", value_parser = parse_duration)]
     new_pod_scale_up_delay: Duration,
+    /// Buying ahead stops at this many pending pods, real and upcoming together
+    #[arg(long, value_name = "N", default_value_t = 5000)]
+    pod_injection_limit: u32,
     /// How long a sold-out offering is left alone
     #[arg(long, value_name = "DURATION", default_value = "3m", value_parser = parse_duration)]
     sold_out_rest: Duration,
@@ -76,6 +79,7 @@ impl PlanningArgs {
             sold_out_rest: self.sold_out_rest,
             fill_in_waves: !self.no_waves,
             probe_stock: true,
+            max_pending_pods: self.pod_injection_limit as usize,
         }
     }
 }

@@ -24,6 +24,9 @@ pub struct AutoscalerArgs {
     /// Buy up to MIN with no pod pending
     #[arg(long, switch(false))]
     pub(super) enforce_node_group_min_size: Switch,
+    /// Also buy for the replicas that a workload with an unschedulable pod has yet to create
+    #[arg(long, switch(false))]
+    pub(super) enable_proactive_scaleup: Switch,
     /// Delete a new server that has not joined by then
     #[arg(long, duration("15m"))]
     pub(super) max_node_provision_time: String,

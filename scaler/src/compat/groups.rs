@@ -105,6 +105,7 @@ impl AutoscalerArgs {
     fn common(&self) -> NodePoolSpec {
         let mut spec = NodePoolSpec { disruption: self.scale_down.disruption(), ..NodePoolSpec::default() };
         spec.limits.enforce_min_nodes = Some(self.enforce_node_group_min_size);
+        spec.buy_ahead = self.enable_proactive_scaleup.then_some(true);
         spec.boot.join_timeout = Some(self.max_node_provision_time.clone());
         let no_schedule =
             |key: &String| Taint { key: key.clone(), value: None, effect: "NoSchedule".to_owned() };

@@ -77,8 +77,8 @@ const GROUPS: &[FlagGroup] = &[
     },
     FlagGroup {
         flags: "capacity-buffer-controller-enabled=false capacity-buffer-pod-injection-enabled=false \
-                capacity-buffer-pod-dry-run-enabled=false enable-proactive-scaleup=false pod-injection-limit",
-        instead: "Slipway buys for pods that exist; for spare room, give a NodePool spec.headroom",
+                capacity-buffer-pod-dry-run-enabled=false",
+        instead: "Slipway does not read CapacityBuffers; for spare room, give a NodePool spec.headroom",
     },
     FlagGroup {
         flags: "enable-provisioning-requests=false provisioning-request-initial-backoff-time \

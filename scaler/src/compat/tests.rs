@@ -57,6 +57,8 @@ fn with_no_flags_a_pool_keeps_upstreams_rules() {
     mirrored.metadata.labels = Some([(MIRROR_LABEL.to_owned(), "scaler".to_owned())].into());
     let pool = ResolvedPool::new(mirrored.into(), Ok(Default::default()), false);
     assert_eq!(pool.planned.disruption, Disruption::upstream());
+    assert!(!pool.planned.buys_ahead);
+    assert_eq!(spec(&legacy(&format!("{POOL} --enable-proactive-scaleup")).unwrap())["buyAhead"], true);
     assert_eq!(spec(&groups)["limits"], json!({"minNodes": 1, "maxNodes": 5, "enforceMinNodes": false}));
     assert_eq!(spec(&groups)["hetzner"]["image"], json!({"amd64": "ubuntu-20.04", "arm64": "ubuntu-20.04"}));
     assert_eq!(groups.user_data["web"].expose_secret(), "#!/bin/sh\n");

@@ -65,6 +65,7 @@ pub fn pool_of(name: &str, mut offerings: Vec<Offering>) -> Pool {
         cloud: offerings[0].id.cloud.clone(),
         group: Some(name.into()),
         enforce_min: true,
+        buys_ahead: true,
         max_nodes: 20,
         offerings,
         hash: "1:first".into(),

@@ -6,7 +6,7 @@ use std::time::Duration;
 
 use slipway_controller::backend::Storage;
 use slipway_controller::group::Entry;
-use slipway_planner::{
+use slipway_planner::{ReplicaTarget, ResourceQuota, 
     Claim, Condition, DaemonSet, LEAVING_TAINT, Labels, Machine, Name, Node, NodeMarks, NodeTerm, Owner,
     Placement, Pod, PodBudget, PodKey, Pool, PoolRecord, REMOVAL_TAINTS, Resources, Selector, Shape,
     Snapshot, TO_BE_DELETED_TAINT, Taint, TaintEffect, Time, Volume, WAVE_TAINTS, Wave,
@@ -30,6 +30,8 @@ pub struct Cluster {
     pub uninstalling: bool,
     /// The node on whose disk each bound volume lives. Its claim has the same name.
     pub local_volumes: BTreeMap<Name, Name>,
+    /// How many pods a ResourceQuota allows in the default namespace. Only `admitted_replicas` enforces it.
+    pub pod_quota: Option<i64>,
     pub(crate) apps: BTreeMap<Name, App>,
 }
 
@@ -127,6 +129,8 @@ impl Cluster {
             pods: self.pods().cloned().collect(),
             daemon_sets: self.daemon_sets(),
             pod_budgets: self.pod_budgets(),
+            replica_targets: self.replica_targets(),
+            resource_quotas: self.resource_quotas(),
             claims,
             volumes,
             ..Snapshot::default()
@@ -145,6 +149,22 @@ impl Cluster {
         }))
         .unzip();
         Storage { claims, volumes }
+    }
+
+    fn replica_targets(&self) -> Vec<Arc<ReplicaTarget>> {
+        let target = |app: &App| {
+            let replicas = app.workload.replicas as u32;
+            Arc::new(ReplicaTarget { kind: "ReplicaSet".into(), key: app.key(), replicas })
+        };
+        self.apps.values().filter(|app| app.workload.owner == Owner::Workload).map(target).collect()
+    }
+
+    fn resource_quotas(&self) -> Vec<Arc<ResourceQuota>> {
+        let quota = |most: i64| {
+            let left = [("pods".into(), most - self.pods().count() as i64)].into();
+            Arc::new(ResourceQuota { namespace: "default".into(), left })
+        };
+        self.pod_quota.map(quota).into_iter().collect()
     }
 
     fn daemon_sets(&self) -> Vec<Arc<DaemonSet>> {

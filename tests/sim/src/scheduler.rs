@@ -147,8 +147,14 @@ impl Sim {
             let surplus: Vec<PodKey> = live[wanted..].iter().map(|pod| pod.key.clone()).collect();
             surplus.iter().for_each(|key| self.terminate(key));
         }
-        for _ in count..wanted {
+        let Workload { creation_interval, admitted_replicas, .. } = self.cluster.apps[name].workload;
+        for _ in count..wanted.min(admitted_replicas) {
+            let last = self.cluster.apps[name].pods.last().map(|pod| pod.created);
+            if last.zip(creation_interval).is_some_and(|(last, interval)| self.now < last + interval) {
+                return;
+            }
             self.create_pod(name);
+            creation_interval.into_iter().for_each(|interval| self.after(interval, Sim::cluster_changed));
         }
     }
 

@@ -16,6 +16,10 @@ pub struct Workload {
     pub namespace: Name,
     /// Ignored by a DaemonSet, which has a pod on every node that it selects, whatever the taints.
     pub replicas: usize,
+    /// How long its controller takes for each pod. Without it, all are created at once.
+    pub creation_interval: Option<Duration>,
+    /// Admission refuses any more pods than this.
+    pub admitted_replicas: usize,
     pub owner: Owner,
     pub requests: Resources,
     pub node_selector: Labels,
@@ -48,6 +52,8 @@ impl Workload {
             name: name.into(),
             namespace: "default".into(),
             replicas,
+            creation_interval: None,
+            admitted_replicas: usize::MAX,
             owner: Owner::Workload,
             requests: Resources { pods: 1, ..resources(cpu_millis, memory_mib) },
             node_selector: Labels::new(),

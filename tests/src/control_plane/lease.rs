@@ -15,7 +15,7 @@ static TURNS: Semaphore = Semaphore::const_new(AT_ONCE);
 static IDLE: Mutex<Vec<Arc<ControlPlane>>> = Mutex::new(Vec::new());
 
 /// What is erased between tests, owners before what they own. Namespaces, CRDs and RBAC stay.
-const ERASED_KINDS: [&str; 20] = [
+const ERASED_KINDS: [&str; 21] = [
     "NodePool",
     "Machine",
     "Deployment",
@@ -24,6 +24,7 @@ const ERASED_KINDS: [&str; 20] = [
     "ReplicaSet",
     "Job",
     "Pod",
+    "ResourceQuota",
     "PodDisruptionBudget",
     "PersistentVolumeClaim",
     "PersistentVolume",

@@ -35,6 +35,9 @@ impl Lab {
         }
         let forbidden =
             exchanges.iter().filter(|it| it.status == Some(403) && it.call.at > self.plane.ready_since());
+        // Only buying ahead reads these, and it must do without them.
+        let optional = ["/replicasets", "/statefulsets", "/jobs", "/resourcequotas"];
+        let forbidden = forbidden.filter(|it| !optional.iter().any(|kind| it.call.path.ends_with(kind)));
         let forbidden: Vec<_> =
             forbidden.map(|exchange| (&exchange.call.method, &exchange.call.path)).collect();
         ensure!(forbidden.is_empty(), "the scaler lacks the permission for {forbidden:?}");

@@ -53,6 +53,8 @@ pub struct NodePoolSpec {
     /// Room to keep free, so that new pods need not wait for a server.
     #[serde(default, skip_serializing_if = "is_default")]
     pub headroom: Vec<Headroom>,
+    /// At a workload's first unschedulable pod, also buy for the replicas that it has yet to create. Default true.
+    pub buy_ahead: Option<bool>,
     #[serde(default, skip_serializing_if = "is_default")]
     pub node: NodeSpec,
     #[serde(default, skip_serializing_if = "is_default")]
@@ -122,6 +124,10 @@ impl NodePool {
 
     fn spec_digest(&self) -> String {
         hex::encode(&Sha256::digest(serde_json::json!(self.spec).to_string())[..8])
+    }
+
+    pub fn buys_ahead(&self) -> bool {
+        self.spec.buy_ahead.unwrap_or(!self.is_from_flags())
     }
 
     /// It mirrors cluster-autoscaler's flags, and the user cannot edit it.

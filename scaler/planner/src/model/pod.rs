@@ -13,6 +13,25 @@ pub struct PodKey {
     pub name: Name,
 }
 
+impl PodKey {
+    /// Stands for a replica that its controller has yet to create. No real pod can have such a name.
+    pub(crate) fn upcoming(namespace: &Name, controller: &Controller, ordinal: u32) -> Self {
+        let name = format!("replica {ordinal} of {}/{}", controller.kind, controller.name);
+        Self { namespace: namespace.clone(), name: name.into() }
+    }
+
+    pub(crate) fn is_upcoming(&self) -> bool {
+        self.upcoming_of().is_some()
+    }
+
+    /// The namespace, kind and name of an upcoming replica's controller.
+    pub(crate) fn upcoming_of(&self) -> Option<(&str, &str, &str)> {
+        let (_, controller) = self.name.strip_prefix("replica ")?.split_once(" of ")?;
+        let (kind, name) = controller.split_once('/')?;
+        Some((&self.namespace, kind, name))
+    }
+}
+
 impl fmt::Display for PodKey {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         write!(f, "{}/{}", self.namespace, self.name)
@@ -53,6 +72,8 @@ pub struct Shape {
     pub namespace: Name,
     pub labels: Labels,
     pub requests: Resources,
+    /// Only ResourceQuotas count these.
+    pub limits: Resources,
     pub priority: i32,
     pub owner: Owner,
     pub controller: Option<Controller>,
@@ -65,6 +86,8 @@ pub struct Shape {
     pub spread: Vec<Spread>,
     /// It has preferred pod affinity or anti-affinity, or a spread with `ScheduleAnyway`.
     pub prefers_neighbours: bool,
+    /// It has a scheduling gate.
+    pub gated: bool,
     /// The PersistentVolumeClaims that it mounts.
     pub claims: Vec<Name>,
     /// Something it needs that no rule covers, such as `a device claim`.

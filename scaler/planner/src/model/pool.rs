@@ -31,6 +31,8 @@ pub struct Pool {
     pub shared_cap: Option<SharedCap>,
     /// Room to keep free, as if for this many pods of each size.
     pub headroom: Vec<(Resources, u32)>,
+    /// Buy for the replicas that a workload with an unschedulable pod has yet to create.
+    pub buys_ahead: bool,
     pub offerings: Vec<Offering>,
     /// Why nothing can be bought. Its Machines are still looked after, but none is rolled.
     pub fault: Option<Reason>,

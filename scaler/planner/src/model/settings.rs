@@ -27,6 +27,8 @@ pub struct Settings {
     pub fill_in_waves: bool,
     /// Whether an offering that may be sold out is tried with one server before more are ordered.
     pub probe_stock: bool,
+    /// Buying ahead stops at this many pending pods, real and upcoming together.
+    pub max_pending_pods: usize,
 }
 
 impl Default for Settings {
@@ -43,6 +45,7 @@ impl Default for Settings {
             sold_out_rest: Duration::from_mins(3),
             fill_in_waves: true,
             probe_stock: true,
+            max_pending_pods: 5000,
         }
     }
 }

@@ -8,6 +8,7 @@ use super::node::Node;
 use super::pod::{DaemonSet, Namespace, Pod};
 use super::pod_budget::PodBudget;
 use super::pool::Pool;
+use super::replicas::{ReplicaTarget, ResourceQuota};
 use super::server::CloudView;
 use super::settings::Settings;
 use super::storage::{Claim, CsiNode, StorageClass, Volume};
@@ -26,6 +27,9 @@ pub struct Snapshot {
     pub pods: Vec<Arc<Pod>>,
     pub daemon_sets: Vec<Arc<DaemonSet>>,
     pub pod_budgets: Vec<Arc<PodBudget>>,
+    /// These two are empty unless some pool buys ahead, and all their kinds can be read.
+    pub replica_targets: Vec<Arc<ReplicaTarget>>,
+    pub resource_quotas: Vec<Arc<ResourceQuota>>,
     pub namespaces: Vec<Arc<Namespace>>,
     pub claims: Vec<Arc<Claim>>,
     pub volumes: Vec<Arc<Volume>>,

@@ -37,7 +37,7 @@ pub(crate) fn explain<'a>(
     cluster: &mut SimulatedCluster<'a>,
     offerings: &mut Offerings<'a>,
 ) -> Vec<Explanation> {
-    let mut pods = cluster.unbound().to_vec();
+    let mut pods: Vec<_> = cluster.unbound().iter().copied().filter(|pod| !pod.is_upcoming()).collect();
     pods.sort_by_key(|pod| pod.shape_id);
     let replicas: Vec<_> = pods.chunk_by(|one, other| one.shape_id == other.shape_id).collect();
     let samples: Vec<_> = replicas.iter().map(|pods| &pods[..1]).collect();

@@ -1,6 +1,7 @@
 //! The stage that buys: nodes for pending pods, then for headroom, then for each pool's minimum.
 
 mod batch;
+mod buy_ahead;
 mod caps;
 mod explain;
 mod fill_order;

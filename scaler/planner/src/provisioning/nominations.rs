@@ -9,7 +9,9 @@ use rustc_hash::{FxHashMap, FxHashSet};
 
 use super::mismatch;
 use super::offerings::PlannedNode;
-use crate::model::{Machine, Name, OfferingId, PodKey, Reason, ReasonCode, Resources, Subject, Time};
+use crate::model::{
+    Controller, Machine, Name, OfferingId, PodKey, Reason, ReasonCode, Resources, Subject, Time,
+};
 use crate::pass::Pass;
 use crate::scheduling::{
     NodeId, NodeState, SimulatedCluster, SimulatedNode, SimulatedPod, sort_largest_first,
@@ -47,7 +49,8 @@ impl Nominations {
         pods: &[SimulatedPod<'a>],
     ) -> Unplaced<'a> {
         let mut unplaced = Unplaced::default();
-        let nominations = self.nodes_by_pod(cluster);
+        let mut nominations = self.nodes_by_pod(cluster);
+        inherit_from_upcoming(&mut nominations, pods);
         let lost_nomination: FxHashSet<&PodKey> = self.lost_nomination.iter().collect();
         let mut blamed = FxHashMap::default();
         for pod in self.take(cluster, pods.to_vec(), &nominations, pass.now) {
@@ -173,6 +176,26 @@ impl Nominations {
             pass.warn(Subject::Pod(pod.clone()), Reason::of(ReasonCode::NotTriggerScaleUp, message));
         }
         since
+    }
+}
+
+/// Gives each pod that has just been created the node that was planned for an upcoming replica of its controller.
+fn inherit_from_upcoming<'k>(nominations: &mut FxHashMap<&'k PodKey, NodeId>, pods: &[SimulatedPod<'k>]) {
+    let pods = || pods.iter().filter_map(|pod| pod.pod);
+    let still_upcoming: FxHashSet<_> = pods().map(|pod| &pod.key).filter(|key| key.is_upcoming()).collect();
+    let mut created: Vec<_> =
+        nominations.extract_if(|key, _| key.is_upcoming() && !still_upcoming.contains(key)).collect();
+    created.sort_unstable();
+    let mut by_controller: FxHashMap<_, Vec<_>> = FxHashMap::default();
+    created
+        .into_iter()
+        .for_each(|(key, node)| by_controller.entry(key.upcoming_of()).or_default().push(node));
+    for pod in pods().filter(|pod| !pod.key.is_upcoming()) {
+        let Some(Controller { kind, name, .. }) = &pod.shape.controller else { continue };
+        if !nominations.contains_key(&pod.key) {
+            let nodes = by_controller.get_mut(&Some((&*pod.key.namespace, &**kind, &**name)));
+            nominations.extend(nodes.and_then(Vec::pop).map(|node| (&pod.key, node)));
+        }
     }
 }
 

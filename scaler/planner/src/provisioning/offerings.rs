@@ -153,7 +153,8 @@ impl<'a> Offerings<'a> {
         if replaces.is_empty() && self.awaits_probe(pass, planned.offering) {
             return false;
         }
-        let pods = cluster.node(planned.node).pending_pod_keys();
+        let mut pods = cluster.node(planned.node).pending_pod_keys();
+        pods.retain(|pod| !pod.is_upcoming());
         for pod in &pods {
             let message = format!("pod triggered scale-up: pool {} buys {planned}", planned.pool.name);
             pass.inform(Subject::Pod(pod.clone()), Reason::of(ReasonCode::TriggeredScaleUp, message));

@@ -3,6 +3,7 @@
 use std::time::Duration;
 
 use super::batch::{Batch, Batcher, SkipReason};
+use super::buy_ahead::BuyAhead;
 use super::fill_order::FillOrder;
 use super::nominations::Nominations;
 use super::offerings::{Offerings, PlannedNode};
@@ -11,7 +12,7 @@ use super::packing::Packer;
 use super::purchase_guard::{HeldPods, PurchaseGuard};
 use super::spare_capacity::keep_spare_capacity;
 use super::verdict::Verdict;
-use super::{batch, caps, spare_capacity, verdict};
+use super::{batch, buy_ahead, caps, spare_capacity, verdict};
 use crate::lifecycle::LifecycleMemory;
 use crate::model::{ConditionType, Reason, ReasonCode, Subject};
 use crate::pass::Pass;
@@ -26,6 +27,7 @@ const OVERDUE: Duration = Duration::from_secs(10);
 /// What this stage hands to the next pass.
 #[derive(Debug, Clone, Default, PartialEq)]
 pub(crate) struct ProvisioningMemory {
+    pub buy_ahead: BuyAhead,
     pub(super) nominations: Nominations,
     batcher: Batcher,
     fill_order: FillOrder,
@@ -43,7 +45,8 @@ pub(crate) fn run<'a>(
         return HeldPods::default();
     }
     caps::report_idle_currency(pass);
-    let pending = pending_pods(pass, cluster);
+    let mut pending = pending_pods(pass, cluster);
+    buy_ahead::keep_allowed(pass, cluster, &mut pending);
     let (mut leaving, soon_gone): (LeavingNodes, Vec<_>) = match pending.is_empty() {
         true => Default::default(),
         false => (LeavingNodes::take_out(pass, cluster), unplace_terminating(pass, cluster)),
@@ -122,10 +125,14 @@ fn unplace_terminating<'a>(
 }
 
 fn for_pods(cluster: &SimulatedCluster, node: NodeId) -> Reason {
-    let message = match cluster.node(node).pending_pod_keys().as_slice() {
-        [only] => format!("pod {only} fits on no node"),
-        [first, others @ ..] => format!("pod {first} and {} more fit on no node", others.len()),
-        [] => "pending pods fit on no node".to_owned(),
+    let pods = cluster.node(node).pending_pod_keys();
+    let message = match (pods.iter().min_by_key(|pod| pod.is_upcoming()), pods.len()) {
+        (Some(first), count) if first.is_upcoming() => {
+            format!("pods that are about to be created fit on no node: {count}, such as {}", first.name)
+        }
+        (Some(only), 1) => format!("pod {only} fits on no node"),
+        (Some(first), count) => format!("pod {first} and {} more fit on no node", count - 1),
+        (None, _) => "pending pods fit on no node".to_owned(),
     };
     Reason::of(ReasonCode::PendingPods, message)
 }

@@ -52,10 +52,11 @@ impl<'a> Shapes<'a> {
 }
 
 impl<'a> SimulatedCluster<'a> {
-    pub fn new(pass: &Pass<'a>, records: &'a BTreeMap<Name, PoolRecord>) -> Self {
+    pub fn new(pass: &Pass<'a>, records: &'a BTreeMap<Name, PoolRecord>, upcoming: &'a [Pod]) -> Self {
         let snapshot = pass.snapshot;
         let mut shapes = Shapes::default();
-        let pods: Vec<_> = snapshot.pods.iter().map(|pod| shapes.pod(&pod.shape, Some(pod))).collect();
+        let pods = snapshot.pods.iter().map(|pod| &**pod).chain(upcoming);
+        let pods: Vec<_> = pods.map(|pod| shapes.pod(&pod.shape, Some(pod))).collect();
         let daemons = snapshot.daemon_sets.iter().map(|set| (&**set, shapes.pod(&set.shape, None))).collect();
         let static_pods = shapes.pod(&STATIC_PODS, None);
         let mut headroom = Vec::new();

@@ -127,6 +127,11 @@ impl SimulatedPod<'_> {
             .saturating_add(self.requests.memory_bytes)
     }
 
+    /// Whether it is a replica that its controller has yet to create.
+    pub fn is_upcoming(&self) -> bool {
+        self.pod.is_some_and(|pod| pod.key.is_upcoming())
+    }
+
     pub fn is_terminating(&self) -> bool {
         self.pod.is_some_and(|pod| pod.terminating.is_some())
     }

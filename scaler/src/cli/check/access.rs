@@ -74,7 +74,10 @@ impl Access<'_> {
             None => need.resource.as_deref() == Some("secrets") && need.verb.as_deref() == Some("get"),
             Some(name) => name == self.status_config_map,
         };
-        needs.retain(|need| !is_optional(need));
+        let is_for_buying_ahead = |need: &ResourceAttributes| {
+            matches!(need.resource.as_deref(), Some("replicasets" | "statefulsets" | "jobs" | "resourcequotas"))
+        };
+        needs.retain(|need| !is_optional(need) && !is_for_buying_ahead(need));
         Ok(needs)
     }
 }

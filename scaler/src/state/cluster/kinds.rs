@@ -1,7 +1,8 @@
 //! The kinds that are watched, and the compact record that each is reduced to.
 
-use k8s_openapi::api::apps::v1::DaemonSet;
-use k8s_openapi::api::core::v1::{Namespace, Node, PersistentVolume, PersistentVolumeClaim, Pod};
+use k8s_openapi::api::apps::v1::{DaemonSet, ReplicaSet, StatefulSet};
+use k8s_openapi::api::batch::v1::Job;
+use k8s_openapi::api::core::v1::{Namespace, Node, PersistentVolume, PersistentVolumeClaim, Pod, ResourceQuota};
 use k8s_openapi::api::policy::v1::PodDisruptionBudget;
 use k8s_openapi::api::storage::v1::{CSINode, StorageClass};
 use kube::Resource;
@@ -46,6 +47,7 @@ macro_rules! tables {
         #[derive(Default)]
         pub struct Tables {
             interner: Interner,
+            workloads: WorkloadTables,
             $(pub $field: Table<<$kind as WatchedKind>::Record>,)*
         }
 
@@ -75,14 +77,35 @@ tables! {
     csi_nodes: CSINode,
 }
 
+/// What buying ahead reads. Planning never waits for these, as an older installation may not watch them.
+#[derive(Default)]
+struct WorkloadTables {
+    replica_sets: Table<planner::ReplicaTarget>,
+    stateful_sets: Table<planner::ReplicaTarget>,
+    jobs: Table<planner::ReplicaTarget>,
+    quotas: Table<planner::ResourceQuota>,
+}
+
+pub(super) fn for_each_workload_kind(visitor: &mut impl KindVisitor) {
+    visitor.visit::<ReplicaSet>();
+    visitor.visit::<StatefulSet>();
+    visitor.visit::<Job>();
+    visitor.visit::<ResourceQuota>();
+}
+
 impl Tables {
     /// The part of a snapshot that is the cluster's alone.
     pub fn snapshot(&self) -> planner::Snapshot {
+        let WorkloadTables { replica_sets, stateful_sets, jobs, quotas } = &self.workloads;
+        let targets = [replica_sets, stateful_sets, jobs].into_iter();
+        let targets = targets.filter(|table| table.is_synced() && quotas.is_synced());
         planner::Snapshot {
             nodes: self.nodes.to_vec(),
             pods: self.pods.to_vec(),
             daemon_sets: self.daemon_sets.to_vec(),
             pod_budgets: self.pod_budgets.to_vec(),
+            replica_targets: targets.flat_map(Table::to_vec).collect(),
+            resource_quotas: quotas.to_vec(),
             namespaces: self.namespaces.to_vec(),
             claims: self.claims.to_vec(),
             volumes: self.volumes.to_vec(),
@@ -95,36 +118,37 @@ impl Tables {
 
 /// A kind whose record is a function of the object alone.
 macro_rules! plain_kind {
-    ($kind:ty, $field:ident, $compact:path, $record:ty) => {
+    ($kind:ty, $($field:ident).+, $compact:path, $record:ty $(, $routine:ident)?) => {
         impl WatchedKind for $kind {
             type Record = $record;
 
             fn table(tables: &mut Tables) -> &mut Table<$record> {
-                &mut tables.$field
+                &mut tables.$($field).+
             }
 
             fn compact(self, _: &str, tables: &mut Tables) -> Option<$record> {
                 $compact(&self, &mut tables.interner)
             }
+
+            $(fn $routine(_: Option<&$record>) -> bool {
+                true
+            })?
         }
     };
 }
 
 plain_kind!(Node, nodes, compact::node, planner::Node);
-
 plain_kind!(DaemonSet, daemon_sets, compact::daemon_set, planner::DaemonSet);
-
 plain_kind!(PodDisruptionBudget, pod_budgets, compact::pod_budget, planner::PodBudget);
-
 plain_kind!(Namespace, namespaces, compact::namespace, planner::Namespace);
-
 plain_kind!(PersistentVolumeClaim, claims, compact::claim, planner::Claim);
-
 plain_kind!(PersistentVolume, volumes, compact::volume, planner::Volume);
-
 plain_kind!(StorageClass, storage_classes, compact::storage_class, planner::StorageClass);
-
 plain_kind!(CSINode, csi_nodes, compact::csi_node, planner::CsiNode);
+plain_kind!(ReplicaSet, workloads.replica_sets, compact::replica_set, planner::ReplicaTarget, is_routine);
+plain_kind!(StatefulSet, workloads.stateful_sets, compact::stateful_set, planner::ReplicaTarget, is_routine);
+plain_kind!(Job, workloads.jobs, compact::job, planner::ReplicaTarget, is_routine);
+plain_kind!(ResourceQuota, workloads.quotas, compact::resource_quota, planner::ResourceQuota, is_routine);
 
 impl WatchedKind for Pod {
     type Record = planner::Pod;

@@ -44,11 +44,23 @@ const WATCH_SECONDS: u32 = 20;
 const LONGEST_SILENCE: Duration = Duration::from_secs(WATCH_SECONDS as u64 + 5);
 const EXPIRED: u16 = 410;
 
+/// Roles are seldom changed, and each refusal is a line in the cluster's audit log.
+const RETRY_FORBIDDEN: Duration = Duration::from_mins(5);
+
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub(super) enum Need {
+    /// Nothing is planned without it.
+    Always,
+    /// A kind that is not installed counts as empty.
+    IfInstalled,
+    /// Without it, nodes are bought only for pods that exist.
+    ForBuyingAhead,
+}
+
 pub(super) struct Watch<K> {
     pub client: Client,
     pub shared: Arc<ClusterCache>,
-    /// A kind that is not installed counts as empty.
-    pub optional: bool,
+    pub need: Need,
     pub kind: std::marker::PhantomData<fn() -> K>,
 }
 
@@ -66,22 +78,31 @@ impl<K: WatchedKind> Watch<K> {
             .with_max_delay(Duration::from_secs(5))
             .with_jitter()
             .without_max_times();
-        let mut delays = backoff.build();
+        let (mut delays, mut has_warned) = (backoff.build(), false);
         loop {
             let result = match self.list().await {
                 Ok(version) => {
                     delays = backoff.build();
                     self.follow(version).await
                 }
-                Err(error) if self.optional && status_code(&error) == Some(404) => {
+                Err(error) if self.need == Need::IfInstalled && status_code(&error) == Some(404) => {
                     return self.shared.update(|tables| K::table(tables).end_list(0));
+                }
+                Err(error) if self.need == Need::ForBuyingAhead && status_code(&error) == Some(403) => {
+                    if !std::mem::replace(&mut has_warned, true) {
+                        tracing::warn!("nodes are bought only for pods that exist: {}", describe::<K>(&error));
+                    }
+                    tokio::time::sleep(RETRY_FORBIDDEN).await;
+                    continue;
                 }
                 Err(error) => Err(error),
             };
             // Anything may have happened behind a broken connection, even an etcd restore: list again.
             self.shared.update(|tables| K::table(tables).begin_list());
             if let Err(error) = result.or_else(ignore_expiry) {
-                self.shared.report_failure(describe::<K>(&error));
+                if self.need != Need::ForBuyingAhead {
+                    self.shared.report_failure(describe::<K>(&error));
+                }
                 tokio::time::sleep(delays.next().unwrap_or_default()).await;
             }
         }

@@ -7,22 +7,31 @@ use kube::Client;
 use tokio::task::JoinSet;
 
 use super::cache::ClusterCache;
-use super::kinds::{KindVisitor, WatchedKind, for_each_kind};
-use super::watch;
+use super::kinds::{self, KindVisitor, WatchedKind};
+use super::watch::{Need, Watch};
 
 /// Watching stops when this is dropped.
 pub struct Watches {
     client: Client,
     shared: Arc<ClusterCache>,
-    crds_optional: bool,
     watches: JoinSet<()>,
+    watches_workloads: bool,
 }
 
 impl Watches {
     pub fn watch(client: Client, crds_optional: bool) -> Self {
-        let mut watches = Self { client, shared: Arc::default(), crds_optional, watches: JoinSet::new() };
-        for_each_kind(&mut watches);
+        let mut watches = Self { client, shared: Arc::default(), watches: JoinSet::new(), watches_workloads: false };
+        let crds = if crds_optional { Need::IfInstalled } else { Need::Always };
+        kinds::for_each_kind(&mut Starter { watches: &mut watches, crds, others: Need::Always });
         watches
+    }
+
+    /// Starts on the kinds that only buying ahead reads, unless it has already.
+    pub(crate) fn watch_workloads(&mut self) {
+        if !std::mem::replace(&mut self.watches_workloads, true) {
+            let need = Need::ForBuyingAhead;
+            kinds::for_each_workload_kind(&mut Starter { watches: self, crds: need, others: need });
+        }
     }
 
     pub fn shared(&self) -> &Arc<ClusterCache> {
@@ -30,10 +39,16 @@ impl Watches {
     }
 }
 
-impl KindVisitor for Watches {
+struct Starter<'w> {
+    watches: &'w mut Watches,
+    crds: Need,
+    others: Need,
+}
+
+impl KindVisitor for Starter<'_> {
     fn visit<K: WatchedKind>(&mut self) {
-        let optional = self.crds_optional && K::group(&()) == "slipway.dev";
-        let (client, shared) = (self.client.clone(), self.shared.clone());
-        self.watches.spawn(watch::Watch::<K> { client, shared, optional, kind: PhantomData }.run());
+        let need = if K::group(&()) == "slipway.dev" { self.crds } else { self.others };
+        let Watches { client, shared, watches, .. } = &mut *self.watches;
+        watches.spawn(Watch::<K> { client: client.clone(), shared: shared.clone(), need, kind: PhantomData }.run());
     }
 }

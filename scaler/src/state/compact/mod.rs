@@ -8,6 +8,7 @@ mod interner;
 mod metadata;
 mod node;
 mod pod;
+mod replicas;
 mod requests;
 mod storage;
 #[cfg(test)]
@@ -23,6 +24,7 @@ use self::metadata::key;
 pub use self::node::node;
 pub(crate) use self::node::{CORDONED_ANNOTATION, EXCLUDE_LABEL, EXCLUDED_BY_SLIPWAY};
 pub use self::pod::{daemon_set, pod};
+pub(crate) use self::replicas::{job, replica_set, resource_quota, stateful_set};
 pub use self::storage::{claim, csi_node, storage_class, volume};
 
 pub fn pod_budget(budget: &PodDisruptionBudget, names: &mut Interner) -> Option<planner::PodBudget> {

@@ -99,6 +99,7 @@ fn shape(
     Shape {
         namespace: namespace.clone(),
         requests: requests.unwrap_or_default(),
+        limits: requests::limits_of_pod(spec, names),
         priority: spec.priority.unwrap_or(0),
         owner: owner(metadata),
         controller: controller(metadata, &labels, names),
@@ -110,6 +111,7 @@ fn shape(
         anti_affinity: constraints::pod_terms(shuns, own_pod, names),
         spread: constraints::spread(spec, own_pod, names),
         prefers_neighbours: constraints::prefers_neighbours(spec),
+        gated: !list(&spec.scheduling_gates).is_empty(),
         claims: claims(metadata, spec, names),
         unmodelled: unmodelled.into_iter().find(|(applies, _)| *applies).map(|(_, need)| names.name(need)),
         scale_up_delay: delay.and_then(|delay| delay.try_into().ok()).unwrap_or_default(),

@@ -42,6 +42,19 @@ pub(super) fn of_pod(spec: &PodSpec, status: Option<&PodStatus>, names: &mut Int
     Some(Resources { pods: 1, ..total })
 }
 
+/// As a ResourceQuota counts them.
+pub(super) fn limits_of_pod(spec: &PodSpec, names: &mut Interner) -> Resources {
+    let mut of = |resources: &Option<ResourceRequirements>| {
+        read(resources.as_ref().and_then(|it| it.limits.as_ref()), names).unwrap_or_default()
+    };
+    let (sidecars, others): (Vec<_>, Vec<_>) = list(&spec.init_containers).iter().partition(|it| is_sidecar(it));
+    let mut total = Resources::default();
+    spec.containers.iter().chain(sidecars).for_each(|container| total += &of(&container.resources));
+    others.into_iter().for_each(|container| total.merge(&of(&container.resources), i64::max));
+    total.merge(&of(&spec.resources), i64::max);
+    total
+}
+
 pub(super) fn is_sidecar(init_container: &Container) -> bool {
     init_container.restart_policy.as_deref() == Some("Always")
 }

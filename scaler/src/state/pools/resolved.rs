@@ -147,6 +147,7 @@ fn for_planner(object: &NodePool, spec: ValidSpec, catalogue: &Catalogue) -> pla
         max_monthly_cost: spec.max_monthly_cost,
         shared_cap: catalogue.shared_cap.clone(),
         headroom: spec.headroom,
+        buys_ahead: object.buys_ahead(),
         hash: hash::of(&object.spec).into(),
         boots_by_agent: object.spec.agent().is_some(),
         assumed_overhead: predict::assumed_overhead(&object.spec),

@@ -109,6 +109,10 @@ impl ClusterState {
         let clouds = machines.map(|machine| machine.planned.spec.offering.cloud.clone());
         let clouds = clouds.chain(self.pools.objects().map(|pool| slipway_providers::key_of(&pool.spec)));
         self.listings.follow(clouds.collect(), context, cluster);
+        drop(tables);
+        if context.candidate.is_some() && self.pools.objects().any(|pool| pool.buys_ahead()) {
+            self.cluster.watch_workloads();
+        }
         true
     }
 

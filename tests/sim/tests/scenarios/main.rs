@@ -1,5 +1,6 @@
 //! What Slipway does, shown on virtual time.
 
+mod buy_ahead;
 mod chaos;
 mod deletion_guard;
 mod disruption;

@@ -1,0 +1,23 @@
+//! How many pods each workload is going to have.
+
+use std::collections::BTreeMap;
+
+use super::name::Name;
+use super::pod::PodKey;
+
+/// A ReplicaSet, Job or parallel StatefulSet that wants pods.
+#[derive(Debug, Clone, Default, PartialEq)]
+pub struct ReplicaTarget {
+    pub kind: Name,
+    pub key: PodKey,
+    /// How many pods it wants at this moment, those that exist included.
+    pub replicas: u32,
+}
+
+/// What a ResourceQuota has left.
+#[derive(Debug, Clone, Default, PartialEq)]
+pub struct ResourceQuota {
+    pub namespace: Name,
+    /// By the quota's own names, such as `limits.cpu`. CPU is in millicores.
+    pub left: BTreeMap<Name, i64>,
+}

@@ -1,0 +1,160 @@
+//! The replicas that a workload has yet to create, as copies of its newest unschedulable pod.
+//!
+//! Controllers create about 20 pods a second. Buying for them as they come would be late, and would pack each batch
+//! apart.
+
+use std::collections::{BTreeMap, BTreeSet};
+use std::time::Duration;
+
+use rustc_hash::FxHashMap;
+
+use crate::model::{Controller, Name, Placement, Pod, PodKey, Pool, ResourceQuota, Shape, Snapshot, Time};
+use crate::pass::Pass;
+use crate::scheduling::{SimulatedCluster, SimulatedPod};
+
+/// A controller that has created no pod for this long is not going to. One that is merely waiting for its turn in the
+/// controller manager takes less.
+const STALLED_AFTER: Duration = Duration::from_mins(1);
+
+/// A controller's namespace, kind and name.
+type ControllerId<'a> = (&'a Name, &'a Name, &'a Name);
+
+#[derive(Debug, Clone, Default, PartialEq)]
+pub(crate) struct BuyAhead {
+    /// The controllers that have been bought ahead for, until they have all their replicas.
+    awaited: BTreeSet<(Name, PodKey)>,
+    /// Those of them whose replicas did not come. They get nodes for real pods only.
+    stalled: BTreeSet<(Name, PodKey)>,
+}
+
+/// What exists of one controller's replicas.
+#[derive(Default)]
+struct Replicas<'a> {
+    /// Those that the scheduler has tried. The others are as good as upcoming.
+    tried: u32,
+    last_created: Time,
+    is_gated: bool,
+    newest_unschedulable: Option<&'a Pod>,
+}
+
+impl BuyAhead {
+    pub fn upcoming_pods(&mut self, pass: &mut Pass) -> Vec<Pod> {
+        let snapshot = pass.snapshot;
+        let pending = snapshot.pods.iter().filter(|pod| is_unschedulable(pod)).count();
+        let has_nothing_to_do = pending == 0 && self.awaited.is_empty();
+        if has_nothing_to_do || !snapshot.pools.iter().any(|pool| pool.buys_ahead) {
+            return Vec::new();
+        }
+        let earlier = std::mem::take(self);
+        let mut existing = count_replicas(snapshot);
+        let mut quotas: Vec<_> =
+            snapshot.resource_quotas.iter().map(|quota| ResourceQuota::clone(quota)).collect();
+        let mut upcoming = Vec::new();
+        for target in &snapshot.replica_targets {
+            let replicas =
+                existing.remove(&(&target.key.namespace, &target.kind, &target.key.name)).unwrap_or_default();
+            let owed = target.replicas.saturating_sub(replicas.tried);
+            if owed == 0 || replicas.is_gated {
+                continue;
+            }
+            let id = (target.kind.clone(), target.key.clone());
+            let stalls_at = replicas.last_created + STALLED_AFTER;
+            if earlier.awaited.contains(&id) {
+                self.awaited.insert(id.clone());
+                if pass.now >= stalls_at || earlier.stalled.contains(&id) {
+                    self.stalled.insert(id);
+                    continue;
+                }
+            }
+            let model =
+                replicas.newest_unschedulable.filter(|pod| pass.now < stalls_at && can_copy(pod, snapshot));
+            let Some((model, controller)) = model.and_then(|pod| Some((pod, pod.shape.controller.as_ref()?)))
+            else {
+                continue;
+            };
+            let room = snapshot.settings.max_pending_pods.saturating_sub(pending + upcoming.len());
+            let count =
+                charge_quotas(&mut quotas, &model.shape, owed.min(room.try_into().unwrap_or(u32::MAX)));
+            if count > 0 {
+                self.awaited.insert(id);
+                pass.wake_at(stalls_at);
+            }
+            let key = |ordinal| PodKey::upcoming(&target.key.namespace, controller, ordinal);
+            let ordinals = replicas.tried..replicas.tried + count;
+            upcoming.extend(ordinals.map(|ordinal| Pod { key: key(ordinal), ..model.clone() }));
+        }
+        upcoming
+    }
+}
+
+fn is_unschedulable(pod: &Pod) -> bool {
+    matches!(pod.placement, Placement::Unschedulable { .. })
+}
+
+fn count_replicas(snapshot: &Snapshot) -> FxHashMap<ControllerId<'_>, Replicas<'_>> {
+    let mut by_controller: FxHashMap<_, Replicas> = FxHashMap::default();
+    for pod in snapshot.pods.iter().filter(|pod| pod.terminating.is_none()) {
+        let Some(Controller { kind, name, .. }) = &pod.shape.controller else { continue };
+        let replicas = by_controller.entry((&pod.shape.namespace, kind, name)).or_default();
+        replicas.tried += u32::from(pod.placement != Placement::Undecided);
+        replicas.last_created = replicas.last_created.max(pod.created);
+        replicas.is_gated |= pod.shape.gated;
+        if is_unschedulable(pod)
+            && replicas.newest_unschedulable.is_none_or(|other| other.created < pod.created)
+        {
+            replicas.newest_unschedulable = Some(pod);
+        }
+    }
+    by_controller
+}
+
+/// Each replica of a StatefulSet has volumes of its own, so where this one's are says nothing of the others.
+fn can_copy(pod: &Pod, snapshot: &Snapshot) -> bool {
+    let shape = &pod.shape;
+    let has_bound_claim = || {
+        let mut bound = snapshot.claims.iter().filter(|claim| claim.volume.is_some());
+        bound.any(|claim| claim.key.namespace == shape.namespace && shape.claims.contains(&claim.key.name))
+    };
+    !(shape.controller.as_ref().is_some_and(|it| &*it.kind == "StatefulSet") && has_bound_claim())
+}
+
+/// How many of `wanted` such pods the namespace's quotas admit. A quota with scopes is taken to apply.
+fn charge_quotas(quotas: &mut [ResourceQuota], shape: &Shape, wanted: u32) -> u32 {
+    let in_namespace = quotas.iter_mut().filter(|quota| quota.namespace == shape.namespace);
+    let limits: Vec<_> = in_namespace
+        .flat_map(|quota| &mut quota.left)
+        .map(|(name, left)| (usage(shape, name), left))
+        .collect();
+    let admitted = limits.iter().filter_map(|(each, left)| (**left).max(0).checked_div(*each));
+    let admitted = admitted.fold(i64::from(wanted), i64::min);
+    limits.into_iter().for_each(|(each, left)| *left -= each * admitted);
+    admitted as u32
+}
+
+/// What one pod takes of the amount that a quota calls `name`.
+fn usage(shape: &Shape, name: &str) -> i64 {
+    match name.split_once('.') {
+        _ if matches!(name, "pods" | "count/pods") => 1,
+        Some(("limits", resource)) => shape.limits.amount(resource),
+        Some(("requests", resource)) => shape.requests.amount(resource),
+        _ => shape.requests.amount(name),
+    }
+}
+
+/// Drops the upcoming pods that a pool which does not buy ahead could take. Another pool would get them all, however
+/// much worse a choice it is.
+pub(crate) fn keep_allowed<'a>(
+    pass: &Pass<'a>,
+    cluster: &mut SimulatedCluster<'a>,
+    pods: &mut Vec<SimulatedPod<'a>>,
+) {
+    let mut is_allowed = BTreeMap::new();
+    pods.retain(|&pod| {
+        let mut fits_pool = |pool: &'a Pool| {
+            let fits = |cluster: &mut SimulatedCluster<'a>, id| cluster.fits_node(pod, id).is_ok();
+            pool.offerings.iter().any(|offering| cluster.with_new_node(pool, offering, fits))
+        };
+        let others = || !pass.snapshot.pools.iter().any(|pool| !pool.buys_ahead && fits_pool(pool));
+        !pod.is_upcoming() || *is_allowed.entry(pod.shape_id).or_insert_with(others)
+    });
+}

@@ -1,0 +1,106 @@
+//! How many pods workloads want, and how many more their namespaces' quotas admit.
+
+use k8s_openapi::api::apps::v1::{ReplicaSet, StatefulSet};
+use k8s_openapi::api::batch::v1::Job;
+use k8s_openapi::api::core::v1::ResourceQuota;
+use kube::Resource;
+use slipway_api::quantity;
+use slipway_planner::{self as planner, ReplicaTarget};
+
+use super::interner::Interner;
+use super::metadata::{key, list};
+
+pub(crate) fn replica_set(set: &ReplicaSet, names: &mut Interner) -> Option<ReplicaTarget> {
+    let mut conditions = set.status.iter().flat_map(|status| list(&status.conditions));
+    let is_refused = conditions.any(|it| it.type_ == "ReplicaFailure" && it.status == "True");
+    target(set, set.spec.as_ref().filter(|_| !is_refused)?.replicas.unwrap_or(1), names)
+}
+
+/// An ordered one creates its next pod only when the last is Ready.
+pub(crate) fn stateful_set(set: &StatefulSet, names: &mut Interner) -> Option<ReplicaTarget> {
+    let is_parallel = set.spec.pod_management_policy.as_deref() == Some("Parallel");
+    target(set, is_parallel.then(|| set.spec.replicas.unwrap_or(1))?, names)
+}
+
+pub(crate) fn job(job: &Job, names: &mut Interner) -> Option<ReplicaTarget> {
+    const ENDS: [&str; 4] = ["Complete", "Failed", "SuccessCriteriaMet", "FailureTarget"];
+    let (spec, status) = (job.spec.as_ref()?, job.status.clone().unwrap_or_default());
+    let has_ended = list(&status.conditions).iter().any(|it| it.status == "True" && ENDS.contains(&&*it.type_));
+    if has_ended || spec.suspend == Some(true) {
+        return None;
+    }
+    let uncounted = status.uncounted_terminated_pods.map_or(0, |pods| list(&pods.succeeded).len());
+    let succeeded = status.succeeded.unwrap_or(0).saturating_add(uncounted.try_into().ok()?);
+    let parallelism = spec.parallelism.unwrap_or(1);
+    let wanted = match spec.completions {
+        Some(completions) => parallelism.min(completions.saturating_sub(succeeded)),
+        // In a work queue, the first success says that there is no more work.
+        None if succeeded > 0 => 0,
+        None => parallelism,
+    };
+    target(job, wanted, names)
+}
+
+/// One replica is never upcoming beside a real one, so most workloads need no record.
+fn target<K: Resource<DynamicType = ()>>(object: &K, replicas: i32, names: &mut Interner) -> Option<ReplicaTarget> {
+    let metadata = object.meta();
+    let replicas = replicas.try_into().ok().filter(|count| *count > 1 && metadata.deletion_timestamp.is_none())?;
+    Some(ReplicaTarget { kind: names.name(&K::kind(&())), key: key(metadata, names)?, replicas })
+}
+
+pub(crate) fn resource_quota(quota: &ResourceQuota, names: &mut Interner) -> Option<planner::ResourceQuota> {
+    let used = quota.status.as_ref().and_then(|status| status.used.as_ref());
+    let left = quota.spec.as_ref()?.hard.iter().flatten().map(|(name, hard)| {
+        let amount = |text: &str| {
+            let is_cpu = matches!(name.as_str(), "cpu" | "requests.cpu" | "limits.cpu");
+            quantity(text).map(|amount| if is_cpu { amount.millis() } else { amount.units() })
+        };
+        let used = used.and_then(|used| amount(&used.get(name)?.0)).unwrap_or(0);
+        (names.name(name), amount(&hard.0).unwrap_or(0).saturating_sub(used))
+    });
+    let left = left.collect();
+    Some(planner::ResourceQuota { namespace: key(&quota.metadata, names)?.namespace, left })
+}
+
+#[cfg(test)]
+mod tests {
+    use serde::de::DeserializeOwned;
+    use serde_json::{Value, json};
+
+    use super::*;
+
+    fn object<K: DeserializeOwned>(mut spec: Value, status: Value) -> K {
+        (spec["template"], spec["selector"]) = (json!({}), json!({}));
+        serde_json::from_value(json!({"metadata": {"name": "it", "namespace": "web"}, "spec": spec, "status": status}))
+            .unwrap()
+    }
+
+    #[test]
+    fn a_job_wants_as_many_pods_as_it_will_run_at_once() {
+        let ended = json!({"conditions": [{"type": "FailureTarget", "status": "True"}]});
+        let uncounted = json!({"succeeded": 90, "uncountedTerminatedPods": {"succeeded": ["a", "b"]}});
+        for (spec, status, wanted) in [
+            (json!({"parallelism": 20, "completions": 100}), json!({}), Some(20)),
+            (json!({"parallelism": 20, "completions": 100}), uncounted, Some(8)),
+            (json!({"parallelism": 20, "completions": 100}), ended, None),
+            (json!({"parallelism": 20, "suspend": true}), json!({}), None),
+            (json!({"parallelism": 20}), json!({}), Some(20)),
+            (json!({"parallelism": 20}), json!({"succeeded": 1}), None),
+        ] {
+            let target = job(&object(spec.clone(), status), &mut Interner::default());
+            assert_eq!(target.map(|it| it.replicas), wanted, "{spec}");
+        }
+    }
+
+    #[test]
+    fn a_set_that_is_refused_or_ordered_wants_none_ahead() {
+        let names = &mut Interner::default();
+        let of_set = |status| object::<ReplicaSet>(json!({"replicas": 9}), status);
+        let refused = json!({"replicas": 1, "conditions": [{"type": "ReplicaFailure", "status": "True"}]});
+        assert_eq!(replica_set(&of_set(json!({"replicas": 1})), names).unwrap().replicas, 9);
+        assert_eq!(replica_set(&of_set(refused), names), None);
+        let with = |policy| object(json!({"replicas": 9, "podManagementPolicy": policy}), json!({"replicas": 1}));
+        assert_eq!(&*stateful_set(&with("Parallel"), names).unwrap().kind, "StatefulSet");
+        assert_eq!(stateful_set(&with("OrderedReady"), names), None);
+    }
+}
