@@ -27,7 +27,7 @@ groups:
         for: 15m
         labels: {severity: warning}
         annotations:
-          summary: Slipway doubts what a cloud tells it, and deletes nothing there.
+          summary: Slipway cannot trust a cloud's list of servers, and deletes nothing there.
           description: Check that the token is for the right project; `slipway status` has the details.
       - alert: SlipwayStrayServers
         expr: slipway_stray_servers > 0
