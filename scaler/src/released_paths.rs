@@ -88,7 +88,7 @@ pub mod join {
 
 #[doc(hidden)]
 pub mod lease {
-    pub use slipway_controller::Mandate;
+    pub use slipway_controller::LeaderGuard as Mandate;
 
     pub use crate::support::lease::{Election, LeaseArgs};
 }

@@ -13,9 +13,12 @@ async fn start_job(lab: &Lab) -> Result<()> {
         "restartPolicy": "Never", "containers": [{"name": "app", "image": "app.invalid/app", "resources": resources}],
     });
     let spec = json!({"managedBy": "example.com/nobody", "parallelism": 4, "template": {"spec": pod}});
-    lab.api.apply(json!({"apiVersion": "batch/v1", "kind": "Job", "metadata": {"name": "batch"}, "spec": spec})).await?;
+    lab.api
+        .apply(json!({"apiVersion": "batch/v1", "kind": "Job", "metadata": {"name": "batch"}, "spec": spec}))
+        .await?;
     let uid = &lab.api.get("Job", "batch").await?["metadata"]["uid"];
-    let owner = json!({"apiVersion": "batch/v1", "kind": "Job", "name": "batch", "uid": uid, "controller": true});
+    let owner =
+        json!({"apiVersion": "batch/v1", "kind": "Job", "name": "batch", "uid": uid, "controller": true});
     let metadata = json!({"name": "batch-0", "ownerReferences": [owner]});
     lab.api.apply(json!({"apiVersion": "v1", "kind": "Pod", "metadata": metadata, "spec": pod})).await
 }
@@ -29,8 +32,13 @@ async fn start_pool(lab: &Lab) -> Result<slipway_lab::Scaler> {
 in_the_lab!(replicas_are_bought_for_as_far_as_the_quota_admits_them);
 async fn replicas_are_bought_for_as_far_as_the_quota_admits_them(lab: &Lab) -> Result<()> {
     let spec = json!({"hard": {"limits.cpu": "7"}});
-    lab.api.apply(json!({"apiVersion": "v1", "kind": "ResourceQuota", "metadata": {"name": "team"}, "spec": spec})).await?;
-    let has_usage = |used: &'static str| move |quota: &slipway_lab::Object| quota["status"]["used"]["limits.cpu"] == used;
+    lab.api
+        .apply(
+            json!({"apiVersion": "v1", "kind": "ResourceQuota", "metadata": {"name": "team"}, "spec": spec}),
+        )
+        .await?;
+    let has_usage =
+        |used: &'static str| move |quota: &slipway_lab::Object| quota["status"]["used"]["limits.cpu"] == used;
     lab.await_object("ResourceQuota", "team", "is counted", has_usage("0")).await?;
     start_job(lab).await?;
     lab.await_object("ResourceQuota", "team", "counts the pod", has_usage("2")).await?;

@@ -5,7 +5,7 @@ use std::time::Duration;
 
 use kube::ResourceExt;
 use slipway_join::labels;
-use slipway_planner::{Disruption, Money, Resources, Taint};
+use slipway_planner::{Disruption, Money, ReasonCode, Resources, Taint};
 
 use crate::crd::{self, MAX_POOL_NAME_LENGTH, NodePool, NodePoolSpec, NodeSpec, ResourceList};
 use crate::labels::POOL_LABEL;
@@ -91,7 +91,7 @@ fn check_name(name: &str) -> Result<(), Problem> {
     let message = format!(
         "{name:?} cannot begin a hostname; use at most {MAX_POOL_NAME_LENGTH} lower-case letters, digits and inner hyphens"
     );
-    Err(Problem::new("InvalidName", "metadata.name", message))
+    Err(Problem::of(ReasonCode::InvalidName, "metadata.name", message))
 }
 
 fn check_limits(spec: &NodePoolSpec) -> Result<(), Problem> {
@@ -118,7 +118,7 @@ fn check_labels(node: &NodeSpec) -> Result<(), Problem> {
         } else {
             continue;
         };
-        return Err(Problem::new("InvalidLabel", format!("spec.node.labels[{key:?}]"), message));
+        return Err(Problem::of(ReasonCode::InvalidLabel, format!("spec.node.labels[{key:?}]"), message));
     }
     Ok(())
 }
@@ -129,8 +129,9 @@ fn taints<'a>(
     seen: &mut HashSet<(&'a str, &'a str)>,
 ) -> Result<Vec<Taint>, Problem> {
     let read = |(index, taint): (usize, &'a crd::Taint)| {
-        let problem =
-            |part, message| Problem::new("InvalidTaint", format!("{field}[{index}].{part}"), message);
+        let problem = |part, message| {
+            Problem::of(ReasonCode::InvalidTaint, format!("{field}[{index}].{part}"), message)
+        };
         let value = taint.value.as_deref().unwrap_or_default();
         if !labels::is_key(&taint.key) {
             return Err(problem("key", format!("{:?} is not a taint key; use {LABEL_RULE}", taint.key)));

@@ -102,7 +102,7 @@ pub trait Reporter: Send + Sync {
     fn now(&self) -> Time;
     fn announce(&self, notice: &Notice);
     /// Says what a dry run would have done.
-    fn rehearse(&self, action: &Action);
+    fn report_dry_run(&self, action: &Action);
     fn observe_step(&self, before: &Machine, after: &Machine);
     fn observe_outcome(&self, outcome: &Outcome);
 }

@@ -7,7 +7,7 @@ use std::time::Duration;
 use slipway_planner::{Memory, Plan, Snapshot, Time};
 use tokio::time::{Instant, sleep};
 
-use crate::Mandate;
+use crate::LeaderGuard;
 use crate::backend::{Backend, Observer};
 use crate::executor::Executor;
 use crate::records::Records;
@@ -27,9 +27,9 @@ pub struct ControlLoop<O, B> {
 }
 
 impl<O: Observer, B: Backend> ControlLoop<O, B> {
-    /// Without a mandate it only reports what it would do.
-    pub fn new(observer: O, backend: Arc<B>, mandate: Option<Mandate>) -> Self {
-        let executor = mandate.map(|mandate| Executor::new(backend.clone(), mandate));
+    /// Without a guard it only reports what it would do.
+    pub fn new(observer: O, backend: Arc<B>, leader_guard: Option<LeaderGuard>) -> Self {
+        let executor = leader_guard.map(|leader_guard| Executor::new(backend.clone(), leader_guard));
         Self { observer, backend, executor, records: Records::default(), memory: Memory::default() }
     }
 
@@ -85,10 +85,12 @@ impl<O: Observer, B: Backend> ControlLoop<O, B> {
             Some(executor) => {
                 // First, as they must be on a node before it turns Ready.
                 plan.waves.into_iter().for_each(|change| executor.change_wave(change));
-                self.records.store(&self.memory, executor);
+                let writes =
+                    self.records.store(&self.memory, |pool, record| executor.write_record(pool, record));
+                writes.into_iter().for_each(|write| executor.spawn(write));
                 plan.actions.into_iter().for_each(|action| executor.start(action, snapshot, &self.records));
             }
-            None => plan.actions.iter().for_each(|action| self.backend.rehearse(action)),
+            None => plan.actions.iter().for_each(|action| self.backend.report_dry_run(action)),
         }
         plan.wake_at
     }

@@ -9,18 +9,16 @@ use slipway_planner::{
     Action, Machine, MachineStatus, Name, Notice, Phase, PoolRecord, Reason, ReasonCode, Report, Snapshot,
     Step, Subject, WaveChange,
 };
-use tokio::sync::{Semaphore, mpsc};
+use tokio::sync::mpsc;
 use tokio::task::JoinSet;
-use tokio::time::{sleep, timeout};
+use tokio::time::sleep;
 
-use crate::Mandate;
+use crate::LeaderGuard;
 use crate::backend::{ApiError, ApiErrorKind, ApiResult, Backend};
 use crate::records::Records;
 use crate::step::StepRun;
+use crate::tasks::{Message, TaskContext};
 
-/// Enough for a burst of hundreds to take seconds, and few enough for a small API server.
-const PARALLEL_CALLS: usize = 32;
-const CALL_TIMEOUT: Duration = Duration::from_secs(30);
 /// After a refused write the same action is planned again; this keeps that from spinning.
 const PAUSE_AFTER_REFUSAL: Duration = Duration::from_secs(5);
 const UNTIL_ANSWERED: ExponentialBuilder = ExponentialBuilder::new()
@@ -29,41 +27,9 @@ const UNTIL_ANSWERED: ExponentialBuilder = ExponentialBuilder::new()
     .with_jitter()
     .without_max_times();
 
-pub(crate) enum Message {
-    Report(Box<Report>),
-    /// The Machine, pool or Node of this name can be acted on again.
-    MachineIdle(Name),
-    PoolIdle(Name),
-    NodeIdle(Name),
-}
-
-/// What the executor's tasks have in common.
-pub(crate) struct Shared<B> {
-    pub backend: Arc<B>,
-    outbox: mpsc::UnboundedSender<Message>,
-    calls: Semaphore,
-}
-
-impl<B> Shared<B> {
-    pub fn send(&self, message: Message) {
-        // The executor is gone only when this task is about to be stopped too.
-        let _ = self.outbox.send(message);
-    }
-
-    /// Waits its turn to call the API server.
-    pub async fn call<T>(&self, request: impl Future<Output = ApiResult<T>>) -> ApiResult<T> {
-        let _turn = self.calls.acquire().await;
-        let late = |_| ApiError {
-            kind: ApiErrorKind::Unavailable,
-            message: "the API server does not answer".into(),
-        };
-        timeout(CALL_TIMEOUT, request).await.map_err(late)?
-    }
-}
-
 pub(crate) struct Executor<B> {
-    shared: Arc<Shared<B>>,
-    mandate: Mandate,
+    context: Arc<TaskContext<B>>,
+    leader_guard: LeaderGuard,
     inbox: mpsc::UnboundedReceiver<Message>,
     tasks: JoinSet<()>,
     /// Machines whose creation is not yet answered. They count as if it were.
@@ -77,11 +43,11 @@ pub(crate) struct Executor<B> {
 }
 
 impl<B: Backend> Executor<B> {
-    pub fn new(backend: Arc<B>, mandate: Mandate) -> Self {
+    pub fn new(backend: Arc<B>, leader_guard: LeaderGuard) -> Self {
         let (outbox, inbox) = mpsc::unbounded_channel();
         Self {
-            shared: Arc::new(Shared { backend, outbox, calls: Semaphore::new(PARALLEL_CALLS) }),
-            mandate,
+            context: Arc::new(TaskContext::new(backend, outbox)),
+            leader_guard,
             inbox,
             tasks: JoinSet::new(),
             unwritten: BTreeMap::new(),
@@ -94,7 +60,7 @@ impl<B: Backend> Executor<B> {
     }
 
     pub fn may_act(&self) -> bool {
-        self.mandate.is_held()
+        self.leader_guard.is_held()
     }
 
     /// Waits until some task has something to tell.
@@ -147,15 +113,15 @@ impl<B: Backend> Executor<B> {
 
     /// Every task is started here, so that none can write or retry without the Lease.
     pub fn spawn(&mut self, task: impl Future<Output = ()> + Send + 'static) {
-        let mandate = self.mandate.clone();
-        self.tasks.spawn(async move { mandate.guard(task).await });
+        let leader_guard = self.leader_guard.clone();
+        self.tasks.spawn(async move { leader_guard.guard(task).await });
     }
 
     /// Tries for as long as the pool exists: its purchases wait, rather than outrun a pause that is not stored.
     pub fn write_record(&self, pool: Name, record: PoolRecord) -> impl Future<Output = ()> + use<B> {
-        let shared = self.shared.clone();
+        let context = self.context.clone();
         async move {
-            let attempt = || shared.call(shared.backend.write_record(&pool, &record));
+            let attempt = || context.call(context.backend.write_record(&pool, &record));
             let attempts = attempt.retry(UNTIL_ANSWERED).when(|error| error.kind != ApiErrorKind::Impossible);
             let complain =
                 |error: &ApiError, _| tracing::warn!(pool = &*pool, "cannot store status.record: {error}");
@@ -166,11 +132,11 @@ impl<B: Backend> Executor<B> {
     pub fn start(&mut self, action: Action, snapshot: &Snapshot, records: &Records) {
         match action {
             Action::Buy(purchase) => {
-                let Some((machine, draft)) = self.shared.backend.draft_bought(&purchase) else { return };
+                let Some((machine, draft)) = self.context.backend.draft_bought(&purchase) else { return };
                 self.create(machine, draft, purchase.reason, None, records);
             }
             Action::Adopt(adoption) => {
-                let Some((machine, draft)) = self.shared.backend.draft_adopted(&adoption) else { return };
+                let Some((machine, draft)) = self.context.backend.draft_adopted(&adoption) else { return };
                 self.create(machine, draft, adoption.reason, Some(adoption.node), records);
             }
             Action::Advance { machine, step } => {
@@ -187,14 +153,14 @@ impl<B: Backend> Executor<B> {
         if !self.changing_wave.insert(node.clone()) {
             return;
         }
-        let shared = self.shared.clone();
+        let context = self.context.clone();
         self.spawn(async move {
-            if let Err(error) = shared.call(shared.backend.mark_wave(&node, wave)).await {
+            if let Err(error) = context.call(context.backend.mark_wave(&node, wave)).await {
                 tracing::warn!(node = &*node, "cannot change the taints of its wave: {error}");
             }
             // Even after a success, as a webhook or another controller may undo it.
             sleep(PAUSE_AFTER_REFUSAL).await;
-            shared.send(Message::NodeIdle(node));
+            context.send(Message::NodeIdle(node));
         });
     }
 
@@ -209,18 +175,18 @@ impl<B: Backend> Executor<B> {
         let (name, pool) = (machine.name.clone(), machine.spec.pool.clone());
         self.busy.insert(name.clone());
         self.unwritten.insert(name.clone(), Machine { busy: true, ..machine });
-        let (shared, record) = (self.shared.clone(), records.stored(&pool));
+        let (context, record) = (self.context.clone(), records.stored(&pool));
         self.spawn(async move {
             record.await;
-            let backend = &*shared.backend;
+            let backend = &*context.backend;
             // First, as only an adoption that has left no Machine is planned again after a crash.
             if let Some(node) = adopted_node
                 && let Err(error) =
-                    until_answered(|| shared.call(backend.label_adopted_node(&node, &pool))).await
+                    until_answered(|| context.call(backend.label_adopted_node(&node, &pool))).await
             {
                 tracing::warn!(node = &*node, "cannot give the Node its pool's label: {error}");
             }
-            match until_answered(|| shared.call(backend.create_machine(&draft))).await {
+            match until_answered(|| context.call(backend.create_machine(&draft))).await {
                 Ok(()) => backend.announce(&Notice {
                     subject: Subject::Machine(name.clone()),
                     reason: why,
@@ -235,7 +201,7 @@ impl<B: Backend> Executor<B> {
                     sleep(PAUSE_AFTER_REFUSAL).await;
                 }
             }
-            shared.send(Message::MachineIdle(name));
+            context.send(Message::MachineIdle(name));
         });
     }
 
@@ -247,10 +213,10 @@ impl<B: Backend> Executor<B> {
         if let Some(status) = step.status.as_ref().filter(has_begun_to_leave) {
             self.unstored.insert(machine.name.clone(), status.clone());
         }
-        let (shared, record) = (self.shared.clone(), records.stored(&machine.spec.pool));
+        let (context, record) = (self.context.clone(), records.stored(&machine.spec.pool));
         self.spawn(async move {
             record.await;
-            StepRun { shared: &shared, machine }.take(step).await;
+            StepRun { context: &context, machine }.take(step).await;
         });
     }
 
@@ -258,13 +224,13 @@ impl<B: Backend> Executor<B> {
         if !self.releasing.insert(name.clone()) {
             return;
         }
-        let shared = self.shared.clone();
+        let context = self.context.clone();
         self.spawn(async move {
-            if let Err(error) = shared.call(shared.backend.release_pool(&name)).await {
+            if let Err(error) = context.call(context.backend.release_pool(&name)).await {
                 tracing::warn!(pool = &*name, "cannot remove the finalizer: {error}");
                 sleep(PAUSE_AFTER_REFUSAL).await;
             }
-            shared.send(Message::PoolIdle(name));
+            context.send(Message::PoolIdle(name));
         });
     }
 }

@@ -9,9 +9,9 @@ use tokio::time::Instant;
 
 /// Until when this replica may act, by the last renewal of its Lease.
 #[derive(Clone)]
-pub struct Mandate(watch::Receiver<Instant>);
+pub struct LeaderGuard(watch::Receiver<Instant>);
 
-impl Mandate {
+impl LeaderGuard {
     pub fn new(acts_until: watch::Receiver<Instant>) -> Self {
         Self(acts_until)
     }
@@ -59,8 +59,8 @@ mod tests {
     async fn work_that_wakes_after_the_term_goes_on_only_if_the_lease_is_renewed() {
         let seconds = Duration::from_secs;
         let term = watch::Sender::new(Instant::now() + seconds(10));
-        let mandate = Mandate::new(term.subscribe());
-        let mut retry = pin!(mandate.guard(sleep(seconds(11))));
+        let leader_guard = LeaderGuard::new(term.subscribe());
+        let mut retry = pin!(leader_guard.guard(sleep(seconds(11))));
         assert!(timeout(seconds(60), &mut retry).await.is_err());
         term.send_replace(Instant::now() + seconds(10));
         assert!(retry.now_or_never().is_some());

@@ -8,9 +8,10 @@ mod control_loop;
 mod executor;
 mod gate;
 pub mod group;
-mod mandate;
+mod leader_guard;
 mod records;
 mod step;
+mod tasks;
 
 pub use control_loop::ControlLoop;
-pub use mandate::Mandate;
+pub use leader_guard::LeaderGuard;

@@ -6,18 +6,17 @@ use futures::FutureExt;
 use futures::future::{BoxFuture, Shared};
 use slipway_planner::{Memory, Name, PoolRecord, Snapshot};
 
-use crate::backend::{Backend, Observer};
-use crate::executor::Executor;
+use crate::backend::Observer;
 
 /// Resolves once a pool's record, as it was when this was taken, is safe in Kubernetes.
 pub(crate) type Stored = Shared<BoxFuture<'static, ()>>;
 
 #[derive(Default)]
 pub(crate) struct Records {
-    entries: BTreeMap<Name, Entry>,
+    entries: BTreeMap<Name, KnownRecord>,
 }
 
-struct Entry {
+struct KnownRecord {
     uid: Option<String>,
     record: PoolRecord,
     stored: Stored,
@@ -38,23 +37,32 @@ impl Records {
             self.entries.entry(name.clone()).or_insert_with(|| {
                 let record = observer.stored_record(name);
                 memory.records.insert(name.clone(), record.clone());
-                Entry { uid: observer.pool_uid(name).map(str::to_owned), record, stored: already_stored() }
+                KnownRecord {
+                    uid: observer.pool_uid(name).map(str::to_owned),
+                    record,
+                    stored: already_stored(),
+                }
             });
         }
     }
 
-    /// Starts writing the records that have changed, each after that pool's earlier writes.
-    pub fn store(&mut self, memory: &Memory, executor: &mut Executor<impl Backend>) {
-        let empty = PoolRecord::default();
+    /// Returns the writes of the records that have changed. Each runs after its pool's earlier ones.
+    pub fn store<W: Future<Output = ()> + Send + 'static>(
+        &mut self,
+        memory: &Memory,
+        write: impl Fn(Name, PoolRecord) -> W,
+    ) -> Vec<Stored> {
+        let (empty, mut writes) = (PoolRecord::default(), Vec::new());
         for (name, entry) in &mut self.entries {
             let record = memory.records.get(name).unwrap_or(&empty);
             if *record != entry.record {
                 entry.record = record.clone();
-                let write = executor.write_record(name.clone(), record.clone());
+                let write = write(name.clone(), record.clone());
                 entry.stored = entry.stored.clone().then(|()| write).boxed().shared();
-                executor.spawn(entry.stored.clone());
+                writes.push(entry.stored.clone());
             }
         }
+        writes
     }
 
     pub fn stored(&self, pool: &str) -> Stored {

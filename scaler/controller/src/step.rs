@@ -10,14 +10,14 @@ use slipway_planner::{
 use tokio::time::timeout;
 
 use crate::backend::{ApiResult, Backend};
-use crate::executor::{Message, Shared};
 use crate::gate;
+use crate::tasks::{Message, TaskContext};
 
 /// A delete call that queues for longer is dropped, as what the gate saw no longer counts.
 const DELETE_TIMEOUT: Duration = Duration::from_secs(20);
 
 pub(crate) struct StepRun<'a, B> {
-    pub shared: &'a Shared<B>,
+    pub context: &'a TaskContext<B>,
     pub machine: Machine,
 }
 
@@ -34,7 +34,7 @@ impl<B: Backend> StepRun<'_, B> {
             tracing::debug!(machine = &*self.machine.name, "a step ended early: {failure:?}");
             self.report(*failure);
         }
-        self.shared.send(Message::MachineIdle(self.machine.name.clone()));
+        self.context.send(Message::MachineIdle(self.machine.name.clone()));
         if let Some(launching) = launching
             && let Err(error) = launching.await
         {
@@ -44,9 +44,9 @@ impl<B: Backend> StepRun<'_, B> {
 
     async fn run(&mut self, step: Step, launching: &mut Launching) -> Result<(), Failure> {
         if let Some(status) = step.status {
-            self.write(self.shared.backend.write_status(&self.machine.name, &status)).await?;
+            self.write(self.context.backend.write_status(&self.machine.name, &status)).await?;
             let written = Machine { status, ..self.machine.clone() };
-            self.shared.backend.observe_step(&self.machine, &written);
+            self.context.backend.observe_step(&self.machine, &written);
             self.machine = written;
         }
         for effect in step.effects {
@@ -61,7 +61,7 @@ impl<B: Backend> StepRun<'_, B> {
         deletion: Option<&Deletion>,
         launching: &mut Launching,
     ) -> Result<(), Failure> {
-        let (backend, name) = (&*self.shared.backend, &self.machine.name);
+        let (backend, name) = (&*self.context.backend, &self.machine.name);
         match effect {
             Effect::Launch => {
                 let launch = backend.launch(&self.machine).await.map_err(Outcome::LaunchFailed)?;
@@ -93,11 +93,11 @@ impl<B: Backend> StepRun<'_, B> {
 
     /// The only place where the controller deletes a server.
     async fn delete_server(&self, provider_id: &Name, deletion: Option<&Deletion>) -> Result<(), Failure> {
-        let backend = &*self.shared.backend;
+        let backend = &*self.context.backend;
         let unfounded =
             || Outcome::DeletionRefused(Reason::of(ReasonCode::NoChecks, "the plan names nothing to check"));
         let deletion = deletion.ok_or_else(unfounded)?;
-        let checked = self.shared.call(async { Ok(gate::check(backend, deletion).await) }).await;
+        let checked = self.context.call(async { Ok(gate::check(backend, deletion).await) }).await;
         checked.map_err(gate::unreadable).flatten().map_err(Outcome::DeletionRefused)?;
 
         let late = |_| CloudError::new(CloudErrorKind::Transient, "the cloud did not answer in time");
@@ -108,23 +108,23 @@ impl<B: Backend> StepRun<'_, B> {
     }
 
     async fn evict(&self, pod: PodKey) -> Result<(), Failure> {
-        if let Some(message) = self.write(self.shared.backend.evict(&pod)).await? {
+        if let Some(message) = self.write(self.context.backend.evict(&pod)).await? {
             self.report(Outcome::EvictionRefused { pod, message });
         }
         Ok(())
     }
 
     async fn write<T>(&self, request: impl Future<Output = ApiResult<T>>) -> Result<T, Failure> {
-        self.shared
+        self.context
             .call(request)
             .await
             .map_err(|error| Outcome::WriteFailed { message: error.message }.into())
     }
 
     fn report(&self, outcome: Outcome) {
-        let backend = &self.shared.backend;
+        let backend = &self.context.backend;
         backend.observe_outcome(&outcome);
         let report = Report { machine: self.machine.name.clone(), at: backend.now(), outcome };
-        self.shared.send(Message::Report(Box::new(report)));
+        self.context.send(Message::Report(Box::new(report)));
     }
 }

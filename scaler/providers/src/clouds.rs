@@ -5,7 +5,7 @@ use std::sync::{Arc, Mutex};
 
 use prometheus_client::registry::Registry;
 use slipway_api::{Identity, Problem};
-use slipway_planner::Name;
+use slipway_planner::{Name, ReasonCode};
 
 use crate::aws::{AutoScalingGroups, Ec2};
 use crate::cloud::Cloud;
@@ -60,8 +60,8 @@ impl Clouds {
             Some(CloudKey::Hetzner) => {
                 Ok(Arc::new(Hetzner::new(&self.args.hetzner, identity, self.hetzner_metrics.clone())?))
             }
-            None => Err(Problem::new(
-                "UnknownCloud",
+            None => Err(Problem::of(
+                ReasonCode::UnknownCloud,
                 "spec",
                 format!("this release knows no cloud {key:?}; upgrade it"),
             )),

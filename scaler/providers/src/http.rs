@@ -7,7 +7,7 @@ use backon::ExponentialBuilder;
 use reqwest::StatusCode;
 use slipway_api::Problem;
 use slipway_join::text::printable;
-use slipway_planner::{CloudError, CloudErrorKind};
+use slipway_planner::{CloudError, CloudErrorKind, ReasonCode};
 
 const MAX_MESSAGE_LENGTH: usize = 400;
 
@@ -50,7 +50,7 @@ pub fn client(field: &str) -> Result<reqwest::Client, Problem> {
         .timeout(Duration::from_secs(30));
     builder.build().map_err(|error| {
         let fix = "install CA certificates or set SSL_CERT_FILE";
-        Problem::new("NoTrustedCertificates", field, format!("{}; {fix}", causes(&error)))
+        Problem::of(ReasonCode::NoTrustedCertificates, field, format!("{}; {fix}", causes(&error)))
     })
 }
 

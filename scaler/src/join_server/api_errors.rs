@@ -1,6 +1,7 @@
 //! Errors from the API server, as problems of a pool.
 
 use slipway_api::Problem;
+use slipway_planner::ReasonCode;
 
 use super::agent_spec::AGENT;
 
@@ -12,7 +13,7 @@ pub(super) fn unavailable(what: &str, error: &kube::Error) -> Problem {
         kube::Error::SerdeError(_) => format!("cannot {what}: the answer is malformed"),
         error => format!("cannot {what}: {error}"),
     };
-    Problem::new("ApiUnavailable", AGENT, message)
+    Problem::of(ReasonCode::ApiUnavailable, AGENT, message)
 }
 
 pub(super) fn has_code(error: &kube::Error, code: u16) -> bool {

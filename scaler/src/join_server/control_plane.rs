@@ -10,6 +10,7 @@ use kube::config::Kubeconfig;
 use kube::{Api, Client};
 use slipway_api::Problem;
 use slipway_join::{Distribution, IpFamily};
+use slipway_planner::ReasonCode;
 use slipway_providers::Cache;
 
 use super::agent_spec::{AGENT, field};
@@ -54,7 +55,7 @@ impl ControlPlane {
         let load = async {
             let message = "the ConfigMap kube-system/kube-root-ca.crt has no ca.crt; is the controller manager running?";
             let ca = self.system_setting("kube-root-ca.crt", "ca.crt").await?;
-            ca.ok_or_else(|| Problem::new("ClusterCAMissing", AGENT, message))
+            ca.ok_or_else(|| Problem::of(ReasonCode::ClusterCAMissing, AGENT, message))
         };
         self.ca.get("", load).await
     }
@@ -76,7 +77,7 @@ impl ControlPlane {
             let slice = slice.map_err(|error| unavailable("read the API server's addresses", &error))?;
             let message = "the API server advertises no address; set the URL that workers join";
             let url = slice.and_then(|slice| advertised_server(&slice, distribution));
-            url.ok_or_else(|| Problem::new("JoinURLUnknown", field("server"), message))
+            url.ok_or_else(|| Problem::of(ReasonCode::JoinURLUnknown, field("server"), message))
         };
         self.server.get(distribution.name(), load).await
     }

@@ -6,6 +6,7 @@ use kube::ResourceExt;
 use serde::Deserialize;
 use slipway_api::{NodePool, Problem};
 use slipway_join::IpFamily::{self, IPv4, IPv6};
+use slipway_planner::ReasonCode;
 
 use super::agent_spec::{agent_of, field};
 use super::user_data::UserDataFormat;
@@ -75,11 +76,11 @@ pub fn require_addresses(pool: &NodePool, families: &[IpFamily]) -> Result<(), P
         (field("format"), "only cloud-init gives a Hetzner server its address; use a cloud-init image")
     } else if families.contains(&IPv4) && hetzner.network.is_none() && hetzner.public_ipv4 == Some(false) {
         let message = "the cluster's pods use IPv4 too; turn this on, or set a network";
-        return Err(Problem::new("NoIPv4", "spec.hetzner.publicIPv4", message));
+        return Err(Problem::of(ReasonCode::NoIPv4, "spec.hetzner.publicIPv4", message));
     } else {
         return Ok(());
     };
-    Err(Problem::new("NoIPv6", place, format!("the cluster's pods use IPv6, and {message}")))
+    Err(Problem::of(ReasonCode::NoIPv6, place, format!("the cluster's pods use IPv6, and {message}")))
 }
 
 #[cfg(test)]

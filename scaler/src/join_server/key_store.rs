@@ -10,6 +10,7 @@ use kube::api::{ListParams, ObjectMeta, PostParams};
 use kube::{Api, Client, Resource};
 use rustls::ServerConfig;
 use slipway_api::{Identity, Machine, Problem, SCALER_LABEL};
+use slipway_planner::ReasonCode;
 use slipway_providers::Cache;
 
 use super::admission;
@@ -190,7 +191,7 @@ impl KeyStore {
     fn damaged(&self, error: &anyhow::Error) -> Problem {
         let message =
             format!("the Secret {} is damaged: {error}; restore it, or delete it to get new keys", self.name);
-        Problem::new("JoinKeysDamaged", AGENT, message)
+        Problem::of(ReasonCode::JoinKeysDamaged, AGENT, message)
     }
 
     fn missing(&self) -> Problem {
@@ -199,6 +200,6 @@ impl KeyStore {
              they have joined or timed out, when new keys are made",
             self.name
         );
-        Problem::new("JoinKeysMissing", AGENT, message)
+        Problem::of(ReasonCode::JoinKeysMissing, AGENT, message)
     }
 }

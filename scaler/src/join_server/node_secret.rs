@@ -4,6 +4,7 @@ use k8s_openapi::api::core::v1::Secret as KubeSecret;
 use kube::{Api, Client, ResourceExt};
 use slipway_api::{AgentSpec, FileSpec, Problem, RegistrySpec, SecretKeyRef};
 use slipway_join::{File, Login, Registry, Secret, Tailscale, Worker};
+use slipway_planner::ReasonCode;
 
 use super::agent_spec::field;
 use super::api_errors::unavailable;
@@ -23,22 +24,24 @@ pub async fn node_secret(
         return Err(Problem::invalid(field, format!("{name:?} is not a Secret's name")));
     }
     let problem = |reason, message: String| {
-        Problem::new(reason, field, format!("the Secret {namespace}/{name} {message}"))
+        Problem::of(reason, field, format!("the Secret {namespace}/{name} {message}"))
     };
     let secret = Api::<KubeSecret>::namespaced(client.clone(), namespace).get_opt(name).await;
     let secret = secret
         .map_err(|error| Problem { field: field.to_owned(), ..unavailable("read the Secret", &error) })?;
-    let secret = secret.ok_or_else(|| problem("SecretMissing", "does not exist; create it".to_owned()))?;
+    let secret =
+        secret.ok_or_else(|| problem(ReasonCode::SecretMissing, "does not exist; create it".to_owned()))?;
     if secret.labels().get(NODE_SECRET_LABEL).is_none_or(|value| value != "true") {
         return Err(problem(
-            "SecretNotLabelled",
+            ReasonCode::SecretNotLabelled,
             format!("is not meant for nodes; if it is, label it {NODE_SECRET_LABEL}=true"),
         ));
     }
     let value = secret.data.and_then(|mut data| data.remove(key));
-    let value = value.ok_or_else(|| problem("SecretMissing", format!("has no key {key:?}; add it")))?;
+    let value =
+        value.ok_or_else(|| problem(ReasonCode::SecretMissing, format!("has no key {key:?}; add it")))?;
     String::from_utf8(value.0)
-        .map_err(|_| problem("SecretNotText", format!("must hold UTF-8 text under {key:?}")))
+        .map_err(|_| problem(ReasonCode::SecretNotText, format!("must hold UTF-8 text under {key:?}")))
 }
 
 /// Where the secret parts of a worker come from.

@@ -7,6 +7,7 @@ use k8s_openapi::api::core::v1::{Node, Service};
 use kube::api::ListParams;
 use kube::{Api, Client};
 use slipway_api::{NodePool, POOL_LABEL, Problem};
+use slipway_planner::ReasonCode;
 use slipway_providers::Cache;
 
 use super::agent_spec::{agent_of, field};
@@ -62,7 +63,7 @@ impl ScalerUrls {
                  or give the Service {}/{name} a node port or a load balancer",
                 self.namespace
             );
-            return Err(Problem::new("ScalerURLUnknown", field("scalerURLs"), message));
+            return Err(Problem::of(ReasonCode::ScalerURLUnknown, field("scalerURLs"), message));
         }
         Ok(urls)
     }

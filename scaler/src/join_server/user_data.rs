@@ -5,6 +5,7 @@ use base64::engine::general_purpose::STANDARD;
 use serde_json::{Map, Value, json};
 use slipway_api::{NodePool, Problem};
 use slipway_join::{BOOT_FILE_PATH, BootFile, File, Invalid, Secret};
+use slipway_planner::ReasonCode;
 
 use super::agent_spec::{agent_of, field, invalid};
 
@@ -59,7 +60,7 @@ pub fn require_size(user_data: &str, limit: usize) -> Result<(), Problem> {
         user_data.len(),
         field("files")
     );
-    Err(Problem::new("UserDataTooLarge", field("extraUserData"), message))
+    Err(Problem::of(ReasonCode::UserDataTooLarge, field("extraUserData"), message))
 }
 
 /// Our files come first, because cloud-init stops at the first that it cannot write. Our commands come

@@ -11,6 +11,7 @@ use slipway_join::{
     Addresses, BootFile, Distribution, Installation, IpFamily, MAX_REPLY_BYTES, Secret, Taint, Version,
     Worker, labels,
 };
+use slipway_planner::ReasonCode;
 
 use super::agent_spec::{AGENT, agent_of, field, invalid};
 use super::control_plane::ControlPlane;
@@ -135,7 +136,8 @@ impl WorkerConfig {
             Target { distribution: worker.distribution, server: &worker.server, ca: &self.cluster_ca };
         let token = token::encode(target, bootstrap_token, Timestamp::now().as_second());
         Ok(Worker {
-            token: token.map_err(|error| Problem::new("ClusterCAInvalid", AGENT, error.to_string()))?,
+            token: token
+                .map_err(|error| Problem::of(ReasonCode::ClusterCAInvalid, AGENT, error.to_string()))?,
             ..worker
         })
     }
@@ -159,7 +161,7 @@ async fn distribution(
     let reported = control_plane.version().await?;
     Distribution::detect(&reported).ok_or_else(|| {
         let message = format!("the API server's version, {reported}, names none; set k3s, k0s or rke2");
-        Problem::new("DistributionUnknown", field("distribution"), message)
+        Problem::of(ReasonCode::DistributionUnknown, field("distribution"), message)
     })
 }
 

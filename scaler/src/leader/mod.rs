@@ -13,7 +13,7 @@ mod writes;
 use std::convert::Infallible;
 use std::sync::Arc;
 
-use slipway_controller::{ControlLoop, Mandate};
+use slipway_controller::{ControlLoop, LeaderGuard};
 use tokio::task::JoinSet;
 
 use self::backend::Backend;
@@ -29,7 +29,7 @@ pub struct Controller {
 
 impl Controller {
     /// Without a leader guard it only reports what it would do.
-    pub fn new(context: Arc<Context>, leader_guard: Option<Mandate>, outputs: Outputs) -> Self {
+    pub fn new(context: Arc<Context>, leader_guard: Option<LeaderGuard>, outputs: Outputs) -> Self {
         let observer = ClusterObserver::new(context.clone(), outputs.clone());
         let cluster = observer.cluster().clone();
         let mut status_writer = JoinSet::new();

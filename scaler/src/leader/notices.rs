@@ -4,7 +4,7 @@ use k8s_openapi::api::core::v1::ObjectReference;
 use kube::Resource;
 use slipway_api::time;
 use slipway_controller::backend::Reporter;
-use slipway_planner::{Action, Machine, Notice, Outcome, Reason, Subject, Time};
+use slipway_planner::{Action, Machine, Notice, Outcome, Reason, ReasonCode, Subject, Time};
 
 use super::backend::Backend;
 
@@ -19,7 +19,7 @@ impl Reporter for Backend {
         }
     }
 
-    fn rehearse(&self, action: &Action) {
+    fn report_dry_run(&self, action: &Action) {
         let (subject, message) = match action {
             Action::Buy(purchase) => (
                 Subject::Pool(purchase.pool.clone()),
@@ -34,7 +34,7 @@ impl Reporter for Backend {
             }
             Action::ReleasePool { .. } => return,
         };
-        self.announce(&Notice { subject, reason: Reason::new("DryRun", message), warning: false });
+        self.announce(&Notice { subject, reason: Reason::of(ReasonCode::DryRun, message), warning: false });
     }
 
     fn observe_step(&self, before: &Machine, after: &Machine) {

@@ -8,7 +8,7 @@ use kube::api::{Patch, PatchParams};
 use kube::{Api, Client};
 use serde_json::json;
 use slipway_api::{NodePool, NodePoolStatus, time};
-use slipway_planner::{Reason, Time};
+use slipway_planner::{Reason, ReasonCode, Time};
 use tokio::sync::watch;
 
 use crate::state::cluster::ClusterCache;
@@ -105,7 +105,7 @@ fn conditions(overview: &PoolOverview) -> Vec<(&'static str, bool, Reason)> {
     let pool = &overview.pool;
     let mut conditions = vec![match &pool.planned.fault {
         Some(fault) => ("Ready", false, fault.clone()),
-        None => ("Ready", true, Reason::new("Valid", "")),
+        None => ("Ready", true, Reason::of(ReasonCode::Valid, "")),
     }];
     let warnings = pool.warnings.iter().map(|problem| ("Degraded", crate::state::pools::reason_of(problem)));
     for (kind, reason) in

@@ -15,7 +15,8 @@ use serde_json::{Value, json};
 use slipway_api::{FINALIZER, Machine, NodePool, POOL_LABEL};
 use slipway_controller::backend::{ApiResult, Kubernetes};
 use slipway_planner::{
-    self as planner, Adoption, MachineStatus, Name, NodeMarks, PodKey, PoolRecord, Purchase, Subject, Wave,
+    self as planner, Adoption, MachineStatus, Name, NodeMarks, PodKey, PoolRecord, Purchase, ReasonCode,
+    Subject, Wave,
 };
 
 use super::backend::{Backend, api_error};
@@ -131,7 +132,12 @@ impl Kubernetes for Backend {
         {
             Ok(_) => {
                 self.metrics.count_eviction();
-                self.events.publish(about, false, "ScaleDown", "evicted, as its node is being removed");
+                self.events.publish(
+                    about,
+                    false,
+                    ReasonCode::ScaleDown.as_str(),
+                    "evicted, as its node is being removed",
+                );
             }
             Err(kube::Error::Api(status)) if status.is_not_found() || status.is_conflict() => {}
             Err(kube::Error::Api(status)) => return Ok(Some(refusal(&status))),

@@ -10,7 +10,7 @@ use kube::{Api, Client};
 use serde::{Deserialize, Serialize};
 use slipway_api::time::to_kube;
 use slipway_api::{Identity, SCALER_LABEL};
-use slipway_planner::{Money, Name, OfferingId, Reason};
+use slipway_planner::{ConditionType, Money, Name, OfferingId, Reason};
 
 use crate::state::context::Context;
 use crate::state::overview::{Overview, PoolOverview};
@@ -185,14 +185,20 @@ impl PoolStatus {
     /// Whether it wants to buy and cannot.
     pub fn is_held_back(&self) -> bool {
         self.conditions.iter().any(|condition| {
-            ["Paused", "LaunchesFailing", "PurchasesLimited"].contains(&condition.kind.as_str())
+            matches!(
+                condition.kind.parse(),
+                Ok(ConditionType::Paused | ConditionType::LaunchesFailing | ConditionType::PurchasesLimited)
+            )
         })
     }
 
     /// Whether it waits for a person, or for a cloud to recover.
     pub fn is_in_trouble(&self) -> bool {
         let stops_removals = |condition: &PoolCondition| {
-            ["DeletionsStopped", "RepairPaused"].contains(&condition.kind.as_str())
+            matches!(
+                condition.kind.parse(),
+                Ok(ConditionType::DeletionsStopped | ConditionType::RepairPaused)
+            )
         };
         !self.ready || self.is_held_back() || self.conditions.iter().any(stops_removals)
     }

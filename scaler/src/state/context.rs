@@ -7,7 +7,7 @@ use std::time::Duration;
 use kube::Client;
 use secrecy::SecretString;
 use slipway_api::{Identity, NodePool};
-use slipway_controller::Mandate;
+use slipway_controller::LeaderGuard;
 use slipway_planner::{CloudError, CloudErrorKind, Settings};
 use slipway_providers::{Cloud, Clouds};
 
@@ -36,7 +36,7 @@ pub struct Context {
 
 /// What a replica needs in order to lead.
 pub struct LeaderCandidate {
-    pub(crate) leader_guard: Mandate,
+    pub(crate) leader_guard: LeaderGuard,
     /// Its name in the Lease.
     pub(crate) holder: String,
     /// Repeats no request by itself. A PodDisruptionBudget refuses with 429, which must reach the planner.

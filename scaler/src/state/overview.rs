@@ -3,7 +3,9 @@
 use std::collections::{BTreeMap, HashSet};
 use std::sync::Arc;
 
-use slipway_planner::{Condition, Money, Name, Phase, Placement, Plan, Rest, Snapshot, Time};
+use slipway_planner::{
+    Condition, Money, Name, Phase, Placement, Plan, Reason, ReasonCode, Snapshot, Time, UnavailableOffering,
+};
 
 use super::pools::{ResolvedPool, ResolvedPools};
 use super::snapshot::ClusterView;
@@ -21,7 +23,7 @@ pub struct Overview {
     pub strays: usize,
     /// Some node would go, but for the delay after growth or a failed drain.
     pub in_cooldown: bool,
-    pub resting: Vec<Rest>,
+    pub resting: Vec<UnavailableOffering>,
 }
 
 #[derive(Debug)]
@@ -72,12 +74,14 @@ impl Overview {
                 .into_iter()
                 .for_each(|pool| pool.conditions.push(condition.clone()));
         }
-        let is_delay = |code: &str| matches!(code, "GrewRecently" | "DrainFailedRecently");
+        let is_delay = |reason: &Reason| {
+            reason.is(ReasonCode::GrewRecently) || reason.is(ReasonCode::DrainFailedRecently)
+        };
         Self {
             at,
-            in_cooldown: plan.notices.iter().any(|notice| is_delay(&notice.reason.code)),
+            in_cooldown: plan.notices.iter().any(|notice| is_delay(&notice.reason)),
             strays: plan.strays.len(),
-            resting: plan.memory.resting().to_vec(),
+            resting: plan.memory.unavailable_offerings().to_vec(),
             pools: pools.into_values().collect(),
             ready_nodes: nodes.iter().map(|node| u32::from(node.ready)).sum(),
             unready_nodes: nodes.iter().map(|node| u32::from(!node.ready)).sum(),

@@ -11,7 +11,7 @@ use k8s_openapi::api::core::v1::{Event, EventSource, ObjectReference};
 use kube::api::{ObjectMeta, PostParams};
 use kube::{Api, Client};
 use slipway_api::{Identity, time};
-use slipway_controller::Mandate;
+use slipway_controller::LeaderGuard;
 use slipway_join::text::printable_lines;
 use tokio::sync::mpsc;
 
@@ -26,7 +26,7 @@ const MAX_MESSAGE_BYTES: usize = 2048;
 pub struct Events {
     queue: mpsc::Sender<QueuedEvent>,
     recent: Arc<Mutex<RecentEvents>>,
-    leader_guard: Option<Mandate>,
+    leader_guard: Option<LeaderGuard>,
 }
 
 struct QueuedEvent {
@@ -34,7 +34,7 @@ struct QueuedEvent {
     warning: bool,
     reason: String,
     message: String,
-    leader_guard: Option<Mandate>,
+    leader_guard: Option<LeaderGuard>,
 }
 
 impl Events {
@@ -43,7 +43,7 @@ impl Events {
         let scaler = identity.scaler.clone();
         let announcements = futures::stream::poll_fn(move |context| queued.poll_recv(context));
         tokio::spawn(announcements.for_each_concurrent(PARALLEL_WRITES, move |announcement: QueuedEvent| {
-            let is_current = announcement.leader_guard.as_ref().is_none_or(Mandate::is_held);
+            let is_current = announcement.leader_guard.as_ref().is_none_or(LeaderGuard::is_held);
             let written = is_current.then(|| write(client.clone(), announcement.into_event(&scaler)));
             OptionFuture::from(written).map(drop)
         }));
@@ -58,7 +58,7 @@ impl Events {
     }
 
     /// For what only a leader may say. What is still queued when the Lease is lost is dropped.
-    pub(crate) fn while_leading(&self, leader_guard: Option<Mandate>) -> Self {
+    pub(crate) fn while_leading(&self, leader_guard: Option<LeaderGuard>) -> Self {
         Self { leader_guard, ..self.clone() }
     }
 

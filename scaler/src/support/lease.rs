@@ -8,7 +8,7 @@ use k8s_openapi::apimachinery::pkg::apis::meta::v1::MicroTime;
 use kube::api::{ObjectMeta, PostParams};
 use kube::{Api, Client};
 use slipway_api::{INSTALL_HINT, Identity, parse_duration};
-use slipway_controller::Mandate;
+use slipway_controller::LeaderGuard;
 use tokio::sync::watch;
 use tokio::time::{Instant, sleep, timeout, timeout_at};
 
@@ -61,8 +61,8 @@ impl Election {
     }
 
     /// Good whenever this replica leads, and only then.
-    pub(crate) fn leader_guard(&self) -> Mandate {
-        Mandate::new(self.acts_until.subscribe())
+    pub(crate) fn leader_guard(&self) -> LeaderGuard {
+        LeaderGuard::new(self.acts_until.subscribe())
     }
 
     /// The name under which this replica holds the Lease.
@@ -71,7 +71,7 @@ impl Election {
     }
 
     /// Waits until this replica leads.
-    pub async fn win(&mut self) -> Mandate {
+    pub async fn win(&mut self) -> LeaderGuard {
         let mut seen = None;
         let mut last_complaint = String::new();
         loop {

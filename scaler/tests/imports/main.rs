@@ -12,6 +12,33 @@ type Layers = &'static [&'static [&'static str]];
 /// By source folder, relative to `scaler/`. Cargo keeps the crates themselves in order.
 const CRATES: &[(&str, Layers)] = &[
     (
+        "planner/src",
+        &[
+            &["model"],
+            &["protection"],
+            &["pass"],
+            &["prediction"],
+            &["scheduling"],
+            &["binpack", "lifecycle"],
+            &["provisioning"],
+            &["disruption"],
+            &["memory"],
+            &["plan", "released_paths"],
+            &["lib"],
+        ],
+    ),
+    (
+        "controller/src",
+        &[
+            &["backend", "group", "leader_guard"],
+            &["gate", "tasks"],
+            &["records", "step"],
+            &["executor"],
+            &["control_loop"],
+            &["lib"],
+        ],
+    ),
+    (
         "api/src",
         &[
             &["flag_values", "identity", "input", "labels", "problem", "quantity", "spelling", "time"],

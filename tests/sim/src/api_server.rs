@@ -261,7 +261,7 @@ impl Reporter for SimBackend {
         });
     }
 
-    fn rehearse(&self, action: &Action) {
+    fn report_dry_run(&self, action: &Action) {
         unreachable!("no dry run is simulated, yet {action:?} was rehearsed");
     }
 

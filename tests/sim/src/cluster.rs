@@ -5,11 +5,12 @@ use std::sync::Arc;
 use std::time::Duration;
 
 use slipway_controller::backend::Storage;
-use slipway_controller::group::Entry;
-use slipway_planner::{ReplicaTarget, ResourceQuota, 
+use slipway_controller::group::GroupOrder;
+use slipway_planner::{
     Claim, Condition, DaemonSet, LEAVING_TAINT, Labels, Machine, Name, Node, NodeMarks, NodeTerm, Owner,
-    Placement, Pod, PodBudget, PodKey, Pool, PoolRecord, REMOVAL_TAINTS, Resources, Selector, Shape,
-    Snapshot, TO_BE_DELETED_TAINT, Taint, TaintEffect, Time, Volume, WAVE_TAINTS, Wave,
+    Placement, Pod, PodBudget, PodKey, Pool, PoolRecord, REMOVAL_TAINTS, ReplicaTarget, ResourceQuota,
+    Resources, Selector, Shape, Snapshot, TO_BE_DELETED_TAINT, Taint, TaintEffect, Time, Volume, WAVE_TAINTS,
+    Wave,
 };
 
 use crate::scene::HOSTNAME;
@@ -48,7 +49,7 @@ pub struct MachineObject {
     pub machine: Machine,
     pub scaler: usize,
     /// What it has ordered from an Auto Scaling group.
-    pub order: Option<Entry>,
+    pub order: Option<GroupOrder>,
 }
 
 /// A workload and its pods, oldest first.

@@ -9,7 +9,7 @@ use futures::FutureExt;
 use jiff::Timestamp;
 use slipway_controller::backend::Launch;
 use slipway_controller::group::{
-    Activity, Entry, GroupApi, GroupState, Ledger, Member, OrderingMachine, Resizer,
+    Activity, GroupApi, GroupMember, GroupOrder, GroupState, OrderStore, OrderingMachine, Resizer,
 };
 use slipway_planner::{CloudError, CloudErrorKind, Machine, Name, Phase, Server, ServerState, Time};
 
@@ -56,7 +56,8 @@ impl GroupApi for GroupLink {
             let (max, now) = (sim.cluster.pools.get(name).map_or(0, |object| object.pool.max_nodes), sim.now);
             let group = sim.group(name);
             group.quiet_until = now + Duration::from_millis(300);
-            let member = |id: &Name| Member { instance: id.to_string(), is_live: true, is_leaving: false };
+            let member =
+                |id: &Name| GroupMember { instance: id.to_string(), is_live: true, is_leaving: false };
             GroupState {
                 min: 0,
                 max,
@@ -100,7 +101,7 @@ impl GroupApi for GroupLink {
 }
 
 #[async_trait]
-impl Ledger for Link {
+impl OrderStore for Link {
     async fn machines(&self) -> Result<Vec<OrderingMachine>, CloudError> {
         let list = |sim: &mut Sim| {
             let machines = sim.cluster.machines.values().map(|object| {
@@ -121,7 +122,7 @@ impl Ledger for Link {
         self.call(Call::ReadOrders, None, list).await
     }
 
-    async fn entry(&self, machine: &str) -> Result<Option<Entry>, CloudError> {
+    async fn entry(&self, machine: &str) -> Result<Option<GroupOrder>, CloudError> {
         let name = Name::from(machine);
         self.call(Call::ReadOrders, None, move |sim| {
             Ok(sim.cluster.machines.get(&name).and_then(|it| it.order.clone()))
@@ -129,7 +130,7 @@ impl Ledger for Link {
         .await
     }
 
-    async fn write(&self, machine: &str, entry: Option<&Entry>) -> Result<(), CloudError> {
+    async fn write(&self, machine: &str, entry: Option<&GroupOrder>) -> Result<(), CloudError> {
         let (name, entry) = (Name::from(machine), entry.cloned());
         let write = move |sim: &mut Sim| {
             let object = sim.cluster.machines.get_mut(&name);

@@ -6,7 +6,7 @@ use std::sync::Arc;
 use std::time::Duration;
 
 use futures::FutureExt;
-use slipway_controller::{ControlLoop, Mandate};
+use slipway_controller::{ControlLoop, LeaderGuard};
 use slipway_planner::{Memory, Notice, Settings, Time};
 use tokio::sync::watch;
 use tokio::task::AbortHandle;
@@ -165,7 +165,8 @@ impl Sim {
             (link.pid, Cache::new(self.now), watch::Sender::new(self.origin + FOR_EVER));
         let backend = Arc::new(SimBackend::new(link.clone(), scaler, self.machines_named.clone()));
         let observer = SimObserver::new(backend.clone(), &cache);
-        let control_loop = ControlLoop::new(observer, backend, Some(Mandate::new(acts_until.subscribe())));
+        let control_loop =
+            ControlLoop::new(observer, backend, Some(LeaderGuard::new(acts_until.subscribe())));
         let task = self.runtime.spawn(async move {
             let Err(_) = AssertUnwindSafe(control_loop.run()).catch_unwind().await;
             link.tell(|sim| sim.fail("the scaler panicked"));

@@ -27,7 +27,7 @@ pub struct DisruptionSpec {
     /// If there are any, nodes leave by choice only within one.
     #[serde(default, skip_serializing_if = "is_default")]
     pub windows: Vec<WindowSpec>,
-    /// Remove nodes whose pods fit elsewhere. Default true.
+    /// Remove nodes whose pods fit elsewhere. Default true; false also turns `replace` off.
     pub shrink: Option<bool>,
     /// How long a node must have been unneeded. Default 3m.
     pub idle_after: Option<String>,

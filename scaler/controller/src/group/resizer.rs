@@ -12,8 +12,8 @@ use slipway_planner::{CloudError, CloudErrorKind};
 use tokio::sync::oneshot;
 use tokio::time::{Instant, sleep_until};
 
-use super::round::Look;
-use super::{Activity, Entry, GroupApi, Ledger, OrderingMachine};
+use super::round::GroupSnapshot;
+use super::{Activity, GroupApi, GroupOrder, OrderStore, OrderingMachine};
 
 /// Lets the Machines of one pass share a call.
 const GATHERING: Duration = Duration::from_millis(200);
@@ -24,7 +24,7 @@ const PATIENCE: Duration = Duration::from_secs(300);
 pub struct Resizer {
     group: String,
     api: Box<dyn GroupApi>,
-    ledger: Box<dyn Ledger>,
+    orders: Box<dyn OrderStore>,
     waiters: Mutex<BTreeMap<String, Waiter>>,
     /// When the next round is due. Held by the caller whose turn it is.
     next_round: tokio::sync::Mutex<Instant>,
@@ -43,11 +43,11 @@ struct Waiter {
 }
 
 impl Resizer {
-    pub fn new(group: &str, api: impl GroupApi + 'static, ledger: impl Ledger + 'static) -> Self {
+    pub fn new(group: &str, api: impl GroupApi + 'static, orders: impl OrderStore + 'static) -> Self {
         Self {
             group: group.to_owned(),
             api: Box::new(api),
-            ledger: Box::new(ledger),
+            orders: Box::new(orders),
             waiters: Mutex::default(),
             next_round: Instant::now().into(),
             resizing: Default::default(),
@@ -78,14 +78,14 @@ impl Resizer {
         let terminated = self.resizing.lock().await;
         let (look, _) = self.look(&[machine.to_owned()], &terminated).await?;
         if let Some(entry) = look.decide().filled.remove(machine) {
-            self.ledger.write(machine, Some(&entry)).await?;
+            self.orders.write(machine, Some(&entry)).await?;
             return Ok(entry.instance);
         }
         if look.has_given_up(machine) {
             if let Some(lower) = look.lowered(1, look.wanting.len()) {
                 self.api.set_desired_capacity(lower).await?;
             }
-            self.ledger.write(machine, None).await?;
+            self.orders.write(machine, None).await?;
         }
         Ok(None)
     }
@@ -121,7 +121,7 @@ impl Resizer {
         );
         for machine in &machines {
             // With an order, the capacity may have been raised already, and an instance may still come.
-            let in_doubt = may_pass || !matches!(self.ledger.entry(machine).await, Ok(None));
+            let in_doubt = may_pass || !matches!(self.orders.entry(machine).await, Ok(None));
             let kind = if in_doubt { CloudErrorKind::OutcomeUnknown } else { error.kind };
             self.answer(machine, Err(CloudError { kind, ..error.clone() }));
         }
@@ -143,7 +143,7 @@ impl Resizer {
 
         let entries = decision.filled.iter().chain(&decision.open);
         let changed = entries.filter(|(name, entry)| look.waiting[*name].as_ref() != Some(entry));
-        try_join_all(changed.map(|(name, entry)| self.ledger.write(name, Some(entry)))).await?;
+        try_join_all(changed.map(|(name, entry)| self.orders.write(name, Some(entry)))).await?;
         for (machine, entry) in decision.filled {
             self.answer(&machine, Ok(entry.instance.unwrap_or_default()));
         }
@@ -164,13 +164,13 @@ impl Resizer {
         &self,
         waiting: &[String],
         terminated: &Terminated,
-    ) -> Result<(Look, Vec<Activity>), CloudError> {
-        let machines = self.ledger.machines().await?;
+    ) -> Result<(GroupSnapshot, Vec<Activity>), CloudError> {
+        let machines = self.orders.machines().await?;
         let activities = self.api.recent_activities().await?;
         let group = self.api.describe().await?;
         let live = group.members.into_iter().filter(|member| member.is_live).map(|member| member.instance);
         let entry = |name: &String| machines.iter().find(|machine| machine.name == *name)?.entry.clone();
-        let look = Look {
+        let look = GroupSnapshot {
             group: self.group.clone(),
             min: group.min,
             max: group.max,
@@ -187,7 +187,7 @@ impl Resizer {
     }
 
     /// Why this order should be given up, if it should.
-    fn failure(&self, machine: &str, entry: &Entry, activities: &[Activity]) -> Option<CloudError> {
+    fn failure(&self, machine: &str, entry: &GroupOrder, activities: &[Activity]) -> Option<CloudError> {
         let since_order = activities
             .iter()
             .filter(|activity| activity.is_launch && Some(activity.started) > entry.earlier_activity);

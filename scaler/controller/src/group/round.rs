@@ -7,10 +7,10 @@ use std::collections::{BTreeMap, BTreeSet};
 
 use jiff::Timestamp;
 
-use super::Entry;
+use super::GroupOrder;
 
 #[derive(Debug, Clone, Default)]
-pub struct Look {
+pub struct GroupSnapshot {
     pub group: String,
     pub min: u32,
     pub max: u32,
@@ -21,7 +21,7 @@ pub struct Look {
     pub taken: BTreeSet<String>,
     pub latest_activity: Option<Timestamp>,
     /// The Machines that wait for an instance, with their orders if they have been recorded.
-    pub waiting: BTreeMap<String, Option<Entry>>,
+    pub waiting: BTreeMap<String, Option<GroupOrder>>,
     /// All the Machines that have ordered and still want an instance, whether or not they wait just now.
     pub wanting: BTreeSet<String>,
 }
@@ -29,15 +29,15 @@ pub struct Look {
 #[derive(Debug, Default, PartialEq)]
 pub struct Decision {
     /// Orders that an instance has filled.
-    pub filled: BTreeMap<String, Entry>,
+    pub filled: BTreeMap<String, GroupOrder>,
     /// Orders that stay open.
-    pub open: BTreeMap<String, Entry>,
+    pub open: BTreeMap<String, GroupOrder>,
     /// Machines for which the group's maximum has no room.
     pub refused: Vec<String>,
     pub raise_to: Option<u32>,
 }
 
-impl Look {
+impl GroupSnapshot {
     pub fn decide(&self) -> Decision {
         let mut decision = Decision::default();
         let mut free = &self.live - &self.taken;
@@ -47,7 +47,7 @@ impl Look {
                 .or_else(|| free.difference(&entry.earlier_instances).next().cloned());
             if let Some(id) = &instance {
                 free.remove(id);
-                decision.filled.insert(machine.clone(), Entry { instance, ..entry.clone() });
+                decision.filled.insert(machine.clone(), GroupOrder { instance, ..entry.clone() });
             }
         }
 
@@ -59,7 +59,7 @@ impl Look {
             unfilled.split_off(room.min(unfilled.len())).into_iter().map(|(name, _)| name.clone()).collect();
         let target = self.live_count() + unfilled.len() as u32;
         for (machine, entry) in &unfilled {
-            let fresh = || Entry {
+            let fresh = || GroupOrder {
                 group: self.group.clone(),
                 target,
                 earlier_instances: free.clone(),
@@ -102,18 +102,18 @@ mod tests {
     }
 
     /// One instance has a Machine, one has none, and two Machines wait.
-    fn look() -> Look {
-        Look {
+    fn look() -> GroupSnapshot {
+        GroupSnapshot {
             max: 10,
             desired: 2,
             live: ids(&["i-ours", "i-stranger"]),
             taken: ids(&["i-ours"]),
             waiting: [("a".to_owned(), None), ("b".to_owned(), None)].into(),
-            ..Look::default()
+            ..GroupSnapshot::default()
         }
     }
 
-    fn recorded(mut look: Look) -> Look {
+    fn recorded(mut look: GroupSnapshot) -> GroupSnapshot {
         look.waiting = look.decide().open.into_iter().map(|(name, entry)| (name, Some(entry))).collect();
         look
     }
@@ -122,12 +122,12 @@ mod tests {
     fn a_round_repeated_before_or_after_the_call_asks_for_the_same_capacity() {
         assert_eq!(look().decide().raise_to, Some(4));
         assert_eq!(recorded(look()).decide().raise_to, Some(4));
-        assert_eq!(Look { desired: 4, ..recorded(look()) }.decide().raise_to, None);
+        assert_eq!(GroupSnapshot { desired: 4, ..recorded(look()) }.decide().raise_to, None);
     }
 
     #[test]
     fn each_new_instance_fills_one_order_and_an_earlier_one_fills_none() {
-        let mut look = Look { desired: 4, ..recorded(look()) };
+        let mut look = GroupSnapshot { desired: 4, ..recorded(look()) };
         assert!(look.decide().filled.is_empty());
         look.live.insert("i-young".to_owned());
         let decision = look.decide();
@@ -137,33 +137,33 @@ mod tests {
 
     #[test]
     fn a_capacity_that_differs_from_the_recorded_one_is_recorded_first() {
-        let decision = Look { live: ids(&["i-ours"]), desired: 1, ..recorded(look()) }.decide();
+        let decision = GroupSnapshot { live: ids(&["i-ours"]), desired: 1, ..recorded(look()) }.decide();
         assert_eq!((decision.raise_to, decision.open["a"].target), (Some(3), 3));
     }
 
     #[test]
     fn a_replacement_that_the_group_already_owes_is_not_ordered_again() {
-        assert_eq!(Look { desired: 3, ..look() }.decide().raise_to, Some(4));
+        assert_eq!(GroupSnapshot { desired: 3, ..look() }.decide().raise_to, Some(4));
     }
 
     #[test]
     fn orders_beyond_the_maximum_are_refused() {
-        let decision = Look { max: 3, ..look() }.decide();
+        let decision = GroupSnapshot { max: 3, ..look() }.decide();
         assert_eq!((decision.raise_to, decision.refused), (Some(3), vec!["b".to_owned()]));
     }
 
     #[test]
     fn only_a_recorded_order_that_is_no_longer_wanted_is_given_up() {
         assert!(!look().has_given_up("a"));
-        let look = Look { wanting: ids(&["b"]), ..recorded(look()) };
+        let look = GroupSnapshot { wanting: ids(&["b"]), ..recorded(look()) };
         assert!(look.has_given_up("a") && !look.has_given_up("b"));
     }
 
     #[test]
     fn taking_orders_back_never_goes_below_what_runs_or_the_minimum() {
-        assert_eq!(Look { desired: 4, ..look() }.lowered(2, 0), Some(2));
-        assert_eq!(Look { desired: 4, ..look() }.lowered(1, 1), Some(3));
-        assert_eq!(Look { desired: 3, ..look() }.lowered(2, 0), Some(2));
-        assert_eq!(Look { desired: 4, min: 4, ..look() }.lowered(2, 0), None);
+        assert_eq!(GroupSnapshot { desired: 4, ..look() }.lowered(2, 0), Some(2));
+        assert_eq!(GroupSnapshot { desired: 4, ..look() }.lowered(1, 1), Some(3));
+        assert_eq!(GroupSnapshot { desired: 3, ..look() }.lowered(2, 0), Some(2));
+        assert_eq!(GroupSnapshot { desired: 4, min: 4, ..look() }.lowered(2, 0), None);
     }
 }

@@ -164,6 +164,68 @@ pub enum ReasonCode {
     ServerLeftRunning,
     /// Orphaned servers: they have neither Machine nor Node.
     StrayServers,
+
+    // Whether a pool is valid, and what is wrong with it.
+    Valid,
+    Checking,
+    /// In a preview: the running scaler has found the offering unavailable.
+    Resting,
+    InvalidSpec,
+    InvalidName,
+    InvalidLabel,
+    InvalidTaint,
+    InvalidTag,
+    InvalidEndpoint,
+    UnknownCloud,
+    UnknownGroup,
+    UnusableGroup,
+    ZoneRebalancing,
+    UnknownServerType,
+    ServerTypeNotInLocation,
+    ServerTypeDeprecated,
+    ServerTypeRetired,
+    UnknownLocation,
+    UnknownNetwork,
+    UnknownSubnet,
+    LocationOutsideNetwork,
+    UnknownFirewall,
+    UnknownSecurityGroup,
+    UnknownSSHKey,
+    UnknownPlacementGroup,
+    WithoutNetwork,
+    WithoutFirewall,
+    WithoutSSHKey,
+    UnknownImage,
+    ImageTooLarge,
+    ImageBehind,
+    NoUsableImage,
+    NoIPv4,
+    NoIPv6,
+    AddressNotReported,
+    NoCredentials,
+    NoTrustedCertificates,
+    ApiUnavailable,
+    NotClaimed,
+    NotInCatalogue,
+    ClusterCAMissing,
+    ClusterCAInvalid,
+    DistributionUnknown,
+    JoinURLUnknown,
+    ScalerURLUnknown,
+    JoinKeysDamaged,
+    JoinKeysMissing,
+    SecretMissing,
+    SecretNotLabelled,
+    SecretNotText,
+    UserDataTooLarge,
+    CertificatesExpiring,
+
+    // What only the scaler says. The last four are cluster-autoscaler's Events on its status ConfigMap.
+    DryRun,
+    ClusterUnhealthy,
+    DeleteUnregistered,
+    FailedToScaleUpGroup,
+    ScaleDownEmpty,
 }
 
 impl ReasonCode {
@@ -173,7 +235,7 @@ impl ReasonCode {
 }
 
 /// The type of a NodePool's condition.
-#[derive(Debug, Clone, Copy, PartialEq, Eq, IntoStaticStr)]
+#[derive(Debug, Clone, Copy, PartialEq, Eq, EnumString, IntoStaticStr)]
 #[non_exhaustive]
 pub enum ConditionType {
     /// A plan has it once for each workload that the pool has stopped buying for.

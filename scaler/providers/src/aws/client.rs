@@ -6,7 +6,7 @@ use serde::de::DeserializeOwned;
 use serde_json::Value;
 use sha2::{Digest, Sha256};
 use slipway_api::Problem;
-use slipway_planner::{CloudError, CloudErrorKind};
+use slipway_planner::{CloudError, CloudErrorKind, ReasonCode};
 use tokio::sync::Semaphore;
 
 use super::environment::variable;
@@ -228,7 +228,7 @@ fn endpoint(service_id: &str, field: &str) -> Result<Option<String>, Problem> {
     };
     let url = reqwest::Url::parse(&url).ok().filter(|url| matches!(url.scheme(), "http" | "https"));
     let message = || format!("{name} is not a URL; unset it, or begin it with https://");
-    url.map(|url| Some(url.into())).ok_or_else(|| Problem::new("InvalidEndpoint", field, message()))
+    url.map(|url| Some(url.into())).ok_or_else(|| Problem::of(ReasonCode::InvalidEndpoint, field, message()))
 }
 
 #[cfg(test)]

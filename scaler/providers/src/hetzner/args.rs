@@ -5,7 +5,7 @@ use std::path::PathBuf;
 use reqwest::header::HeaderValue;
 use secrecy::{ExposeSecret, SecretString};
 use slipway_api::{Problem, input};
-use slipway_planner::{CloudError, CloudErrorKind};
+use slipway_planner::{CloudError, CloudErrorKind, ReasonCode};
 use tokio::io::AsyncReadExt;
 
 use super::spec::FIELD;
@@ -37,8 +37,8 @@ impl HetznerArgs {
             Ok(url) if matches!(url.scheme(), "http" | "https") => {
                 Ok(endpoint.trim_end_matches('/').to_owned())
             }
-            _ => Err(Problem::new(
-                "InvalidEndpoint",
+            _ => Err(Problem::of(
+                ReasonCode::InvalidEndpoint,
                 FIELD,
                 format!("HCLOUD_ENDPOINT is not a URL; unset it, or write it like {DEFAULT_ENDPOINT}"),
             )),
@@ -52,7 +52,7 @@ impl HetznerArgs {
             fixed.map(|token| Token::Fixed(token.into())).or(file.map(|path| Token::File(path.into())));
         token.ok_or_else(|| {
             let fix = "give the scaler a read-write one in HCLOUD_TOKEN or HCLOUD_TOKEN_FILE";
-            Problem::new("NoCredentials", FIELD, format!("there is no Hetzner Cloud token; {fix}"))
+            Problem::of(ReasonCode::NoCredentials, FIELD, format!("there is no Hetzner Cloud token; {fix}"))
         })
     }
 }

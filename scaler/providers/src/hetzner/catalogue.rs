@@ -5,7 +5,7 @@ use std::collections::BTreeMap;
 use jiff::Timestamp;
 use slipway_api::spelling::suggest;
 use slipway_api::{HetznerSpec, Problem, REGION_LABEL, ZONE_LABEL};
-use slipway_planner::{OfferingId, Resources, Time};
+use slipway_planner::{OfferingId, ReasonCode, Resources, Time};
 
 use super::images;
 use super::labels::NODE_GROUP_LABEL;
@@ -89,7 +89,7 @@ fn choose<'a>(
         let here: Vec<_> =
             types.iter().flat_map(|server_type| in_locations(server_type, locations)).collect();
         if let Some((reason, message)) = problem_with(entry, all, &types, &here) {
-            warnings.push(Problem::new(reason, field(&format!("serverTypes[{index}]")), message));
+            warnings.push(Problem::of(reason, field(&format!("serverTypes[{index}]")), message));
         }
         for choice in here.into_iter().filter(Choice::is_orderable) {
             if chosen.iter().all(|earlier| !std::ptr::eq(earlier.availability, choice.availability)) {
@@ -117,10 +117,10 @@ fn problem_with(
     all: &[ServerType],
     types: &[&ServerType],
     here: &[Choice],
-) -> Option<(&'static str, String)> {
+) -> Option<(ReasonCode, String)> {
     let Some(first) = types.first() else {
         let fix = suggest(entry, all.iter().map(|server_type| &*server_type.name));
-        return Some(("UnknownServerType", format!("Hetzner has no server type {entry:?}; {fix}")));
+        return Some((ReasonCode::UnknownServerType, format!("Hetzner has no server type {entry:?}; {fix}")));
     };
     if here.is_empty() {
         let elsewhere: Vec<_> = first.locations.iter().map(|availability| &*availability.name).collect();
@@ -128,7 +128,7 @@ fn problem_with(
             "{entry:?} is not sold in the pool's locations; choose another type, or a location from [{}]",
             elsewhere.join(", ")
         );
-        return Some(("ServerTypeNotInLocation", message));
+        return Some((ReasonCode::ServerTypeNotInLocation, message));
     }
     // A pattern moves on to newer types by itself.
     if is_pattern(entry) && here.iter().any(|choice| choice.last_day().is_none()) {
@@ -139,12 +139,12 @@ fn problem_with(
         (&choice.server_type.name, &choice.availability.name, last_day.strftime("%F"));
     Some(if choice.is_orderable() {
         (
-            "ServerTypeDeprecated",
+            ReasonCode::ServerTypeDeprecated,
             format!("Hetzner stops selling {name} in {location} on {day}; add a newer type"),
         )
     } else {
         (
-            "ServerTypeRetired",
+            ReasonCode::ServerTypeRetired,
             format!("Hetzner stopped selling {name} in {location} on {day}; use a newer type"),
         )
     })
@@ -173,7 +173,7 @@ impl Choice<'_> {
         if images.is_empty() {
             let message =
                 format!("the image needs more than the {disk} GB disk of {name}; build it on a smaller type");
-            return Err(Problem::new("ImageTooLarge", field("image"), message));
+            return Err(Problem::of(ReasonCode::ImageTooLarge, field("image"), message));
         }
         Ok(Offer {
             id: OfferingId {

@@ -4,14 +4,12 @@ use std::cmp::Reverse;
 use std::sync::Arc;
 
 use slipway_api::{HetznerImage, Problem};
-use slipway_planner::CloudErrorKind;
+use slipway_planner::{CloudErrorKind, ReasonCode};
 
 use super::project::{Project, lifetime};
 use super::spec::field;
 use super::wire::{self, Id, Image};
 use crate::catalogue::CatalogueError;
-
-const UNKNOWN_IMAGE: &str = "UnknownImage";
 
 enum ImageSource<'a> {
     Id(Id),
@@ -39,7 +37,7 @@ pub async fn resolve(
         }
         lack = search.explain(source, &candidates);
     }
-    Ok(Err(Problem::new(UNKNOWN_IMAGE, search.field, lack)))
+    Ok(Err(Problem::of(ReasonCode::UnknownImage, search.field, lack)))
 }
 
 /// The field that applies, and the ways to read it in turn.

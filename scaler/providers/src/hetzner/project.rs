@@ -4,7 +4,7 @@ use std::sync::Arc;
 
 use slipway_api::Problem;
 use slipway_api::spelling::suggest;
-use slipway_planner::{CloudError, Price};
+use slipway_planner::{CloudError, Price, ReasonCode};
 
 use super::client::{Client, Query};
 use super::wire::{Id, Image, LocalPrice, One, Pricing, Resource, ServerType};
@@ -25,19 +25,22 @@ pub mod lifetime {
 pub struct ResourceKind {
     path: &'static str,
     noun: &'static str,
-    reason: &'static str,
+    reason: ReasonCode,
 }
 
 pub const LOCATION: ResourceKind =
-    ResourceKind { path: "/locations", noun: "location", reason: "UnknownLocation" };
+    ResourceKind { path: "/locations", noun: "location", reason: ReasonCode::UnknownLocation };
 pub const NETWORK: ResourceKind =
-    ResourceKind { path: "/networks", noun: "network", reason: "UnknownNetwork" };
+    ResourceKind { path: "/networks", noun: "network", reason: ReasonCode::UnknownNetwork };
 pub const FIREWALL: ResourceKind =
-    ResourceKind { path: "/firewalls", noun: "firewall", reason: "UnknownFirewall" };
+    ResourceKind { path: "/firewalls", noun: "firewall", reason: ReasonCode::UnknownFirewall };
 pub const SSH_KEY: ResourceKind =
-    ResourceKind { path: "/ssh_keys", noun: "SSH key", reason: "UnknownSSHKey" };
-pub const PLACEMENT_GROUP: ResourceKind =
-    ResourceKind { path: "/placement_groups", noun: "placement group", reason: "UnknownPlacementGroup" };
+    ResourceKind { path: "/ssh_keys", noun: "SSH key", reason: ReasonCode::UnknownSSHKey };
+pub const PLACEMENT_GROUP: ResourceKind = ResourceKind {
+    path: "/placement_groups",
+    noun: "placement group",
+    reason: ReasonCode::UnknownPlacementGroup,
+};
 
 pub struct Project {
     client: Arc<Client>,
@@ -75,7 +78,7 @@ impl Project {
         pick(&all, wanted).cloned().ok_or_else(|| {
             let fix = suggest(wanted, all.iter().map(|resource| resource.name.as_str()));
             let message = format!("the Hetzner project has no {} {wanted:?}; {fix}", kind.noun);
-            Problem::new(kind.reason, field, message).into()
+            Problem::of(kind.reason, field, message).into()
         })
     }
 

@@ -3,6 +3,7 @@
 use ipnet::Ipv4Net;
 use slipway_api::spelling::suggest;
 use slipway_api::{HetznerSpec, Problem, Scalar};
+use slipway_planner::ReasonCode;
 
 use super::labels;
 use super::project::{FIREWALL, LOCATION, NETWORK, PLACEMENT_GROUP, Project, ResourceKind, SSH_KEY};
@@ -137,7 +138,7 @@ fn check_reach(network: &Resource, wanted: Option<Ipv4Net>, locations: &[Resourc
     if let Some(wanted) = wanted.filter(|_| usable.is_empty()) {
         let fix = suggest(&wanted.to_string(), for_servers().filter_map(|subnet| subnet.ip_range.as_deref()));
         let message = format!("network {name:?} has no subnet {wanted}; {fix}");
-        return Err(Problem::new("UnknownSubnet", field("subnet"), message));
+        return Err(Problem::of(ReasonCode::UnknownSubnet, field("subnet"), message));
     }
     for location in locations {
         let Some(zone) = &location.network_zone else { continue };
@@ -147,7 +148,7 @@ fn check_reach(network: &Resource, wanted: Option<Ipv4Net>, locations: &[Resourc
                  drop the location or use a subnet in that zone",
                 location.name
             );
-            return Err(Problem::new("LocationOutsideNetwork", field("locations"), message));
+            return Err(Problem::of(ReasonCode::LocationOutsideNetwork, field("locations"), message));
         }
     }
     Ok(())

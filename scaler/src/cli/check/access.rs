@@ -75,7 +75,10 @@ impl Access<'_> {
             Some(name) => name == self.status_config_map,
         };
         let is_for_buying_ahead = |need: &ResourceAttributes| {
-            matches!(need.resource.as_deref(), Some("replicasets" | "statefulsets" | "jobs" | "resourcequotas"))
+            matches!(
+                need.resource.as_deref(),
+                Some("replicasets" | "statefulsets" | "jobs" | "resourcequotas")
+            )
         };
         needs.retain(|need| !is_optional(need) && !is_for_buying_ahead(need));
         Ok(needs)

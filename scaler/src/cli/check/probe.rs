@@ -221,7 +221,11 @@ impl Probe {
                 return Ok(status.node_name.unwrap_or(machine));
             }
             // Otherwise the cloud could not fill the order, and billed nothing.
-            ensure!(status.reason.as_deref() == Some("SoldOut"), "{machine}: {}", progress(&status));
+            ensure!(
+                status.reason.as_deref() == Some(slipway_planner::ReasonCode::SoldOut.as_str()),
+                "{machine}: {}",
+                progress(&status)
+            );
         }
     }
 

@@ -9,7 +9,7 @@ use kube::ResourceExt;
 use serde::{Deserialize, Serialize};
 use serde_json::{Value, json};
 use slipway_api::{NodePool, input};
-use slipway_planner::Reason;
+use slipway_planner::{Reason, ReasonCode};
 use slipway_providers::Catalogue;
 
 use crate::state::pools::{PoolFacts, ResolvedPools};
@@ -88,7 +88,7 @@ impl SavedCatalogue {
         });
         let missing =
             "the catalogue has no pool with the same cloud settings; save it again with --save-catalogue";
-        let saved = saved.ok_or_else(|| Reason::new("NotInCatalogue", missing))?;
+        let saved = saved.ok_or_else(|| Reason::of(ReasonCode::NotInCatalogue, missing))?;
         Ok(Arc::new(PoolFacts { catalogue: saved.catalogue.clone(), agent: None }))
     }
 }

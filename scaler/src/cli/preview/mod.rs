@@ -16,7 +16,8 @@ use std::time::Duration;
 use anyhow::Result;
 use slipway_api::{Identity, time};
 use slipway_planner::{
-    self as planner, CloudView, Listing, Memory, Placement, Plan, Reason, Rest, Settings, Snapshot, Time,
+    self as planner, CloudView, Listing, Memory, Placement, Plan, Reason, ReasonCode, Settings, Snapshot,
+    Time, UnavailableOffering,
 };
 
 pub use self::catalogue::SavedCatalogue;
@@ -105,21 +106,21 @@ impl Preview {
                     "{} is unavailable for now ({}); see `slipway status`",
                     entry.offering, entry.reason
                 );
-                Some(Rest {
+                Some(UnavailableOffering {
                     offering: offering.id.clone(),
                     pool: Some(pool.name.clone()),
                     until: self.now + HORIZON,
-                    reason: Reason::new("Resting", message),
+                    reason: Reason::of(ReasonCode::Resting, message),
                 })
             });
             let entries: Vec<_> = entries.collect();
             if !entries.is_empty() && entries.len() == pool.offerings.len() && pool.fault.is_none() {
-                pool.fault = Some(Reason::new(
-                    "Resting",
+                pool.fault = Some(Reason::of(
+                    ReasonCode::Resting,
                     "all its offerings are unavailable for now; see `slipway status`",
                 ));
             }
-            self.memory.add_rests(entries);
+            self.memory.mark_unavailable(entries);
         }
         self
     }

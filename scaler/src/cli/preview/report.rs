@@ -3,7 +3,9 @@
 use std::collections::BTreeMap;
 
 use serde::Serialize;
-use slipway_planner::{self as planner, Action, Fate, Money, Name, OfferingId, Phase, Plan, Price, Snapshot};
+use slipway_planner::{
+    self as planner, Action, Fate, Money, Name, OfferingId, Phase, Plan, Price, ReasonCode, Snapshot,
+};
 
 #[derive(Debug, Serialize)]
 #[serde(rename_all = "camelCase")]
@@ -93,7 +95,7 @@ impl PodReport {
     }
 
     pub fn is_refused(&self) -> bool {
-        &*self.reason == "NotTriggerScaleUp"
+        self.reason.parse() == Ok(ReasonCode::NotTriggerScaleUp)
     }
 }
 

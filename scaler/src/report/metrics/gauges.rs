@@ -58,8 +58,10 @@ fn upstream(overview: &Overview) -> Gauges {
             |pool: &PoolOverview| pool.pool.planned.group.as_ref().unwrap_or(&pool.pool.planned.name).clone();
         pools.iter().map(|pool| sample("node_group", group(pool), value(pool))).collect()
     };
-    let stopped =
-        pools.iter().flat_map(|pool| &pool.conditions).any(|condition| condition.kind == "DeletionsStopped");
+    let stopped = pools
+        .iter()
+        .flat_map(|pool| &pool.conditions)
+        .any(|condition| condition.is(ConditionType::DeletionsStopped));
     let nodes = [
         ("ready", overview.ready_nodes),
         ("unready", overview.unready_nodes),

@@ -90,7 +90,10 @@ impl<K: WatchedKind> Watch<K> {
                 }
                 Err(error) if self.need == Need::ForBuyingAhead && status_code(&error) == Some(403) => {
                     if !std::mem::replace(&mut has_warned, true) {
-                        tracing::warn!("nodes are bought only for pods that exist: {}", describe::<K>(&error));
+                        tracing::warn!(
+                            "nodes are bought only for pods that exist: {}",
+                            describe::<K>(&error)
+                        );
                     }
                     tokio::time::sleep(RETRY_FORBIDDEN).await;
                     continue;

@@ -20,7 +20,8 @@ pub struct Watches {
 
 impl Watches {
     pub fn watch(client: Client, crds_optional: bool) -> Self {
-        let mut watches = Self { client, shared: Arc::default(), watches: JoinSet::new(), watches_workloads: false };
+        let mut watches =
+            Self { client, shared: Arc::default(), watches: JoinSet::new(), watches_workloads: false };
         let crds = if crds_optional { Need::IfInstalled } else { Need::Always };
         kinds::for_each_kind(&mut Starter { watches: &mut watches, crds, others: Need::Always });
         watches
@@ -49,6 +50,8 @@ impl KindVisitor for Starter<'_> {
     fn visit<K: WatchedKind>(&mut self) {
         let need = if K::group(&()) == "slipway.dev" { self.crds } else { self.others };
         let Watches { client, shared, watches, .. } = &mut *self.watches;
-        watches.spawn(Watch::<K> { client: client.clone(), shared: shared.clone(), need, kind: PhantomData }.run());
+        watches.spawn(
+            Watch::<K> { client: client.clone(), shared: shared.clone(), need, kind: PhantomData }.run(),
+        );
     }
 }

@@ -25,7 +25,8 @@ pub(crate) fn stateful_set(set: &StatefulSet, names: &mut Interner) -> Option<Re
 pub(crate) fn job(job: &Job, names: &mut Interner) -> Option<ReplicaTarget> {
     const ENDS: [&str; 4] = ["Complete", "Failed", "SuccessCriteriaMet", "FailureTarget"];
     let (spec, status) = (job.spec.as_ref()?, job.status.clone().unwrap_or_default());
-    let has_ended = list(&status.conditions).iter().any(|it| it.status == "True" && ENDS.contains(&&*it.type_));
+    let has_ended =
+        list(&status.conditions).iter().any(|it| it.status == "True" && ENDS.contains(&&*it.type_));
     if has_ended || spec.suspend == Some(true) {
         return None;
     }
@@ -42,9 +43,14 @@ pub(crate) fn job(job: &Job, names: &mut Interner) -> Option<ReplicaTarget> {
 }
 
 /// One replica is never upcoming beside a real one, so most workloads need no record.
-fn target<K: Resource<DynamicType = ()>>(object: &K, replicas: i32, names: &mut Interner) -> Option<ReplicaTarget> {
+fn target<K: Resource<DynamicType = ()>>(
+    object: &K,
+    replicas: i32,
+    names: &mut Interner,
+) -> Option<ReplicaTarget> {
     let metadata = object.meta();
-    let replicas = replicas.try_into().ok().filter(|count| *count > 1 && metadata.deletion_timestamp.is_none())?;
+    let replicas =
+        replicas.try_into().ok().filter(|count| *count > 1 && metadata.deletion_timestamp.is_none())?;
     Some(ReplicaTarget { kind: names.name(&K::kind(&())), key: key(metadata, names)?, replicas })
 }
 
@@ -71,8 +77,10 @@ mod tests {
 
     fn object<K: DeserializeOwned>(mut spec: Value, status: Value) -> K {
         (spec["template"], spec["selector"]) = (json!({}), json!({}));
-        serde_json::from_value(json!({"metadata": {"name": "it", "namespace": "web"}, "spec": spec, "status": status}))
-            .unwrap()
+        serde_json::from_value(
+            json!({"metadata": {"name": "it", "namespace": "web"}, "spec": spec, "status": status}),
+        )
+        .unwrap()
     }
 
     #[test]
@@ -99,7 +107,8 @@ mod tests {
         let refused = json!({"replicas": 1, "conditions": [{"type": "ReplicaFailure", "status": "True"}]});
         assert_eq!(replica_set(&of_set(json!({"replicas": 1})), names).unwrap().replicas, 9);
         assert_eq!(replica_set(&of_set(refused), names), None);
-        let with = |policy| object(json!({"replicas": 9, "podManagementPolicy": policy}), json!({"replicas": 1}));
+        let with =
+            |policy| object(json!({"replicas": 9, "podManagementPolicy": policy}), json!({"replicas": 1}));
         assert_eq!(&*stateful_set(&with("Parallel"), names).unwrap().kind, "StatefulSet");
         assert_eq!(stateful_set(&with("OrderedReady"), names), None);
     }

@@ -47,7 +47,8 @@ pub(super) fn limits_of_pod(spec: &PodSpec, names: &mut Interner) -> Resources {
     let mut of = |resources: &Option<ResourceRequirements>| {
         read(resources.as_ref().and_then(|it| it.limits.as_ref()), names).unwrap_or_default()
     };
-    let (sidecars, others): (Vec<_>, Vec<_>) = list(&spec.init_containers).iter().partition(|it| is_sidecar(it));
+    let (sidecars, others): (Vec<_>, Vec<_>) =
+        list(&spec.init_containers).iter().partition(|it| is_sidecar(it));
     let mut total = Resources::default();
     spec.containers.iter().chain(sidecars).for_each(|container| total += &of(&container.resources));
     others.into_iter().for_each(|container| total.merge(&of(&container.resources), i64::max));

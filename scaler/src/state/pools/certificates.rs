@@ -8,6 +8,7 @@ use jiff::Timestamp;
 use kube::ResourceExt;
 use slipway_api::{Machine, Problem};
 use slipway_join::Distribution;
+use slipway_planner::ReasonCode;
 
 use super::resolved::ResolvedPool;
 
@@ -50,7 +51,11 @@ impl ExpiringCertificates {
              until those are replaced, this counts as at most 300 days",
             self.nodes.len()
         );
-        pool.warnings.push(Problem::new("CertificatesExpiring", "spec.disruption.maxNodeAge", message));
+        pool.warnings.push(Problem::of(
+            ReasonCode::CertificatesExpiring,
+            "spec.disruption.maxNodeAge",
+            message,
+        ));
         if self.is_announced {
             let limit = &mut Arc::make_mut(&mut pool.planned).disruption.max_node_age;
             *limit = Some(limit.map_or(REPLACED_AT, |own| own.min(REPLACED_AT)));

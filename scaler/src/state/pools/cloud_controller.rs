@@ -3,7 +3,7 @@
 use std::sync::Arc;
 
 use slipway_api::{NodePoolSpec, POOL_LABEL, Problem, REGION_LABEL};
-use slipway_planner::{Node, Pod};
+use slipway_planner::{Node, Pod, ReasonCode};
 
 const CONTROLLER_NAME: &str = "hcloud-cloud-controller-manager";
 /// The controller sets it on each Node that it initialises.
@@ -29,6 +29,6 @@ pub fn hetzner_controller_runs(nodes: &[Arc<Node>], pods: &[Arc<Pod>]) -> bool {
 pub(super) fn objection(pool: &NodePoolSpec) -> Option<Problem> {
     let message = "Hetzner's cloud controller initialises no node whose address is Tailscale's; \
                    set spec.hetzner.cloudController to none";
-    let problem = || Problem::new("AddressNotReported", "spec.boot.agent.tailscale", message);
+    let problem = || Problem::of(ReasonCode::AddressNotReported, "spec.boot.agent.tailscale", message);
     pool.agent()?.tailscale.is_some().then(problem)
 }

@@ -8,7 +8,7 @@ use slipway_api::{CloudSpec, NodePoolSpec};
 const VERSION: &str = "v1";
 
 /// Fields that choose among offerings, or only time things, change no existing node. Whether a node's
-/// type, location and image are still wanted is judged against the offerings themselves.
+/// image is still wanted is judged against the offerings themselves.
 const IGNORED: [&str; 14] = [
     "joinTimeout",
     "scalerURLs",

@@ -1,6 +1,7 @@
 //! Which of an offer's images can join this cluster.
 
 use slipway_api::{CloudSpec, NodePool, Problem};
+use slipway_planner::ReasonCode;
 use slipway_providers::{Image, Offer};
 
 use crate::join_server::{AgentRequirements, ImageFit};
@@ -21,14 +22,14 @@ pub(super) fn usable<'a>(
     let field = format!("{}.image", pool.spec.cloud().map_or("spec", CloudSpec::field));
     let architecture = &offer.architecture;
     let warning = match usable.first().or(unfit.first()) {
-        Some((image, ImageFit::FallingBehind(why))) => Some(Problem::new(
-            "ImageBehind",
+        Some((image, ImageFit::FallingBehind(why))) => Some(Problem::of(
+            ReasonCode::ImageBehind,
             field,
             format!("the best {architecture} image is {}: {why}", image.id),
         )),
         Some((image, ImageFit::Unfit(why))) => {
             let message = format!("no {architecture} image can join; the newest is {}: {why}", image.id);
-            Some(Problem::new("NoUsableImage", field, message))
+            Some(Problem::of(ReasonCode::NoUsableImage, field, message))
         }
         _ => None,
     };

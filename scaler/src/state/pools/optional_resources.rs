@@ -3,16 +3,17 @@
 
 use kube::ResourceExt;
 use slipway_api::{HetznerSpec, NodePool, Problem};
+use slipway_planner::ReasonCode;
 use slipway_providers::{Catalogue, CatalogueError, Cloud};
 
 /// On a pool whose first firewall is its group's own, which upstream does insist on.
 pub(crate) const OWN_FIREWALL_ANNOTATION: &str = "slipway.dev/firewall-required";
 
 /// The reason with which the cloud refuses it, its field, and the reason of the warning.
-const OPTIONAL: [(&str, &str, &str); 3] = [
-    ("UnknownNetwork", "spec.hetzner.network", "WithoutNetwork"),
-    ("UnknownFirewall", "spec.hetzner.firewalls[0]", "WithoutFirewall"),
-    ("UnknownSSHKey", "spec.hetzner.sshKeys[0]", "WithoutSSHKey"),
+const OPTIONAL: [(ReasonCode, &str, ReasonCode); 3] = [
+    (ReasonCode::UnknownNetwork, "spec.hetzner.network", ReasonCode::WithoutNetwork),
+    (ReasonCode::UnknownFirewall, "spec.hetzner.firewalls[0]", ReasonCode::WithoutFirewall),
+    (ReasonCode::UnknownSSHKey, "spec.hetzner.sshKeys[0]", ReasonCode::WithoutSSHKey),
 ];
 
 /// What the pool can buy, with a warning for each thing that was passed over.
@@ -34,15 +35,14 @@ pub(super) async fn offerings(cloud: &dyn Cloud, pool: &NodePool) -> Result<Cata
 
 fn as_warning(pool: &NodePool, problem: Problem, earlier: &[Problem]) -> Result<Problem, Problem> {
     let is_required =
-        problem.reason == "UnknownFirewall" && pool.annotations().contains_key(OWN_FIREWALL_ANNOTATION);
+        problem.is(ReasonCode::UnknownFirewall) && pool.annotations().contains_key(OWN_FIREWALL_ANNOTATION);
     let is_first = earlier.iter().all(|warning| warning.field != problem.field);
-    let optional =
-        OPTIONAL.iter().find(|(reason, field, _)| problem.reason == *reason && problem.field == *field);
+    let optional = OPTIONAL.iter().find(|(reason, field, _)| problem.is(*reason) && problem.field == *field);
     match optional.filter(|_| pool.is_from_flags() && is_first && !is_required) {
         Some((_, field, reason)) => {
             let message =
                 format!("servers are made without it, as cluster-autoscaler makes them: {}", problem.message);
-            Ok(Problem::new(reason, *field, message))
+            Ok(Problem::of(*reason, *field, message))
         }
         None => Err(problem),
     }
@@ -54,7 +54,7 @@ pub(super) fn leave_out(pool: &mut NodePool, warnings: &[Problem]) {
         return;
     };
     let [no_network, no_firewall, no_key] =
-        OPTIONAL.map(|(.., reason)| warnings.iter().any(|warning| warning.reason == reason));
+        OPTIONAL.map(|(.., reason)| warnings.iter().any(|warning| warning.is(reason)));
     if no_network {
         (*network, *subnet) = (None, None);
     }

@@ -7,7 +7,7 @@ use kube::ResourceExt;
 use slipway_api::{
     CloudController, ImageStatus, KubeletSettings, NodePool, Problem, ValidSpec, time, validate,
 };
-use slipway_planner::{self as planner, Name, OfferingId, Reason};
+use slipway_planner::{self as planner, Name, OfferingId, Reason, ReasonCode};
 use slipway_providers::{Catalogue, Offer};
 
 use super::examine::PoolFacts;
@@ -128,7 +128,7 @@ pub fn reason_of(problem: &Problem) -> Reason {
 
 fn nothing_to_buy(warnings: &[Problem]) -> Reason {
     let unexplained =
-        || Reason::new("NoOfferings", "none of its server types is sold in any of its locations");
+        || Reason::of(ReasonCode::NoOfferings, "none of its server types is sold in any of its locations");
     warnings.last().map_or_else(unexplained, reason_of)
 }
 

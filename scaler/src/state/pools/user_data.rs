@@ -2,6 +2,7 @@
 
 use secrecy::{ExposeSecret, SecretString};
 use slipway_api::{Machine, NodePool, Problem, UserDataSpec};
+use slipway_planner::ReasonCode;
 use slipway_providers::CatalogueError;
 
 use crate::join_server::{UserDataFormat, node_secret};
@@ -28,8 +29,8 @@ async fn ssh_keys(context: &Context, pool: &NodePool) -> Result<Vec<String>, Pro
     match context.clouds.get(&slipway_providers::key_of(&pool.spec))?.offerings(pool).await {
         Ok(catalogue) => Ok(catalogue.ssh_keys),
         Err(CatalogueError::Invalid(problem)) => Err(problem),
-        Err(CatalogueError::Unavailable(error)) => Err(Problem::new(
-            "ApiUnavailable",
+        Err(CatalogueError::Unavailable(error)) => Err(Problem::of(
+            ReasonCode::ApiUnavailable,
             "spec.boot.agent.format",
             format!("cannot look up SSH keys: {error}"),
         )),
@@ -40,7 +41,7 @@ pub(super) async fn check_own(context: &Context, pool: &NodePool, limit: usize) 
     let size = own(context, pool).await?.expose_secret().len();
     if size > limit {
         let message = format!("it is {size} bytes, and the cloud takes {limit}; shorten or compress it");
-        return Err(Problem::new("UserDataTooLarge", FIELD, message));
+        return Err(Problem::of(ReasonCode::UserDataTooLarge, FIELD, message));
     }
     Ok(())
 }

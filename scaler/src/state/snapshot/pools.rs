@@ -6,7 +6,7 @@ use std::sync::Arc;
 use jiff::Timestamp;
 use kube::ResourceExt;
 use slipway_api::{NodePool, Problem};
-use slipway_planner::{CloudErrorKind, Reason};
+use slipway_planner::{CloudErrorKind, Reason, ReasonCode};
 use slipway_providers::CatalogueError;
 use tokio::time::Instant;
 
@@ -86,7 +86,11 @@ impl TrackedPool {
             async move {
                 if !context.read_only {
                     pool_owner::claim(&object.name_any(), &context, &cluster).await.map_err(|error| {
-                        Problem::new("NotClaimed", "status.scaler", format!("cannot be written yet: {error}"))
+                        Problem::of(
+                            ReasonCode::NotClaimed,
+                            "status.scaler",
+                            format!("cannot be written yet: {error}"),
+                        )
                     })?;
                 }
                 let mut findings = pools::examine(&object, &context).await?;
@@ -122,9 +126,9 @@ impl TrackedPool {
                 Ok(findings.clone())
             }
             (_, Some(CatalogueError::Unavailable(error))) => {
-                Err(Reason::new("CloudUnavailable", error.to_string()))
+                Err(Reason::of(ReasonCode::CloudUnavailable, error.to_string()))
             }
-            (None, None) => Err(Reason::new("Checking", "its cloud has not answered yet")),
+            (None, None) => Err(Reason::of(ReasonCode::Checking, "its cloud has not answered yet")),
         };
         let mut resolved = ResolvedPool::new(self.object.clone(), findings, controller_runs);
         latest.value.iter().for_each(|(_, expiring)| expiring.apply_to(&mut resolved));

@@ -9,7 +9,10 @@ use crate::bought;
 
 /// Seven of its pods fill a `large`, and it creates two a second.
 fn slow(name: &str, replicas: usize) -> Workload {
-    Workload { creation_interval: Some(Duration::from_millis(500)), ..Workload::new(name, replicas, 1000, 512) }
+    Workload {
+        creation_interval: Some(Duration::from_millis(500)),
+        ..Workload::new(name, replicas, 1000, 512)
+    }
 }
 
 fn large_only(name: &str) -> Pool {

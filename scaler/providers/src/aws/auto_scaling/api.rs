@@ -135,12 +135,13 @@ impl GroupApi for GroupClient {
             let message = format!("the Auto Scaling group {:?} no longer exists", self.group);
             CloudError::new(CloudErrorKind::Misconfigured, message)
         })?;
-        let members =
-            group.instances.items.into_iter().map(|Member { instance_id, lifecycle_state }| group::Member {
+        let members = group.instances.items.into_iter().map(|Member { instance_id, lifecycle_state }| {
+            group::GroupMember {
                 instance: instance_id,
                 is_live: lifecycle_state == "InService" || lifecycle_state.starts_with("Pending"),
                 is_leaving: lifecycle_state.starts_with("Terminat"),
-            });
+            }
+        });
         Ok(GroupState {
             min: group.min_size,
             max: group.max_size,

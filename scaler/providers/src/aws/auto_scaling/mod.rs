@@ -13,8 +13,8 @@ use backon::Retryable;
 use kube::ResourceExt;
 use slipway_api::spelling::suggest;
 use slipway_api::{GroupOptions, Machine, NodePool, Problem};
-use slipway_controller::group::{Ledger, Resizer};
-use slipway_planner::{CloudError, CloudErrorKind, Server, ServerState};
+use slipway_controller::group::{OrderStore, Resizer};
+use slipway_planner::{CloudError, CloudErrorKind, ReasonCode, Server, ServerState};
 
 use self::api::GroupClient;
 use self::order_store::OrderAnnotations;
@@ -88,7 +88,11 @@ impl Cloud for AutoScalingGroups {
                 Ok(options) => catalogue.group_options = options,
                 Err(why) => {
                     let message = format!("{why}; until it is corrected, all such tags are ignored");
-                    catalogue.warnings.push(Problem::new("InvalidTag", format!("{FIELD}.name"), message));
+                    catalogue.warnings.push(Problem::of(
+                        ReasonCode::InvalidTag,
+                        format!("{FIELD}.name"),
+                        message,
+                    ));
                 }
             }
             return Ok(catalogue);
@@ -96,7 +100,7 @@ impl Cloud for AutoScalingGroups {
         let all = client.groups().await?;
         let fix = suggest(&spec.name, all.iter().map(|group| group.name.as_str()));
         let message = format!("{} has no Auto Scaling group {:?}; {fix}", client.region(), spec.name);
-        Err(Problem::new("UnknownGroup", format!("{FIELD}.name"), message).into())
+        Err(Problem::of(ReasonCode::UnknownGroup, format!("{FIELD}.name"), message).into())
     }
 
     async fn launch(&self, request: LaunchRequest<'_>) -> Result<Launch, CloudError> {

@@ -5,7 +5,7 @@ use kube::api::{ListParams, Patch, PatchParams};
 use kube::{Api, ResourceExt};
 use serde_json::json;
 use slipway_api::Machine;
-use slipway_controller::group::{Entry, Ledger, OrderingMachine};
+use slipway_controller::group::{GroupOrder, OrderStore, OrderingMachine};
 use slipway_planner::{CloudError, CloudErrorKind};
 
 use crate::aws::instances::instance_id;
@@ -25,7 +25,7 @@ impl OrderAnnotations {
 }
 
 #[async_trait]
-impl Ledger for OrderAnnotations {
+impl OrderStore for OrderAnnotations {
     async fn machines(&self) -> Result<Vec<OrderingMachine>, CloudError> {
         let machines = self.api()?.list(&ListParams::default()).await.map_err(unavailable)?;
         let machines = machines.iter().map(|machine| OrderingMachine {
@@ -38,12 +38,12 @@ impl Ledger for OrderAnnotations {
         Ok(machines.collect())
     }
 
-    async fn entry(&self, machine: &str) -> Result<Option<Entry>, CloudError> {
+    async fn entry(&self, machine: &str) -> Result<Option<GroupOrder>, CloudError> {
         let Some(api) = &self.0 else { return Ok(None) };
         Ok(api.get_opt(machine).await.map_err(unavailable)?.as_ref().and_then(entry_of))
     }
 
-    async fn write(&self, machine: &str, entry: Option<&Entry>) -> Result<(), CloudError> {
+    async fn write(&self, machine: &str, entry: Option<&GroupOrder>) -> Result<(), CloudError> {
         let patch =
             json!({"metadata": {"annotations": {ANNOTATION: entry.map(|entry| json!(entry).to_string())}}});
         let written = self.api()?.patch(machine, &PatchParams::default(), &Patch::Merge(patch)).await;
@@ -51,7 +51,7 @@ impl Ledger for OrderAnnotations {
     }
 }
 
-fn entry_of(machine: &Machine) -> Option<Entry> {
+fn entry_of(machine: &Machine) -> Option<GroupOrder> {
     serde_json::from_str(machine.annotations().get(ANNOTATION)?).ok()
 }
 

@@ -4,7 +4,7 @@ use std::collections::BTreeMap;
 
 use serde::Deserialize;
 use slipway_api::{AutoScalingGroupSpec, Problem, Taint, resource_list};
-use slipway_planner::{Resources, Time};
+use slipway_planner::{ReasonCode, Resources, Time};
 
 use super::api::{Group, Requirements, TemplateName};
 use super::spec::FIELD;
@@ -68,7 +68,7 @@ pub async fn catalogue(
         Ok(hourly) => offer.price = Some(region.prices.of_hour(hourly)),
         Err(why) => {
             let message = format!("{} has no price: {why}; state it here", offer.id);
-            warnings.push(Problem::new("PriceUnknown", price_field, message));
+            warnings.push(Problem::of(ReasonCode::PriceUnknown, price_field, message));
         }
     }
     Ok(Catalogue {
@@ -157,8 +157,8 @@ fn apply_tags(offer: &mut Offer, tags: &BTreeMap<String, String>) -> Result<(), 
             continue;
         };
         let wrong = |fix| {
-            Problem::new(
-                "InvalidTag",
+            Problem::of(
+                ReasonCode::InvalidTag,
                 format!("{FIELD}.name"),
                 format!("the group's tag {tag} is {value:?}; {fix}"),
             )
@@ -210,12 +210,12 @@ fn rebalancing_warning(group: &Group) -> Option<Problem> {
     (group.availability_zones.items.len() > 1 && !group.has_suspended("AZRebalance")).then(|| {
         let message = "AWS may terminate undrained instances to even out this group's zones; \
                        suspend its AZRebalance process, or use one group for each zone";
-        Problem::new("ZoneRebalancing", format!("{FIELD}.name"), message)
+        Problem::of(ReasonCode::ZoneRebalancing, format!("{FIELD}.name"), message)
     })
 }
 
 fn unusable(group: &Group, why: &str) -> Problem {
-    Problem::new("UnusableGroup", format!("{FIELD}.name"), format!("{:?} {why}", group.name))
+    Problem::of(ReasonCode::UnusableGroup, format!("{FIELD}.name"), format!("{:?} {why}", group.name))
 }
 
 #[cfg(test)]

@@ -4,7 +4,7 @@ use std::collections::{BTreeSet, HashMap};
 
 use slipway_api::spelling::suggest;
 use slipway_api::{CapacityType, Ec2Spec, Problem};
-use slipway_planner::Money;
+use slipway_planner::{Money, ReasonCode};
 
 use super::images::{self, Ami};
 use super::provider::Ec2;
@@ -100,7 +100,11 @@ impl Ec2 {
                 Ok(hourly) => offer.price = Some(self.region.prices.of_hour(hourly)),
                 Err(why) => {
                     let message = format!("{} has no price: {why}; state it here", offer.id);
-                    warning.get_or_insert(Problem::new("PriceUnknown", field("hourlyPrices"), message));
+                    warning.get_or_insert(Problem::of(
+                        ReasonCode::PriceUnknown,
+                        field("hourlyPrices"),
+                        message,
+                    ));
                 }
             }
         }
@@ -159,11 +163,11 @@ fn choose<'a>(
         if named.is_empty() {
             let fix = suggest(entry, sold.keys().map(String::as_str));
             let message = format!("this region has no instance type {entry:?}; {fix}");
-            warnings.push(Problem::new("UnknownServerType", field, message));
+            warnings.push(Problem::of(ReasonCode::UnknownServerType, field, message));
         } else if here.is_empty() {
             let message =
                 format!("{entry:?} is not sold in the subnets' zones; choose another type or add a subnet");
-            warnings.push(Problem::new("ServerTypeNotInLocation", field, message));
+            warnings.push(Problem::of(ReasonCode::ServerTypeNotInLocation, field, message));
         }
         chosen.retain(|name| !here.contains(name));
         chosen.extend(here);
@@ -178,7 +182,7 @@ fn bootable<'a>(spec: &Ec2Spec, amis: &'a [Ami], architecture: &str) -> Result<V
     if fitting.is_empty() {
         let message =
             format!("{} needs at least {} GiB; raise or remove this", newest.image_id, newest.size_gib());
-        return Err(Problem::new("ImageTooLarge", field("rootVolume.sizeGiB"), message));
+        return Err(Problem::of(ReasonCode::ImageTooLarge, field("rootVolume.sizeGiB"), message));
     }
     Ok(fitting)
 }

@@ -6,7 +6,7 @@ use std::sync::Arc;
 use jiff::Timestamp;
 use serde::Deserialize;
 use slipway_api::{Ec2Image, Ec2Spec, Problem};
-use slipway_planner::Time;
+use slipway_planner::{ReasonCode, Time};
 
 use super::spec::field;
 use crate::aws::client::Api;
@@ -123,7 +123,7 @@ pub fn lack(spec: &Ec2Image, architecture: &str) -> Problem {
             owners(spec).join(" or ")
         ),
     };
-    Problem::new("UnknownImage", field("image"), message)
+    Problem::of(ReasonCode::UnknownImage, field("image"), message)
 }
 
 #[cfg(test)]

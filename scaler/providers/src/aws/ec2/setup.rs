@@ -5,6 +5,7 @@ use std::sync::Arc;
 use serde::Deserialize;
 use slipway_api::spelling::suggest;
 use slipway_api::{Ec2Spec, Problem};
+use slipway_planner::ReasonCode;
 
 use super::spec::field;
 use crate::aws::client::Api;
@@ -63,7 +64,7 @@ impl ResolvedVpc {
             "the cluster's pods use IPv6, and {} has no IPv6 range; add one, or use another subnet",
             self.subnets[index].id
         );
-        Err(Problem::new("NoIPv6", field(&format!("subnets[{index}]")), message))
+        Err(Problem::of(ReasonCode::NoIPv6, field(&format!("subnets[{index}]")), message))
     }
 }
 
@@ -75,13 +76,13 @@ impl VpcResource {
 
 struct ResourceKind {
     noun: &'static str,
-    reason: &'static str,
+    reason: ReasonCode,
 }
 
-const SUBNET: ResourceKind = ResourceKind { noun: "subnet", reason: "UnknownSubnet" };
+const SUBNET: ResourceKind = ResourceKind { noun: "subnet", reason: ReasonCode::UnknownSubnet };
 const SECURITY_GROUP: ResourceKind =
-    ResourceKind { noun: "security group of the subnets' VPC", reason: "UnknownSecurityGroup" };
-const KEY_PAIR: ResourceKind = ResourceKind { noun: "key pair", reason: "UnknownSSHKey" };
+    ResourceKind { noun: "security group of the subnets' VPC", reason: ReasonCode::UnknownSecurityGroup };
+const KEY_PAIR: ResourceKind = ResourceKind { noun: "key pair", reason: ReasonCode::UnknownSSHKey };
 
 pub struct Vpc {
     region: Arc<Region>,
@@ -136,7 +137,7 @@ impl Vpc {
         all.iter().find(|resource| is_wanted(resource)).cloned().ok_or_else(|| {
             let fix = suggest(wanted, all.iter().flat_map(VpcResource::names));
             let message = format!("{wanted:?} is no {} in {}; {fix}", kind.noun, self.region.client.region());
-            Problem::new(kind.reason, field, message).into()
+            Problem::of(kind.reason, field, message).into()
         })
     }
 }
