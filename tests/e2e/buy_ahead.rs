@@ -4,7 +4,9 @@ use std::time::Duration;
 
 use anyhow::{Result, ensure};
 use serde_json::json;
-use slipway_lab::{Fault, Lab, Rule, wait};
+use slipway_lab::faults::{Fault, Rule};
+use slipway_lab::lab::Scaler;
+use slipway_lab::{Lab, Object, wait};
 
 /// A Job of four pods that each fill a node. No controller runs it, so only the first is ever created.
 async fn start_job(lab: &Lab) -> Result<()> {
@@ -23,7 +25,7 @@ async fn start_job(lab: &Lab) -> Result<()> {
     lab.api.apply(json!({"apiVersion": "v1", "kind": "Pod", "metadata": metadata, "spec": pod})).await
 }
 
-async fn start_pool(lab: &Lab) -> Result<slipway_lab::Scaler> {
+async fn start_pool(lab: &Lab) -> Result<Scaler> {
     lab.hosts.on_boot(|_, options| options.delay = Duration::from_hours(1));
     lab.apply_pool("workers", json!({})).await?;
     lab.start_scaler().await
@@ -37,8 +39,7 @@ async fn replicas_are_bought_for_as_far_as_the_quota_admits_them(lab: &Lab) -> R
             json!({"apiVersion": "v1", "kind": "ResourceQuota", "metadata": {"name": "team"}, "spec": spec}),
         )
         .await?;
-    let has_usage =
-        |used: &'static str| move |quota: &slipway_lab::Object| quota["status"]["used"]["limits.cpu"] == used;
+    let has_usage = |used: &'static str| move |quota: &Object| quota["status"]["used"]["limits.cpu"] == used;
     lab.await_object("ResourceQuota", "team", "is counted", has_usage("0")).await?;
     start_job(lab).await?;
     lab.await_object("ResourceQuota", "team", "counts the pod", has_usage("2")).await?;

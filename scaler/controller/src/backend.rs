@@ -46,9 +46,11 @@ pub trait Kubernetes: Send + Sync {
     /// Fails if the Machine is gone.
     async fn write_status(&self, machine: &Name, status: &MachineStatus) -> ApiResult<()>;
     async fn revoke_token(&self, machine: &Name) -> ApiResult<()>;
+    /// Deletes it and removes its finalizer.
     async fn release_machine(&self, machine: &Name) -> ApiResult<()>;
 
     async fn write_record(&self, pool: &Name, record: &PoolRecord) -> ApiResult<()>;
+    /// Removes a deleted pool's finalizer.
     async fn release_pool(&self, pool: &Name) -> ApiResult<()>;
 
     /// Gives the Node those of the Machine's labels that a kubelet may not give itself.

@@ -44,7 +44,7 @@ impl<O: Observer, B: Backend> ControlLoop<O, B> {
                 tracing::warn!("{error}");
                 Some(self.backend.now() + RETRY_AFTER)
             });
-            // However busy the cluster, planning takes at most half a core.
+            // Holds planning to half a core, unless a pass takes over a second.
             sleep(began.elapsed().clamp(SHORTEST_PAUSE, RETRY_AFTER)).await;
             let wait = wake_at.map(|wake_at| wake_at.since(self.backend.now()));
             let reported = self.executor.as_mut().map(Executor::next_report);
@@ -68,7 +68,7 @@ impl<O: Observer, B: Backend> ControlLoop<O, B> {
             return Ok(Some(self.backend.now() + RETRY_AFTER));
         };
         if let Some(executor) = &mut self.executor {
-            executor.complete(&mut snapshot);
+            executor.overlay_in_flight(&mut snapshot);
         }
         self.records.load(&snapshot, &self.observer, &mut self.memory);
         let (now, began) = (self.backend.now(), Instant::now());

@@ -33,10 +33,10 @@ pub(crate) struct Executor<B> {
     inbox: mpsc::UnboundedReceiver<Message>,
     tasks: JoinSet<()>,
     /// Machines whose creation is not yet answered. They count as if it were.
-    unwritten: BTreeMap<Name, Machine>,
+    pending_creates: BTreeMap<Name, Machine>,
     busy: BTreeSet<Name>,
     /// The new status of each busy Machine that is starting to leave, so that budgets count it at once.
-    unstored: BTreeMap<Name, MachineStatus>,
+    pending_statuses: BTreeMap<Name, MachineStatus>,
     releasing: BTreeSet<Name>,
     changing_wave: BTreeSet<Name>,
     reports: Vec<Report>,
@@ -50,9 +50,9 @@ impl<B: Backend> Executor<B> {
             leader_guard,
             inbox,
             tasks: JoinSet::new(),
-            unwritten: BTreeMap::new(),
+            pending_creates: BTreeMap::new(),
             busy: BTreeSet::new(),
-            unstored: BTreeMap::new(),
+            pending_statuses: BTreeMap::new(),
             releasing: BTreeSet::new(),
             changing_wave: BTreeSet::new(),
             reports: Vec::new(),
@@ -87,9 +87,9 @@ impl<B: Backend> Executor<B> {
         match message {
             Message::Report(report) => self.reports.push(*report),
             Message::MachineIdle(name) => {
-                self.unwritten.remove(&name);
+                self.pending_creates.remove(&name);
                 self.busy.remove(&name);
-                self.unstored.remove(&name);
+                self.pending_statuses.remove(&name);
             }
             Message::PoolIdle(name) => _ = self.releasing.remove(&name),
             Message::NodeIdle(name) => _ = self.changing_wave.remove(&name),
@@ -97,12 +97,12 @@ impl<B: Backend> Executor<B> {
     }
 
     /// Adds what only the executor knows.
-    pub fn complete(&mut self, snapshot: &mut Snapshot) {
-        let mut unseen = self.unwritten.clone();
+    pub fn overlay_in_flight(&mut self, snapshot: &mut Snapshot) {
+        let mut unseen = self.pending_creates.clone();
         for machine in &mut snapshot.machines {
             unseen.remove(&machine.name);
             machine.busy = self.busy.contains(&machine.name);
-            if let Some(status) = self.unstored.get(&machine.name) {
+            if let Some(status) = self.pending_statuses.get(&machine.name) {
                 machine.status = status.clone();
             }
         }
@@ -174,7 +174,7 @@ impl<B: Backend> Executor<B> {
     ) {
         let (name, pool) = (machine.name.clone(), machine.spec.pool.clone());
         self.busy.insert(name.clone());
-        self.unwritten.insert(name.clone(), Machine { busy: true, ..machine });
+        self.pending_creates.insert(name.clone(), Machine { busy: true, ..machine });
         let (context, record) = (self.context.clone(), records.stored(&pool));
         self.spawn(async move {
             record.await;
@@ -211,7 +211,7 @@ impl<B: Backend> Executor<B> {
             status.phase > Phase::Ready || status.phase == Phase::Ready && status.deadline.is_some()
         };
         if let Some(status) = step.status.as_ref().filter(has_begun_to_leave) {
-            self.unstored.insert(machine.name.clone(), status.clone());
+            self.pending_statuses.insert(machine.name.clone(), status.clone());
         }
         let (context, record) = (self.context.clone(), records.stored(&machine.spec.pool));
         self.spawn(async move {

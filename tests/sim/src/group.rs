@@ -108,7 +108,7 @@ impl OrderStore for Link {
                 let Machine { name, spec, status, .. } = &object.machine;
                 OrderingMachine {
                     name: name.to_string(),
-                    entry: object.order.clone(),
+                    order: object.order.clone(),
                     recorded_instance: status
                         .provider_id
                         .as_ref()
@@ -122,7 +122,7 @@ impl OrderStore for Link {
         self.call(Call::ReadOrders, None, list).await
     }
 
-    async fn entry(&self, machine: &str) -> Result<Option<GroupOrder>, CloudError> {
+    async fn read(&self, machine: &str) -> Result<Option<GroupOrder>, CloudError> {
         let name = Name::from(machine);
         self.call(Call::ReadOrders, None, move |sim| {
             Ok(sim.cluster.machines.get(&name).and_then(|it| it.order.clone()))
@@ -130,12 +130,12 @@ impl OrderStore for Link {
         .await
     }
 
-    async fn write(&self, machine: &str, entry: Option<&GroupOrder>) -> Result<(), CloudError> {
-        let (name, entry) = (Name::from(machine), entry.cloned());
+    async fn write(&self, machine: &str, order: Option<&GroupOrder>) -> Result<(), CloudError> {
+        let (name, order) = (Name::from(machine), order.cloned());
         let write = move |sim: &mut Sim| {
             let object = sim.cluster.machines.get_mut(&name);
             object
-                .map(|it| it.order = entry)
+                .map(|it| it.order = order)
                 .ok_or(CloudError::new(CloudErrorKind::Transient, "no such Machine"))
         };
         self.call(Call::StoreOrder, None, write).await
@@ -152,7 +152,7 @@ impl SimBackend {
     }
 
     pub(crate) async fn find_in_group(&self, machine: &Machine) -> Result<Option<Server>, CloudError> {
-        if self.link.entry(&machine.name).await?.is_none() {
+        if self.link.read(&machine.name).await?.is_none() {
             return Ok(None);
         }
         match self.resizer(machine).claim(&machine.name).await? {

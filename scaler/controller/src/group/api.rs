@@ -44,13 +44,13 @@ pub struct Activity {
 pub trait OrderStore: Send + Sync {
     /// Straight from the API server, and of every pool: an instance is never given to two Machines.
     async fn machines(&self) -> Result<Vec<OrderingMachine>, CloudError>;
-    async fn entry(&self, machine: &str) -> Result<Option<GroupOrder>, CloudError>;
-    async fn write(&self, machine: &str, entry: Option<&GroupOrder>) -> Result<(), CloudError>;
+    async fn read(&self, machine: &str) -> Result<Option<GroupOrder>, CloudError>;
+    async fn write(&self, machine: &str, order: Option<&GroupOrder>) -> Result<(), CloudError>;
 }
 
 pub struct OrderingMachine {
     pub name: String,
-    pub entry: Option<GroupOrder>,
+    pub order: Option<GroupOrder>,
     /// The instance that its status or its adoption names.
     pub recorded_instance: Option<String>,
     pub is_deleting: bool,
@@ -58,13 +58,13 @@ pub struct OrderingMachine {
 
 impl OrderingMachine {
     pub(super) fn instance(&self) -> Option<String> {
-        self.recorded_instance.clone().or_else(|| self.entry.as_ref()?.instance.clone())
+        self.recorded_instance.clone().or_else(|| self.order.as_ref()?.instance.clone())
     }
 
     pub(super) fn awaits_instance_from(&self, group: &str) -> bool {
         !self.is_deleting
             && self.instance().is_none()
-            && self.entry.as_ref().is_some_and(|entry| entry.group == group)
+            && self.order.as_ref().is_some_and(|order| order.group == group)
     }
 }
 

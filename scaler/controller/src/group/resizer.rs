@@ -76,13 +76,13 @@ impl Resizer {
     /// If none came and the Machine has given up, its order is taken back.
     pub async fn claim(&self, machine: &str) -> Result<Option<String>, CloudError> {
         let terminated = self.resizing.lock().await;
-        let (look, _) = self.look(&[machine.to_owned()], &terminated).await?;
-        if let Some(entry) = look.decide().filled.remove(machine) {
-            self.orders.write(machine, Some(&entry)).await?;
-            return Ok(entry.instance);
+        let (snapshot, _) = self.read_group(&[machine.to_owned()], &terminated).await?;
+        if let Some(order) = snapshot.decide().filled.remove(machine) {
+            self.orders.write(machine, Some(&order)).await?;
+            return Ok(order.instance);
         }
-        if look.has_given_up(machine) {
-            if let Some(lower) = look.lowered(1, look.wanting.len()) {
+        if snapshot.has_given_up(machine) {
+            if let Some(lower) = snapshot.lowered(1, snapshot.wanting.len()) {
                 self.api.set_desired_capacity(lower).await?;
             }
             self.orders.write(machine, None).await?;
@@ -121,7 +121,7 @@ impl Resizer {
         );
         for machine in &machines {
             // With an order, the capacity may have been raised already, and an instance may still come.
-            let in_doubt = may_pass || !matches!(self.orders.entry(machine).await, Ok(None));
+            let in_doubt = may_pass || !matches!(self.orders.read(machine).await, Ok(None));
             let kind = if in_doubt { CloudErrorKind::OutcomeUnknown } else { error.kind };
             self.answer(machine, Err(CloudError { kind, ..error.clone() }));
         }
@@ -129,26 +129,26 @@ impl Resizer {
 
     async fn round(&self, machines: &[String]) -> Result<(), CloudError> {
         let terminated = self.resizing.lock().await;
-        let (look, activities) = self.look(machines, &terminated).await?;
-        let decision = look.decide();
+        let (snapshot, activities) = self.read_group(machines, &terminated).await?;
+        let decision = snapshot.decide();
         let failed: BTreeMap<_, _> = decision
             .open
             .iter()
-            .filter_map(|(name, entry)| Some((name, self.failure(name, entry, &activities)?)))
+            .filter_map(|(name, order)| Some((name, self.failure(name, order, &activities)?)))
             .collect();
         // First, while the look is fresh: an instance that starts meanwhile would be one too many.
-        if let Some(lower) = look.lowered(failed.len(), decision.open.len() - failed.len()) {
+        if let Some(lower) = snapshot.lowered(failed.len(), decision.open.len() - failed.len()) {
             self.api.set_desired_capacity(lower).await?;
         }
 
-        let entries = decision.filled.iter().chain(&decision.open);
-        let changed = entries.filter(|(name, entry)| look.waiting[*name].as_ref() != Some(entry));
-        try_join_all(changed.map(|(name, entry)| self.orders.write(name, Some(entry)))).await?;
-        for (machine, entry) in decision.filled {
-            self.answer(&machine, Ok(entry.instance.unwrap_or_default()));
+        let orders = decision.filled.iter().chain(&decision.open);
+        let changed = orders.filter(|(name, order)| snapshot.waiting[*name].as_ref() != Some(order));
+        try_join_all(changed.map(|(name, order)| self.orders.write(name, Some(order)))).await?;
+        for (machine, order) in decision.filled {
+            self.answer(&machine, Ok(order.instance.unwrap_or_default()));
         }
         for machine in &decision.refused {
-            let message = format!("{:?} is at its maximum of {}; raise it in AWS", self.group, look.max);
+            let message = format!("{:?} is at its maximum of {}; raise it in AWS", self.group, snapshot.max);
             self.answer(machine, Err(CloudError::new(CloudErrorKind::OverQuota, message)));
         }
         let may_raise = failed.is_empty();
@@ -160,7 +160,7 @@ impl Resizer {
     }
 
     /// The group is read last, so that it is the freshest of the three.
-    async fn look(
+    async fn read_group(
         &self,
         waiting: &[String],
         terminated: &Terminated,
@@ -169,8 +169,8 @@ impl Resizer {
         let activities = self.api.recent_activities().await?;
         let group = self.api.describe().await?;
         let live = group.members.into_iter().filter(|member| member.is_live).map(|member| member.instance);
-        let entry = |name: &String| machines.iter().find(|machine| machine.name == *name)?.entry.clone();
-        let look = GroupSnapshot {
+        let order = |name: &String| machines.iter().find(|machine| machine.name == *name)?.order.clone();
+        let snapshot = GroupSnapshot {
             group: self.group.clone(),
             min: group.min,
             max: group.max,
@@ -178,19 +178,19 @@ impl Resizer {
             live: live.filter(|id| !terminated.contains_key(id)).collect(),
             taken: machines.iter().filter_map(OrderingMachine::instance).collect(),
             latest_activity: activities.iter().map(|activity| activity.started).max(),
-            waiting: waiting.iter().map(|name| (name.clone(), entry(name))).collect(),
+            waiting: waiting.iter().map(|name| (name.clone(), order(name))).collect(),
             wanting: (machines.iter().filter(|machine| machine.awaits_instance_from(&self.group)))
                 .map(|machine| machine.name.clone())
                 .collect(),
         };
-        Ok((look, activities))
+        Ok((snapshot, activities))
     }
 
     /// Why this order should be given up, if it should.
-    fn failure(&self, machine: &str, entry: &GroupOrder, activities: &[Activity]) -> Option<CloudError> {
+    fn failure(&self, machine: &str, order: &GroupOrder, activities: &[Activity]) -> Option<CloudError> {
         let since_order = activities
             .iter()
-            .filter(|activity| activity.is_launch && Some(activity.started) > entry.earlier_activity);
+            .filter(|activity| activity.is_launch && Some(activity.started) > order.earlier_activity);
         let latest = since_order.max_by_key(|activity| (activity.started, activity.failure.is_some()));
         let failure = latest.and_then(|activity| activity.failure.clone());
         let mut waiters = self.waiters();

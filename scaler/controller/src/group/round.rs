@@ -41,24 +41,24 @@ impl GroupSnapshot {
     pub fn decide(&self) -> Decision {
         let mut decision = Decision::default();
         let mut free = &self.live - &self.taken;
-        for (machine, entry) in &self.waiting {
-            let Some(entry) = entry else { continue };
-            let instance = (entry.instance.clone())
-                .or_else(|| free.difference(&entry.earlier_instances).next().cloned());
+        for (machine, order) in &self.waiting {
+            let Some(order) = order else { continue };
+            let instance = (order.instance.clone())
+                .or_else(|| free.difference(&order.earlier_instances).next().cloned());
             if let Some(id) = &instance {
                 free.remove(id);
-                decision.filled.insert(machine.clone(), GroupOrder { instance, ..entry.clone() });
+                decision.filled.insert(machine.clone(), GroupOrder { instance, ..order.clone() });
             }
         }
 
         let mut unfilled: Vec<_> =
             self.waiting.iter().filter(|(name, _)| !decision.filled.contains_key(*name)).collect();
-        unfilled.sort_by_key(|(_, entry)| entry.is_none());
+        unfilled.sort_by_key(|(_, order)| order.is_none());
         let room = self.max.saturating_sub(self.live_count()) as usize;
         decision.refused =
             unfilled.split_off(room.min(unfilled.len())).into_iter().map(|(name, _)| name.clone()).collect();
         let target = self.live_count() + unfilled.len() as u32;
-        for (machine, entry) in &unfilled {
+        for (machine, order) in &unfilled {
             let fresh = || GroupOrder {
                 group: self.group.clone(),
                 target,
@@ -66,12 +66,12 @@ impl GroupSnapshot {
                 earlier_activity: self.latest_activity,
                 instance: None,
             };
-            decision.open.insert(machine.to_string(), Option::clone(entry).unwrap_or_else(fresh));
+            decision.open.insert(machine.to_string(), Option::clone(order).unwrap_or_else(fresh));
         }
         decision.raise_to = Some(target).filter(|target| !unfilled.is_empty() && *target > self.desired);
         // No capacity is asked for that some order does not record.
-        if decision.raise_to.is_some() && decision.open.values().all(|entry| entry.target != target) {
-            decision.open.values_mut().for_each(|entry| entry.target = target);
+        if decision.raise_to.is_some() && decision.open.values().all(|order| order.target != target) {
+            decision.open.values_mut().for_each(|order| order.target = target);
         }
         decision
     }
@@ -102,7 +102,7 @@ mod tests {
     }
 
     /// One instance has a Machine, one has none, and two Machines wait.
-    fn look() -> GroupSnapshot {
+    fn snapshot() -> GroupSnapshot {
         GroupSnapshot {
             max: 10,
             desired: 2,
@@ -113,57 +113,58 @@ mod tests {
         }
     }
 
-    fn recorded(mut look: GroupSnapshot) -> GroupSnapshot {
-        look.waiting = look.decide().open.into_iter().map(|(name, entry)| (name, Some(entry))).collect();
-        look
+    fn recorded(mut snapshot: GroupSnapshot) -> GroupSnapshot {
+        snapshot.waiting =
+            snapshot.decide().open.into_iter().map(|(name, order)| (name, Some(order))).collect();
+        snapshot
     }
 
     #[test]
     fn a_round_repeated_before_or_after_the_call_asks_for_the_same_capacity() {
-        assert_eq!(look().decide().raise_to, Some(4));
-        assert_eq!(recorded(look()).decide().raise_to, Some(4));
-        assert_eq!(GroupSnapshot { desired: 4, ..recorded(look()) }.decide().raise_to, None);
+        assert_eq!(snapshot().decide().raise_to, Some(4));
+        assert_eq!(recorded(snapshot()).decide().raise_to, Some(4));
+        assert_eq!(GroupSnapshot { desired: 4, ..recorded(snapshot()) }.decide().raise_to, None);
     }
 
     #[test]
     fn each_new_instance_fills_one_order_and_an_earlier_one_fills_none() {
-        let mut look = GroupSnapshot { desired: 4, ..recorded(look()) };
-        assert!(look.decide().filled.is_empty());
-        look.live.insert("i-young".to_owned());
-        let decision = look.decide();
+        let mut snapshot = GroupSnapshot { desired: 4, ..recorded(snapshot()) };
+        assert!(snapshot.decide().filled.is_empty());
+        snapshot.live.insert("i-young".to_owned());
+        let decision = snapshot.decide();
         assert_eq!(decision.filled["a"].instance.as_deref(), Some("i-young"));
         assert_eq!((decision.filled.len(), decision.open.len(), decision.raise_to), (1, 1, None));
     }
 
     #[test]
     fn a_capacity_that_differs_from_the_recorded_one_is_recorded_first() {
-        let decision = GroupSnapshot { live: ids(&["i-ours"]), desired: 1, ..recorded(look()) }.decide();
+        let decision = GroupSnapshot { live: ids(&["i-ours"]), desired: 1, ..recorded(snapshot()) }.decide();
         assert_eq!((decision.raise_to, decision.open["a"].target), (Some(3), 3));
     }
 
     #[test]
     fn a_replacement_that_the_group_already_owes_is_not_ordered_again() {
-        assert_eq!(GroupSnapshot { desired: 3, ..look() }.decide().raise_to, Some(4));
+        assert_eq!(GroupSnapshot { desired: 3, ..snapshot() }.decide().raise_to, Some(4));
     }
 
     #[test]
     fn orders_beyond_the_maximum_are_refused() {
-        let decision = GroupSnapshot { max: 3, ..look() }.decide();
+        let decision = GroupSnapshot { max: 3, ..snapshot() }.decide();
         assert_eq!((decision.raise_to, decision.refused), (Some(3), vec!["b".to_owned()]));
     }
 
     #[test]
     fn only_a_recorded_order_that_is_no_longer_wanted_is_given_up() {
-        assert!(!look().has_given_up("a"));
-        let look = GroupSnapshot { wanting: ids(&["b"]), ..recorded(look()) };
-        assert!(look.has_given_up("a") && !look.has_given_up("b"));
+        assert!(!snapshot().has_given_up("a"));
+        let snapshot = GroupSnapshot { wanting: ids(&["b"]), ..recorded(snapshot()) };
+        assert!(snapshot.has_given_up("a") && !snapshot.has_given_up("b"));
     }
 
     #[test]
     fn taking_orders_back_never_goes_below_what_runs_or_the_minimum() {
-        assert_eq!(GroupSnapshot { desired: 4, ..look() }.lowered(2, 0), Some(2));
-        assert_eq!(GroupSnapshot { desired: 4, ..look() }.lowered(1, 1), Some(3));
-        assert_eq!(GroupSnapshot { desired: 3, ..look() }.lowered(2, 0), Some(2));
-        assert_eq!(GroupSnapshot { desired: 4, min: 4, ..look() }.lowered(2, 0), None);
+        assert_eq!(GroupSnapshot { desired: 4, ..snapshot() }.lowered(2, 0), Some(2));
+        assert_eq!(GroupSnapshot { desired: 4, ..snapshot() }.lowered(1, 1), Some(3));
+        assert_eq!(GroupSnapshot { desired: 3, ..snapshot() }.lowered(2, 0), Some(2));
+        assert_eq!(GroupSnapshot { desired: 4, min: 4, ..snapshot() }.lowered(2, 0), None);
     }
 }

@@ -40,7 +40,7 @@ impl Disruptor<'_, '_> {
     pub(super) fn review_moves(&mut self) {
         let (backoff, now) = (&mut self.memory.backoff, self.pass.now);
         backoff.too_small_replacements.retain(|_, until| now < *until);
-        backoff.swaps.retain(|_, it| now < it.began + 2 * LONGEST_BACKOFF);
+        backoff.consolidations.retain(|_, it| now < it.began + 2 * LONGEST_BACKOFF);
         backoff
             .moves
             .retain(|_, it| now < it.began + if it.left_pending { 2 * LONGEST_BACKOFF } else { WATCH });
@@ -82,24 +82,28 @@ impl Disruptor<'_, '_> {
         too_small_replacements.entry(old.machine.name.clone()).or_insert(self.pass.now + FIRST_BACKOFF);
     }
 
-    /// Some of a swap's old nodes have gone, and this one's pods no longer fit.
-    pub(super) fn note_half_done_swap(&mut self, old: &Candidate, group: &[Name]) {
+    /// Some of a consolidation's old nodes have gone, and this one's pods no longer fit.
+    pub(super) fn note_half_done_consolidation(&mut self, old: &Candidate, group: &[Name]) {
         let backoff = &mut self.memory.backoff;
         if !group.iter().any(|machine| backoff.too_small_replacements.contains_key(machine)) {
-            let swap = backoff.swaps.entry(old.pool.name.clone()).or_default();
-            *swap = MoveAttempt { began: self.pass.now, left_pending: true, failures: swap.failures + 1 };
+            let consolidation = backoff.consolidations.entry(old.pool.name.clone()).or_default();
+            *consolidation = MoveAttempt {
+                began: self.pass.now,
+                left_pending: true,
+                failures: consolidation.failures + 1,
+            };
         }
         self.note_replacement_too_small(old);
     }
 
-    pub(super) fn note_finished_swap(&mut self, old: &Candidate) {
-        self.memory.backoff.swaps.remove(&old.pool.name);
+    pub(super) fn note_finished_consolidation(&mut self, old: &Candidate) {
+        self.memory.backoff.consolidations.remove(&old.pool.name);
     }
 
     /// Whether the node's pool may swap nodes for cheaper ones.
-    pub(super) fn swaps_reliably(&mut self, node: &Candidate) -> Result<(), Reason> {
-        let swaps = &self.memory.backoff.swaps;
-        self.wait_until(swaps.get(&node.pool.name).and_then(MoveAttempt::backs_off_until), || {
+    pub(super) fn consolidates_reliably(&mut self, node: &Candidate) -> Result<(), Reason> {
+        let consolidations = &self.memory.backoff.consolidations;
+        self.wait_until(consolidations.get(&node.pool.name).and_then(MoveAttempt::backs_off_until), || {
             Reason::of(ReasonCode::SwappedInVain, "the pool's last swaps were left half done")
         })
     }

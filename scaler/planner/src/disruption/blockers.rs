@@ -14,11 +14,11 @@ const RETRY_AFTER_FAILURE: Duration = Duration::from_hours(1);
 impl<'a> Disruptor<'_, 'a> {
     pub(super) fn mark_blocked(&mut self, mut nodes: Vec<Candidate<'a>>) -> Vec<Candidate<'a>> {
         for node in &mut nodes {
-            node.stays = self.obstacle(node).or_else(|| self.budget_objection(node));
+            node.stays = self.obstacle(node).or_else(|| self.pdb_objection(node));
             node.blocked = node.stays.is_some();
             // Each drain uses a PodDisruptionBudget up for a moment, which must not restart every node's idle time.
             if node.stays.as_ref().is_some_and(|reason| reason.is(ReasonCode::PodDisruptionBudget)) {
-                self.set_aside.push(&node.machine.name);
+                self.keep_cached_answers_for.push(&node.machine.name);
             }
         }
         nodes
@@ -30,8 +30,8 @@ impl<'a> Disruptor<'_, 'a> {
         PodRules { disruption: &pool.disruption, priority_cutoff, budgets: &snapshot.pod_budgets, now }
     }
 
-    /// What protects a node even when it is dead.
-    pub(super) fn protection(&mut self, node: &Candidate<'a>) -> Option<Reason> {
+    /// What protects a node even when it is dead, its pods aside.
+    pub(super) fn node_protection(&mut self, node: &Candidate<'a>) -> Option<Reason> {
         let (code, message) = if node.node.control_plane {
             (ReasonCode::ControlPlane, "it is part of the control plane")
         } else if let Some(reason) = protection::by_annotation(node.node, self.pass.now) {
@@ -55,7 +55,7 @@ impl<'a> Disruptor<'_, 'a> {
     /// Why a Ready node may not be drained now, its Jobs and its pods' budgets aside.
     pub(super) fn obstacle(&mut self, node: &Candidate<'a>) -> Option<Reason> {
         if let Some(reason) =
-            self.protection(node).or_else(|| self.recent_failure(node, ReasonCode::DeleteFailed))
+            self.node_protection(node).or_else(|| self.recent_failure(node, ReasonCode::DeleteFailed))
         {
             return Some(reason);
         }
@@ -82,7 +82,7 @@ impl<'a> Disruptor<'_, 'a> {
         self.recent_failure(node, ReasonCode::ScaleDownFailed)
     }
 
-    pub(super) fn budget_objection(&mut self, node: &Candidate<'a>) -> Option<Reason> {
+    pub(super) fn pdb_objection(&mut self, node: &Candidate<'a>) -> Option<Reason> {
         node.reschedulable_pods.iter().find_map(|pod| self.pod_budgets.objection(pod))
     }
 

@@ -16,8 +16,8 @@ use crate::provisioning::PlannedNode;
 const LARGEST_GROUP: usize = 8;
 /// With how many partners, besides its best, a node is tried alone.
 const OTHER_PAIRS: usize = 8;
-/// No further group is tried once the search from one node has taken this many steps.
-const STEPS_PER_ANCHOR: usize = 2_000_000;
+/// No further group is tried once the search from one node has made this many fit checks.
+const FIT_CHECKS_PER_ANCHOR: usize = 2_000_000;
 /// A replacement must earn back the paid time that it throws away within this many hours.
 const PAYBACK_HOURS: f64 = 4.0;
 
@@ -29,26 +29,26 @@ impl<'a> Disruptor<'_, 'a> {
         let is_wasteful =
             |it: &&Rated| it.waste * 100.0 > f64::from(it.node.pool.disruption.min_saving_percent);
         let mut anchors: Vec<_> = partners.iter().filter(is_wasteful).map(|it| it.node).zip(0..).collect();
-        // A pass has steps for only some, so those that have waited longest come first.
+        // A pass has fit checks for only some, so those that have waited longest come first.
         anchors.sort_by_key(|(node, _)| evaluation.searched(node));
         let found = anchors
             .into_iter()
             .filter_map(|(node, rank)| Some((rank, self.overpriced(&mut evaluation, node, &partners)?)));
         let mut unneeded_nodes: Vec<_> = found.collect::<BTreeMap<usize, _>>().into_values().collect();
-        self.renew_steps(&mut evaluation);
+        self.renew_fit_checks(&mut evaluation);
         self.queue_for_budget(&mut unneeded_nodes);
         let mut replaced = BTreeSet::new();
         for unneeded in &unneeded_nodes {
             let node = &unneeded.node;
             if replaced.contains(&node.member)
                 || self.may_replace(unneeded).is_err()
-                || !self.has_steps(&evaluation)
+                || !self.has_fit_checks_left(&evaluation)
             {
                 continue;
             }
             match self.best_group(node, &partners).and_then(|group| self.replace(&group).map(|()| group)) {
                 Ok(group) => replaced.extend(group.iter().map(|node| node.member)),
-                Err(reason) => self.retract(&mut evaluation, node, &reason),
+                Err(reason) => self.cache_failure(&mut evaluation, node, &reason),
             }
             partners.retain(|partner| !replaced.contains(&partner.node.member));
         }
@@ -68,8 +68,9 @@ impl<'a> Disruptor<'_, 'a> {
             self.postpone(evaluation, node, from);
             return None;
         }
-        let since =
-            self.ask(evaluation, node, |disruptor| disruptor.best_group(node, partners).map(drop))?.ok()?;
+        let since = self
+            .evaluate_cached(evaluation, node, |disruptor| disruptor.best_group(node, partners).map(drop))?
+            .ok()?;
         Some(UnneededNode { node: node.clone(), since, window })
     }
 
@@ -94,11 +95,12 @@ impl<'a> Disruptor<'_, 'a> {
         let pairs = other_pairs(rated, &others, OTHER_PAIRS);
         let groups = (2..=wasteful.len()).flat_map(|size| [&wasteful[..size], &matched[..size]]);
         let groups = groups.chain(pairs.iter().map(|pair| &pair[..]));
-        let step_limit = self.steps + STEPS_PER_ANCHOR;
+        let fit_check_limit = self.fit_checks + FIT_CHECKS_PER_ANCHOR;
         let offers = [&wasteful[..1]].into_iter().chain(groups).filter_map(|group| {
-            let has_steps = self.steps < step_limit;
-            let (_, surplus) =
-                has_steps.then(|| self.simulate(|disruptor| disruptor.try_cheaper_nodes(group)))?.ok()?;
+            let has_fit_checks_left = self.fit_checks < fit_check_limit;
+            let (_, surplus) = has_fit_checks_left
+                .then(|| self.simulate(|disruptor| disruptor.try_cheaper_nodes(group)))?
+                .ok()?;
             Some((group, surplus))
         });
         let (group, _) = offers.max_by(|a, b| a.1.total_cmp(&b.1)).ok_or_else(no_saving)?;

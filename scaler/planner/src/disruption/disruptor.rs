@@ -1,4 +1,4 @@
-//! What the steps of the disruption stage share, and the two things that they can do to a node.
+//! What the steps of the disruption stage share, and how they start a removal or buy replacements.
 
 use std::collections::{BTreeMap, BTreeSet};
 
@@ -23,19 +23,19 @@ pub(crate) struct Disruptor<'s, 'a> {
     pub pod_budgets: PodBudgets<'a>,
     pub pool_states: BTreeMap<&'a str, PoolState>,
     pub fingerprint: Fingerprint,
-    /// Machines that are set aside for the moment, and keep their cached answers meanwhile.
-    pub set_aside: Vec<&'a Name>,
-    /// The members that are still to go, if they wait to be drained.
-    pub still_waiting: BTreeSet<usize>,
-    /// How many times a pod has been held against a node or an offering in this pass.
-    pub steps: usize,
+    /// Machines that are not evaluated in this pass, and must not lose their cached answers for that.
+    pub keep_cached_answers_for: Vec<&'a Name>,
+    /// The fleet members whose wait before a drain must not be cancelled in this pass.
+    pub keep_waiting: BTreeSet<usize>,
+    /// How many times this pass has checked a pod against a node or an offering. It bounds the searches.
+    pub fit_checks: usize,
 }
 
 impl<'a> Disruptor<'_, 'a> {
     /// Starts a node on its way out, and counts it against its pool's and its pods' budgets.
     pub fn start_removal(&mut self, node: &Candidate<'a>, how: Removal, reason: Reason) {
         let reason = self.with_overdue_jobs(node, reason);
-        self.still_waiting.insert(node.member);
+        self.keep_waiting.insert(node.member);
         if lifecycle::start_removal(self.pass, self.lifecycle, node.member, how, reason) {
             self.pool_state_mut(node.pool).count_departure(node);
             self.pod_budgets.spend(&node.reschedulable_pods);
@@ -55,7 +55,7 @@ impl<'a> Disruptor<'_, 'a> {
             self.offerings.commit(self.pass, self.cluster, planned, reason.clone(), replaces.clone());
         }
         for node in old {
-            self.still_waiting.insert(node.member);
+            self.keep_waiting.insert(node.member);
             self.pool_state_mut(node.pool).count_replacement(node);
             self.explain(node, awaiting_replacement());
         }

@@ -26,7 +26,7 @@ enum Stop {
 }
 
 impl<'a> Disruptor<'_, 'a> {
-    /// Returns the nodes that are up to date.
+    /// Returns the nodes that are not due for replacement.
     pub(super) fn replace_drifted(&mut self, nodes: Vec<Candidate<'a>>) -> Vec<Candidate<'a>> {
         let mut evaluation = self.start_evaluation(|memory| &mut memory.rollable);
         let (mut current, mut outdated) = (Vec::new(), Vec::new());
@@ -121,7 +121,7 @@ impl<'a> Disruptor<'_, 'a> {
             disruptor.simulate(|disruptor| disruptor.plan_replacement(node).map(drop).map_err(|no| no.reason))
         };
         // One that waits stays tainted through whatever else holds it up for a while.
-        self.still_waiting.insert(node.member);
+        self.keep_waiting.insert(node.member);
         self.is_disruption_allowed(node, self.boot_time(node)).map_err(Stop::Waiting)?;
         self.may_buy_replacement(node.pool).map_err(Stop::Waiting)?;
         let waiting_for_canary =
@@ -129,17 +129,17 @@ impl<'a> Disruptor<'_, 'a> {
         if canaries.pools.contains(&node.pool.name) {
             return Err(waiting_for_canary());
         }
-        let Some(answer) = self.ask(evaluation, node, possible) else { return Ok(()) };
-        // Its room may have gone to the work that it turned away. Once it is empty, it needs no replacement.
+        let Some(answer) = self.evaluate_cached(evaluation, node, possible) else { return Ok(()) };
+        // Its room may have gone to the pods that its taint sent elsewhere. Once it is empty, it needs no replacement.
         if answer.is_ok() || node.wait.is_some() {
             self.await_jobs(node, DrainWait::ReplacedAfterJobs).map_err(Stop::Waiting)?;
         }
-        answer.inspect_err(|_| _ = self.still_waiting.remove(&node.member)).map_err(Stop::Blocked)?;
+        answer.inspect_err(|_| _ = self.keep_waiting.remove(&node.member)).map_err(Stop::Blocked)?;
         self.await_pod_budgets(node).map_err(Stop::Blocked)?;
 
         let planned_nodes = self.attempt(|disruptor| {
             let planned_nodes = disruptor.plan_replacement(node).map_err(|refusal| {
-                disruptor.retract(evaluation, node, &refusal.reason);
+                disruptor.cache_failure(evaluation, node, &refusal.reason);
                 Stop::Blocked(refusal.reason)
             })?;
             if let Some(unproven) = planned_nodes.iter().find(|planned| !disruptor.is_proven(planned)) {

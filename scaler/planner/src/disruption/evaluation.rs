@@ -7,9 +7,9 @@ use super::disruptor::Disruptor;
 use super::memory::{AnswerCache, CachedAnswer, DisruptionMemory};
 use crate::model::{Reason, Time};
 
-/// How many steps each search may take in one pass. A step holds one pod against one node or offering.
-const STEPS: usize = 400_000;
-/// The wait before a search that ran out of steps goes on.
+/// How many fit checks, of one pod on one node or offering, each search may make in one pass.
+const FIT_CHECKS_PER_SEARCH: usize = 400_000;
+/// The wait before a search that ran out of fit checks goes on.
 const RESUME_AFTER: Duration = Duration::from_secs(1);
 /// How often a changing cluster is searched again, if it is small...
 const RECHECK: Duration = Duration::from_secs(10);
@@ -25,7 +25,7 @@ pub(crate) struct Evaluation {
     earlier: AnswerCache,
     answers: AnswerCache,
     select_cache: CacheSelector,
-    step_limit: usize,
+    fit_check_limit: usize,
 }
 
 impl Evaluation {
@@ -35,7 +35,7 @@ impl Evaluation {
     }
 
     /// Since when the answer had been yes, as of the last pass.
-    pub fn idle_since(&self, node: &Candidate) -> Option<Time> {
+    pub fn yes_since(&self, node: &Candidate) -> Option<Time> {
         self.earlier.get(&node.machine.name)?.answer.as_ref().ok().copied()
     }
 }
@@ -43,26 +43,31 @@ impl Evaluation {
 impl Disruptor<'_, '_> {
     pub(super) fn start_evaluation(&mut self, select_cache: CacheSelector) -> Evaluation {
         let earlier = std::mem::take(select_cache(self.memory));
-        Evaluation { earlier, answers: AnswerCache::new(), select_cache, step_limit: self.steps + STEPS }
+        Evaluation {
+            earlier,
+            answers: AnswerCache::new(),
+            select_cache,
+            fit_check_limit: self.fit_checks + FIT_CHECKS_PER_SEARCH,
+        }
     }
 
     pub(super) fn finish_evaluation(&mut self, mut evaluation: Evaluation) {
-        for name in &self.set_aside {
+        for name in &self.keep_cached_answers_for {
             evaluation.answers.extend(evaluation.earlier.remove_entry(*name));
         }
         *(evaluation.select_cache)(self.memory) = evaluation.answers;
     }
 
-    /// The earlier answer while it stands, else that of `search`. `None` if there is none and no step is left.
-    pub(super) fn ask(
+    /// The earlier answer while it stands, else that of `search`. `None` if there is none and no fit check is left.
+    pub(super) fn evaluate_cached(
         &mut self,
         evaluation: &mut Evaluation,
         node: &Candidate,
         search: impl FnOnce(&mut Self) -> Result<(), Reason>,
     ) -> Option<Result<Time, Reason>> {
         let earlier = evaluation.earlier.remove(&node.machine.name);
-        let stands = earlier.as_ref().is_some_and(|cached| self.stands(cached, node));
-        let cached = if stands || !self.has_steps(evaluation) {
+        let is_cache_valid = earlier.as_ref().is_some_and(|cached| self.is_cache_valid(cached, node));
+        let cached = if is_cache_valid || !self.has_fit_checks_left(evaluation) {
             earlier?
         } else {
             let since = earlier.and_then(|cached| cached.answer.ok()).unwrap_or(self.pass.now);
@@ -94,7 +99,7 @@ impl Disruptor<'_, '_> {
     }
 
     /// Notes that a yes did not hold when it was checked again.
-    pub(super) fn retract(&self, evaluation: &mut Evaluation, node: &Candidate, reason: &Reason) {
+    pub(super) fn cache_failure(&self, evaluation: &mut Evaluation, node: &Candidate, reason: &Reason) {
         evaluation.answers.insert(node.machine.name.clone(), self.cached(node, Err(reason.clone())));
     }
 
@@ -108,19 +113,19 @@ impl Disruptor<'_, '_> {
     }
 
     /// So that a long search does not keep what it has found from being done.
-    pub(super) fn renew_steps(&self, evaluation: &mut Evaluation) {
-        evaluation.step_limit = self.steps + STEPS;
+    pub(super) fn renew_fit_checks(&self, evaluation: &mut Evaluation) {
+        evaluation.fit_check_limit = self.fit_checks + FIT_CHECKS_PER_SEARCH;
     }
 
-    pub(super) fn has_steps(&mut self, evaluation: &Evaluation) -> bool {
-        let spent = self.steps >= evaluation.step_limit;
+    pub(super) fn has_fit_checks_left(&mut self, evaluation: &Evaluation) -> bool {
+        let spent = self.fit_checks >= evaluation.fit_check_limit;
         if spent {
             self.pass.wake_at(self.pass.now + RESUME_AFTER);
         }
         !spent
     }
 
-    fn stands(&mut self, cached: &CachedAnswer, node: &Candidate) -> bool {
+    fn is_cache_valid(&mut self, cached: &CachedAnswer, node: &Candidate) -> bool {
         // Otherwise a node whose last pod has just ended could be given a replacement.
         if node.is_empty() && !cached.was_empty {
             return false;

@@ -1,6 +1,6 @@
 //! Telling a pool's good images from its bad ones.
 
-use super::replacement::{shortcoming, working_deadline};
+use super::replacement::{why_not_working, working_deadline};
 use crate::model::{
     ConditionType, Member, Name, Node, Phase, Pool, PoolRecord, Reason, ReasonCode, record_of,
 };
@@ -60,7 +60,7 @@ fn has_failed(pass: &Pass, member: &Member) -> bool {
     let never_joined = member.status.has_reason(ReasonCode::ScaleUpTimedOut);
     let overdue = working_deadline(member).is_some_and(|deadline| pass.now >= deadline);
     never_joined
-        || (overdue && predecessors(pass, member).any(|old| shortcoming(pass, member, old).is_some()))
+        || (overdue && predecessors(pass, member).any(|old| why_not_working(pass, member, old).is_some()))
 }
 
 /// The nodes that a Machine has yet to take over from.

@@ -38,8 +38,8 @@ pub(crate) struct ConsolidationBackoff {
     pub moves: BTreeMap<u64, MoveAttempt>,
     /// Machines whose replacement could not take their pods, and when they may get another.
     pub too_small_replacements: BTreeMap<Name, Time>,
-    /// By pool: swaps that were left half done, which leaves the pool costlier than it was.
-    pub swaps: BTreeMap<Name, MoveAttempt>,
+    /// By pool: consolidations that were left half done, which leaves the pool costlier than it was.
+    pub consolidations: BTreeMap<Name, MoveAttempt>,
 }
 
 #[derive(Debug, Clone, Default, PartialEq)]

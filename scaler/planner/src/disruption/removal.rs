@@ -22,7 +22,7 @@ pub(crate) struct UnneededNode<'a> {
 }
 
 impl<'a> Disruptor<'_, 'a> {
-    /// Returns the nodes that are needed. The others are out of the simulated cluster afterwards.
+    /// Returns the nodes that are not chosen for removal. The others are out of the simulated cluster afterwards.
     pub(super) fn remove_unneeded(&mut self, nodes: Vec<Candidate<'a>>) -> Vec<Candidate<'a>> {
         let mut evaluation = self.start_evaluation(|memory| &mut memory.removable);
         let (mut unneeded_nodes, mut needed) =
@@ -38,8 +38,8 @@ impl<'a> Disruptor<'_, 'a> {
                     waiting.push(unneeded.node);
                 }
             } else if let Err(reason) = self.reschedule_pods_of(&[node], &[]) {
-                self.retract(&mut evaluation, node, &reason);
-                self.still_waiting.remove(&node.member);
+                self.cache_failure(&mut evaluation, node, &reason);
+                self.keep_waiting.remove(&node.member);
                 unneeded.node.stays = Some(reason);
                 needed.push(unneeded.node);
             } else {
@@ -71,7 +71,7 @@ impl<'a> Disruptor<'_, 'a> {
                 !node.is_empty(),
                 node.wait.is_none(),
                 due,
-                evaluation.idle_since(node).unwrap_or(now),
+                evaluation.yes_since(node).unwrap_or(now),
                 self.load(node),
                 Reverse(price),
             )
@@ -90,7 +90,7 @@ impl<'a> Disruptor<'_, 'a> {
                     unneeded_nodes.push(UnneededNode { node, since, window });
                 }
                 Err(reason) => {
-                    self.still_waiting.extend(reason.is_none().then_some(node.member));
+                    self.keep_waiting.extend(reason.is_none().then_some(node.member));
                     node.stays = reason;
                     needed.push(node);
                 }
@@ -127,7 +127,7 @@ impl<'a> Disruptor<'_, 'a> {
             })));
         }
         let mut moved = false;
-        let answer = self.ask(evaluation, node, |disruptor| {
+        let answer = self.evaluate_cached(evaluation, node, |disruptor| {
             disruptor.reschedule_pods_of(&[node], &[]).inspect(|()| moved = true)
         });
         let since = answer.ok_or(None)??;
@@ -188,7 +188,7 @@ impl<'a> Disruptor<'_, 'a> {
     fn may_remove(&mut self, unneeded: &UnneededNode<'a>) -> Result<(), Reason> {
         let node = &unneeded.node;
         match node.wait {
-            Some(_) => _ = self.still_waiting.insert(node.member),
+            Some(_) => _ = self.keep_waiting.insert(node.member),
             None => self.is_due(unneeded)?,
         }
         self.is_disruption_allowed(node, Duration::ZERO)?;
@@ -199,7 +199,7 @@ impl<'a> Disruptor<'_, 'a> {
         )?;
         self.may_drain(node)?;
         // Drains started in this pass may have used up a PodDisruptionBudget.
-        self.budget_objection(node).map_or(Ok(()), Err)
+        self.pdb_objection(node).map_or(Ok(()), Err)
     }
 
     fn remove(&mut self, UnneededNode { node, window, .. }: &UnneededNode<'a>) {

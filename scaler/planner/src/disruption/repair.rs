@@ -58,7 +58,7 @@ impl<'a> Disruptor<'_, 'a> {
 
     /// Why a NotReady node may not be deleted now.
     pub(super) fn repair_obstacle(&mut self, node: &Candidate<'a>) -> Option<Reason> {
-        if let Some(reason) = self.protection(node) {
+        if let Some(reason) = self.node_protection(node) {
             return Some(reason);
         }
         if let Some(mass_failure) = self.pool_state(node.pool).mass_failure.clone() {

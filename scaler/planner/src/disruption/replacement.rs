@@ -33,16 +33,16 @@ impl<'a> Disruptor<'_, 'a> {
                         .for_each(|end| self.pass.wake_at(end));
                 }
                 // If the replacement turns out to be sold out, the next can be bought at once.
-                self.set_aside.push(&old.machine.name);
+                self.keep_cached_answers_for.push(&old.machine.name);
                 involved.extend(replacements.iter().copied().chain([old.member]));
             }
         }
-        self.count_booting_being_replaced(&replacements_by_machine);
+        self.count_adopted_with_replacement(&replacements_by_machine);
         nodes.into_iter().filter(|node| !involved.contains(&node.member)).collect()
     }
 
     /// A Machine that has just been adopted is not Ready again until its status is stored, but its replacement counts.
-    fn count_booting_being_replaced(&mut self, replacements_by_machine: &FxHashMap<&'a str, Vec<usize>>) {
+    fn count_adopted_with_replacement(&mut self, replacements_by_machine: &FxHashMap<&'a str, Vec<usize>>) {
         for member in self.pass.fleet.members.iter().filter(|member| member.is_booting()) {
             if let Some(pool) =
                 member.pool.filter(|_| replacements_by_machine.contains_key(&*member.machine.name))
@@ -61,8 +61,8 @@ impl<'a> Disruptor<'_, 'a> {
                 continue;
             }
             let record = self.pass.records.get(&spec.pool);
-            let condemned = record.is_some_and(|record| record.bad_images.contains(&spec.image));
-            if !condemned && replacement_expires(member).is_none_or(|end| self.pass.now < end) {
+            let has_bad_image = record.is_some_and(|record| record.bad_images.contains(&spec.image));
+            if !has_bad_image && replacement_expires(member).is_none_or(|end| self.pass.now < end) {
                 spec.replaces
                     .iter()
                     .for_each(|old| replacements_by_machine.entry(&**old).or_default().push(index));
@@ -86,7 +86,7 @@ impl<'a> Disruptor<'_, 'a> {
         } else if !self.still_fits(old, replacements) {
             return false;
         }
-        self.still_waiting.extend(obstacle.is_none().then_some(old.member));
+        self.keep_waiting.extend(obstacle.is_none().then_some(old.member));
         let go = match obstacle {
             _ if !works => Err(self.why_waiting(old, replacements)),
             Some(obstacle) => Err(obstacle),
@@ -128,8 +128,8 @@ impl<'a> Disruptor<'_, 'a> {
         let (staying, all) = (members.iter().filter(is_staying).count(), spec.replaces.len());
         let fits = self.reschedule_pods_of(&[old], &[]).is_ok();
         match fits {
-            true if staying == 1 => self.note_finished_swap(old),
-            false if staying < all => self.note_half_done_swap(old, &spec.replaces),
+            true if staying == 1 => self.note_finished_consolidation(old),
+            false if staying < all => self.note_half_done_consolidation(old, &spec.replaces),
             false if unused => self.note_replacement_too_small(old),
             _ => {}
         }
@@ -138,7 +138,7 @@ impl<'a> Disruptor<'_, 'a> {
 
     fn can_take_over(&mut self, replacement: usize, old: &Candidate) -> bool {
         let member = &self.pass.fleet.members[replacement];
-        if shortcoming(self.pass, member, old.node).is_some() {
+        if why_not_working(self.pass, member, old.node).is_some() {
             return false;
         }
         // For a while, the simulated cluster stands in for DaemonSet pods that have not even been scheduled.
@@ -167,7 +167,7 @@ impl<'a> Disruptor<'_, 'a> {
         for &new in replacements {
             let member = &self.pass.fleet.members[new];
             let Some((deadline, lack)) =
-                working_deadline(member).zip(shortcoming(self.pass, member, old.node))
+                working_deadline(member).zip(why_not_working(self.pass, member, old.node))
             else {
                 continue;
             };
@@ -200,7 +200,7 @@ pub(crate) fn working_deadline(replacement: &Member) -> Option<Time> {
 }
 
 /// What keeps a new node from taking over. What is broken on the old one too is not held against it.
-pub(crate) fn shortcoming(pass: &Pass, replacement: &Member, old: &Node) -> Option<String> {
+pub(crate) fn why_not_working(pass: &Pass, replacement: &Member, old: &Node) -> Option<String> {
     let Some(new) = replacement.node.filter(|node| node.ready && !replacement.is_booting()) else {
         return Some("is not Ready".into());
     };

@@ -10,7 +10,7 @@ use crate::scheduling::{NodeId, SimulatedPod};
 /// How often a fleet is made larger for the pods that the scheduler would leave over.
 const MOST_PADDINGS: usize = 3;
 /// Packing weighs each pod against each offering many times over.
-const STEPS_PER_QUOTED_POD: usize = 10;
+const FIT_CHECKS_PER_QUOTED_POD: usize = 10;
 
 /// Why no replacement can be bought for a node.
 pub(crate) struct NoReplacement {
@@ -150,7 +150,7 @@ impl<'a> Disruptor<'_, 'a> {
         allowed: impl Fn(&Pool, &Offering) -> bool,
     ) -> Result<Vec<PlannedNode<'a>>, Refusal> {
         let offerings: usize = self.pass.snapshot.pools.iter().map(|pool| pool.offerings.len()).sum();
-        self.steps += pods.len() * offerings * STEPS_PER_QUOTED_POD;
+        self.fit_checks += pods.len() * offerings * FIT_CHECKS_PER_QUOTED_POD;
         let planned_nodes = self.offerings.quote(self.cluster, pods, allowed)?;
         for id in nodes_of(&planned_nodes) {
             let packed = self.cluster.node(id).pods.clone();

@@ -141,7 +141,7 @@ impl<'a> Disruptor<'_, 'a> {
 
     /// Places a pod where the scheduler would.
     fn schedule_pod(&mut self, pod: SimulatedPod<'a>, replacements: &[NodeId]) -> Result<(), NoNode> {
-        let present = self.cluster.nodes().inspect(|_| self.steps += 1);
+        let present = self.cluster.nodes().inspect(|_| self.fit_checks += 1);
         let open = present
             .filter(|id| self.cluster.node(*id).state == NodeState::Ready || replacements.contains(id));
         let chosen = scoring::choose_node(self.cluster, pod, open)?;

@@ -28,7 +28,7 @@ impl<'a> Disruptor<'_, 'a> {
     /// Passes once its pods' budgets allow evictions. Until then it is cordoned, as some operators move a database's
     /// primary, or the data on its disks, only when they see that.
     pub(super) fn await_pod_budgets(&mut self, node: &Candidate<'a>) -> Result<(), Reason> {
-        let Some(objection) = self.budget_objection(node) else { return Ok(()) };
+        let Some(objection) = self.pdb_objection(node) else { return Ok(()) };
         let since = match node.wait {
             Some((DrainWait::PodBudget, since)) => since,
             // Each drain uses a budget up for a moment.
@@ -43,7 +43,7 @@ impl<'a> Disruptor<'_, 'a> {
             self.pass.wake_at(deadline);
             self.hold(node, DrainWait::PodBudget, since, deadline).map_err(|_| objection.clone())?;
         } else {
-            self.still_waiting.insert(node.member);
+            self.keep_waiting.insert(node.member);
             let why = format!(
                 "the node was cordoned in vain, and is tried again in an hour: {}",
                 objection.message
@@ -78,7 +78,7 @@ impl<'a> Disruptor<'_, 'a> {
         since: Time,
         deadline: Time,
     ) -> Result<(), Reason> {
-        self.still_waiting.insert(node.member);
+        self.keep_waiting.insert(node.member);
         if node.wait.is_none() {
             self.may_start_waiting(node.pool)?;
         }
@@ -97,7 +97,7 @@ impl<'a> Disruptor<'_, 'a> {
     pub(super) fn end_needless_waits(&mut self) {
         for index in 0..self.pass.fleet.members.len() {
             let member = &self.pass.fleet.members[index];
-            if DrainWait::of(&member.status).is_some() && !self.still_waiting.contains(&index) {
+            if DrainWait::of(&member.status).is_some() && !self.keep_waiting.contains(&index) {
                 lifecycle::set_wait(self.pass, self.lifecycle, index, WaitChange::Cancel);
             }
         }

@@ -100,10 +100,10 @@ impl<'a> Disruptor<'_, 'a> {
             self.pass.wake_at(next_month);
             return None;
         }
-        // A pool that has just been full is likely to be so again, and a swap is undone before it has paid.
+        // A pool that has just been full is likely to be so again, and a consolidation is undone before it has paid.
         self.has_not_grown_for(node.pool, rules.steady_after).ok()?;
         self.moves_reliably(node).ok()?;
-        self.swaps_reliably(node).ok()?;
+        self.consolidates_reliably(node).ok()?;
         self.last_replacement_fitted(node).ok()?;
         cost.filter(|cost| cost.hourly > 0.0)
     }

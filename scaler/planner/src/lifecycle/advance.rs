@@ -34,15 +34,19 @@ pub(crate) fn advance_machines<'a>(
     let mut adopted = FxHashSet::default();
     for (machine, found) in snapshot.machines.iter().zip(matches) {
         // A create whose reply was lost can leave a server adopted twice.
-        let twin = machine.spec.adopted.as_ref().is_some_and(|id| bought.contains(id) || !adopted.insert(id));
-        let pool = pools.get(&machine.spec.pool).copied().filter(|_| !snapshot.uninstalling && !twin);
-        let node = found.node.filter(|_| !twin);
+        let is_duplicate_adoption =
+            machine.spec.adopted.as_ref().is_some_and(|id| bought.contains(id) || !adopted.insert(id));
+        let pool = pools
+            .get(&machine.spec.pool)
+            .copied()
+            .filter(|_| !snapshot.uninstalling && !is_duplicate_adoption);
+        let node = found.node.filter(|_| !is_duplicate_adoption);
         let mut state = machine_states.remove(&machine.name).unwrap_or_default();
         let member = pass.fleet.members.len();
         pass.fleet.member_by_node.extend(node.map(|node| (&*node.name, member)));
         let quiet_until = state.quiet_until().filter(|until| *until > pass.now);
         let is_busy = machine.busy || quiet_until.is_some();
-        let gone = twin || state.gone;
+        let gone = is_duplicate_adoption || state.gone;
         pass.fleet.members.push(Member {
             machine,
             pool,
@@ -64,7 +68,7 @@ pub(crate) fn advance_machines<'a>(
             None => abandon(pass, member, &mut state),
         }
         report_if_stuck(pass, member, &state);
-        keep(memory, machine, state);
+        store_state(memory, machine, state);
     }
 }
 
@@ -103,7 +107,7 @@ fn report_if_stuck(pass: &mut Pass<'_>, index: usize, state: &MachineState) {
     pass.warn_with_condition(&spec.pool, ConditionType::RemovalBlocked, &reason);
 }
 
-pub(crate) fn keep(memory: &mut LifecycleMemory, machine: &Machine, state: MachineState) {
+pub(crate) fn store_state(memory: &mut LifecycleMemory, machine: &Machine, state: MachineState) {
     if state != MachineState::default() {
         memory.machine_states.insert(machine.name.clone(), state);
     }

@@ -106,11 +106,11 @@ impl<'a> Index<'a> {
         }
     }
 
-    /// `heard` is the server that the cloud last answered with.
-    pub fn machine(&self, machine: &Machine, heard: Option<&Server>, snapshot: &Snapshot) -> Match<'a> {
+    /// `last_reply` is the server that the cloud last answered with.
+    pub fn machine(&self, machine: &Machine, last_reply: Option<&Server>, snapshot: &Snapshot) -> Match<'a> {
         let provider_id = (machine.status.provider_id.as_ref())
             .or(machine.spec.adopted.as_ref())
-            .or(heard.map(|server| &server.provider_id))
+            .or(last_reply.map(|server| &server.provider_id))
             .or_else(|| self.server_by_machine.get(&*machine.name).map(|server| &server.provider_id));
         let listing =
             snapshot.clouds.get(&machine.spec.offering.cloud).and_then(|cloud| cloud.listing.as_ref());
@@ -124,8 +124,8 @@ impl<'a> Index<'a> {
                 && Some(server.created) > machine.status.launched_at
         });
         found.found_by_id =
-            found.listed.is_none() && heard.is_some_and(|server| server.state != ServerState::Ending);
-        match self.node_by_id_or_name(machine, Some(provider_id), found.listed.or(heard)) {
+            found.listed.is_none() && last_reply.is_some_and(|server| server.state != ServerState::Ending);
+        match self.node_by_id_or_name(machine, Some(provider_id), found.listed.or(last_reply)) {
             Ok(node) => found.node = node,
             Err(ambiguity) => found.ambiguity = Some(ambiguity),
         }

@@ -39,9 +39,12 @@ pub(crate) fn run(pass: &mut Pass<'_>, memory: &mut LifecycleMemory) {
         }
     }
     let index = Index::new(snapshot);
-    let heard = |machine: &Machine| machine_states.get(&machine.name).and_then(MachineState::server);
-    let matches: Vec<_> =
-        snapshot.machines.iter().map(|machine| index.machine(machine, heard(machine), snapshot)).collect();
+    let last_reply = |machine: &Machine| machine_states.get(&machine.name).and_then(MachineState::server);
+    let matches: Vec<_> = snapshot
+        .machines
+        .iter()
+        .map(|machine| index.machine(machine, last_reply(machine), snapshot))
+        .collect();
     let lookups = unlisted::Lookups::choose(&snapshot.machines, &matches, &machine_states);
     deletion_guard::check_clouds(pass, memory, &matches, &lookups);
     advance::advance_machines(pass, memory, &matches, machine_states, &lookups);

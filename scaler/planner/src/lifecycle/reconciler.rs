@@ -179,7 +179,7 @@ impl<'a> Reconciler<'a> {
     pub fn enter(&mut self, phase: Phase, deadline: Option<Time>, reason: Option<Reason>) {
         let status = &mut self.next.status;
         status.phase = phase;
-        status.phase_since = Some(round_up_to_second(self.inputs.now - Duration::from_millis(999)));
+        status.phase_since = Some(Time(self.inputs.now.0.div_euclid(1000) * 1000));
         status.deadline = deadline.map(round_up_to_second);
         status.reason = reason;
     }

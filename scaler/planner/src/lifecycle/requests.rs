@@ -99,6 +99,6 @@ fn reconcile_with(
     begin(&mut reconciler);
     let next = reconciler.run();
     advance::apply(pass, memory, index, next, &mut state);
-    advance::keep(memory, machine, state);
+    advance::store_state(memory, machine, state);
     true
 }

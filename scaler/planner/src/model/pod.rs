@@ -7,6 +7,7 @@ use super::name::{Labels, Name};
 use super::resources::{BYTES_PER_MILLICORE, Resources};
 use super::time::Time;
 
+/// The namespace and name of a pod, or of any other object that has a namespace.
 #[derive(Debug, Clone, Default, PartialEq, Eq, PartialOrd, Ord, Hash)]
 pub struct PodKey {
     pub namespace: Name,
@@ -15,9 +16,9 @@ pub struct PodKey {
 
 impl PodKey {
     /// Stands for a replica that its controller has yet to create. No real pod can have such a name.
-    pub(crate) fn upcoming(namespace: &Name, controller: &Controller, ordinal: u32) -> Self {
-        let name = format!("replica {ordinal} of {}/{}", controller.kind, controller.name);
-        Self { namespace: namespace.clone(), name: name.into() }
+    pub(crate) fn upcoming(kind: &str, controller: &PodKey, ordinal: u32) -> Self {
+        let name = format!("replica {ordinal} of {kind}/{}", controller.name);
+        Self { namespace: controller.namespace.clone(), name: name.into() }
     }
 
     pub(crate) fn is_upcoming(&self) -> bool {

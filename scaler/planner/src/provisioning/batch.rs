@@ -7,7 +7,7 @@ use crate::model::{Placement, Reason, ReasonCode, Time};
 use crate::pass::Pass;
 use crate::scheduling::{SimulatedCluster, SimulatedPod};
 
-/// A lone pod waits this long for company. Controllers make pods about 50 ms apart.
+/// A lone pod waits this long for more pods. Controllers make pods about 50 ms apart.
 const SHORTEST_QUIET: Duration = Duration::from_millis(120);
 
 /// The longer pods have kept coming, the longer a pause must be to count as the end, up to this.
@@ -24,7 +24,7 @@ const LONGEST_SCHEDULING: Duration = Duration::from_secs(30);
 pub(crate) struct Batcher {
     /// Pods that were pending by then have had their batch.
     last_batch: Option<Time>,
-    lost_nominations_since: Option<Time>,
+    displaced_since: Option<Time>,
 }
 
 /// Why a pod that is on no node is not bought for.
@@ -88,8 +88,8 @@ fn batch_closes(arrivals: impl Iterator<Item = Time> + Clone) -> Option<Time> {
 /// The pods that fit nowhere, by whether to buy for them now.
 pub(crate) struct Batch<'a> {
     pub due: Vec<SimulatedPod<'a>>,
-    /// Not yet.
-    pub lost_nomination: Vec<SimulatedPod<'a>>,
+    /// Their nodes went to other pods. They are held until the other pending pods are scheduled.
+    pub displaced: Vec<SimulatedPod<'a>>,
     /// Others are held back while more may be coming.
     pub is_batching: bool,
 }
@@ -101,10 +101,10 @@ impl Batcher {
         cluster: &SimulatedCluster<'a>,
         unplaced: Unplaced<'a>,
     ) -> Batch<'a> {
-        let has_lost_nomination =
-            |pod: &SimulatedPod| pod.pod.is_some_and(|pod| unplaced.lost_nomination.contains(&pod.key));
-        let (mut lost_nomination, mut due): (Vec<_>, Vec<_>) =
-            unplaced.pods.iter().copied().partition(has_lost_nomination);
+        let is_displaced =
+            |pod: &SimulatedPod| pod.pod.is_some_and(|pod| unplaced.displaced.contains(&pod.key));
+        let (mut displaced, mut due): (Vec<_>, Vec<_>) =
+            unplaced.pods.iter().copied().partition(is_displaced);
 
         let last_batch = self.last_batch;
         let arrival =
@@ -120,13 +120,13 @@ impl Batcher {
             None => {}
         }
 
-        let since = self.lost_nominations_since.take().unwrap_or(pass.now);
-        if !lost_nomination.is_empty() && pass.now < since + LONGEST_SCHEDULING && cluster.has_nominations() {
-            self.lost_nominations_since = Some(since);
+        let since = self.displaced_since.take().unwrap_or(pass.now);
+        if !displaced.is_empty() && pass.now < since + LONGEST_SCHEDULING && cluster.has_nominations() {
+            self.displaced_since = Some(since);
             pass.wake_at(since + LONGEST_SCHEDULING);
         } else {
-            due.append(&mut lost_nomination);
+            due.append(&mut displaced);
         }
-        Batch { due, lost_nomination, is_batching }
+        Batch { due, displaced, is_batching }
     }
 }

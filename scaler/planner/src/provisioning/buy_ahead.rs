@@ -30,11 +30,13 @@ pub(crate) struct BuyAhead {
 /// What exists of one controller's replicas.
 #[derive(Default)]
 struct Replicas<'a> {
-    /// Those that the scheduler has tried. The others are as good as upcoming.
+    count: u32,
+    /// Those that the scheduler has tried. The others are planned for as upcoming.
     tried: u32,
     last_created: Time,
     is_gated: bool,
     newest_unschedulable: Option<&'a Pod>,
+    oldest_unschedulable: Option<&'a Pod>,
 }
 
 impl BuyAhead {
@@ -66,20 +68,17 @@ impl BuyAhead {
                     continue;
                 }
             }
-            let model =
-                replicas.newest_unschedulable.filter(|pod| pass.now < stalls_at && can_copy(pod, snapshot));
-            let Some((model, controller)) = model.and_then(|pod| Some((pod, pod.shape.controller.as_ref()?)))
-            else {
-                continue;
-            };
+            let Some(model) = replicas.model(snapshot).filter(|_| pass.now < stalls_at) else { continue };
             let room = snapshot.settings.max_pending_pods.saturating_sub(pending + upcoming.len());
-            let count =
-                charge_quotas(&mut quotas, &model.shape, owed.min(room.try_into().unwrap_or(u32::MAX)));
+            let wanted = owed.min(room.try_into().unwrap_or(u32::MAX));
+            // The quotas count those that exist already.
+            let untried = wanted.min(replicas.count - replicas.tried);
+            let count = untried + charge_quotas(&mut quotas, &model.shape, wanted - untried);
             if count > 0 {
                 self.awaited.insert(id);
                 pass.wake_at(stalls_at);
             }
-            let key = |ordinal| PodKey::upcoming(&target.key.namespace, controller, ordinal);
+            let key = |ordinal| PodKey::upcoming(&target.kind, &target.key, ordinal);
             let ordinals = replicas.tried..replicas.tried + count;
             upcoming.extend(ordinals.map(|ordinal| Pod { key: key(ordinal), ..model.clone() }));
         }
@@ -96,26 +95,28 @@ fn count_replicas(snapshot: &Snapshot) -> FxHashMap<ControllerId<'_>, Replicas<'
     for pod in snapshot.pods.iter().filter(|pod| pod.terminating.is_none()) {
         let Some(Controller { kind, name, .. }) = &pod.shape.controller else { continue };
         let replicas = by_controller.entry((&pod.shape.namespace, kind, name)).or_default();
+        replicas.count += 1;
         replicas.tried += u32::from(pod.placement != Placement::Undecided);
         replicas.last_created = replicas.last_created.max(pod.created);
         replicas.is_gated |= pod.shape.gated;
-        if is_unschedulable(pod)
-            && replicas.newest_unschedulable.is_none_or(|other| other.created < pod.created)
-        {
-            replicas.newest_unschedulable = Some(pod);
+        if is_unschedulable(pod) {
+            let seen = [Some(&**pod), replicas.newest_unschedulable, replicas.oldest_unschedulable];
+            replicas.newest_unschedulable = seen.into_iter().flatten().max_by_key(|pod| pod.created);
+            replicas.oldest_unschedulable = seen.into_iter().flatten().min_by_key(|pod| pod.created);
         }
     }
     by_controller
 }
 
-/// Each replica of a StatefulSet has volumes of its own, so where this one's are says nothing of the others.
-fn can_copy(pod: &Pod, snapshot: &Snapshot) -> bool {
-    let shape = &pod.shape;
-    let has_bound_claim = || {
-        let mut bound = snapshot.claims.iter().filter(|claim| claim.volume.is_some());
-        bound.any(|claim| claim.key.namespace == shape.namespace && shape.claims.contains(&claim.key.name))
-    };
-    !(shape.controller.as_ref().is_some_and(|it| &*it.kind == "StatefulSet") && has_bound_claim())
+impl Replicas<'_> {
+    /// The pod to copy: as admission made the newest, but pending since the oldest, so that no batch waits for it.
+    fn model(&self, snapshot: &Snapshot) -> Option<Pod> {
+        let (newest, oldest) = self.newest_unschedulable.zip(self.oldest_unschedulable)?;
+        // A StatefulSet's claims and ephemeral ones are named after their pod. Copies would wrongly share them.
+        let has_own_claim = newest.shape.claims.iter().any(|claim| claim.contains(&*newest.key.name));
+        let buys_nothing = newest.shape.priority < snapshot.settings.priority_cutoff;
+        (!has_own_claim && !buys_nothing).then(|| Pod { shape: newest.shape.clone(), ..oldest.clone() })
+    }
 }
 
 /// How many of `wanted` such pods the namespace's quotas admit. A quota with scopes is taken to apply.
@@ -141,8 +142,8 @@ fn usage(shape: &Shape, name: &str) -> i64 {
     }
 }
 
-/// Drops the upcoming pods that a pool which does not buy ahead could take. Another pool would get them all, however
-/// much worse a choice it is.
+/// Drops the upcoming pods that a pool which does not buy ahead could take. Otherwise they would all go to another
+/// pool, however much worse a choice that is.
 pub(crate) fn keep_allowed<'a>(
     pass: &Pass<'a>,
     cluster: &mut SimulatedCluster<'a>,
@@ -154,7 +155,10 @@ pub(crate) fn keep_allowed<'a>(
             let fits = |cluster: &mut SimulatedCluster<'a>, id| cluster.fits_node(pod, id).is_ok();
             pool.offerings.iter().any(|offering| cluster.with_new_node(pool, offering, fits))
         };
-        let others = || !pass.snapshot.pools.iter().any(|pool| !pool.buys_ahead && fits_pool(pool));
-        !pod.is_upcoming() || *is_allowed.entry(pod.shape_id).or_insert_with(others)
+        let opts_out = |pool: &Pool| {
+            !pool.buys_ahead && !pool.deleting && pool.max_nodes > 0 && !pool.disruption.ignores(pod.shape)
+        };
+        let no_such_pool_fits = || !pass.snapshot.pools.iter().any(|pool| opts_out(pool) && fits_pool(pool));
+        !pod.is_upcoming() || *is_allowed.entry(pod.shape_id).or_insert_with(no_such_pool_fits)
     });
 }

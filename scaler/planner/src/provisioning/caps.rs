@@ -97,8 +97,11 @@ impl<'a> Caps<'a> {
         Ok(self.charge_at(Some(pool), offering.price.as_ref()))
     }
 
-    /// The first cap that these charges together would pass.
-    pub fn first_passed<'c>(balance: &Balance, mut charges: impl Iterator<Item = &'c Charge>) -> Option<Cap> {
+    /// The first cap that these charges together would exceed.
+    pub fn first_exceeded<'c>(
+        balance: &Balance,
+        mut charges: impl Iterator<Item = &'c Charge>,
+    ) -> Option<Cap> {
         let mut balance = balance.clone();
         charges.find_map(|charge| {
             balance.pay(charge);
@@ -117,7 +120,11 @@ impl<'a> Caps<'a> {
                 Limit::PoolCost(_) | Limit::ClusterCost(_) => {
                     limits.cost = limits.cost.min(Money(left).units())
                 }
-                _ => limits.nodes = limits.nodes.min(left as usize),
+                Limit::PoolAllowance(_)
+                | Limit::CloudAllowance(_)
+                | Limit::PoolNodes(_)
+                | Limit::Shared(_)
+                | Limit::ClusterNodes => limits.nodes = limits.nodes.min(left as usize),
             }
         }
         limits
@@ -224,19 +231,19 @@ impl<'a> Caps<'a> {
 }
 
 /// A cap under a misspelt currency would otherwise hold nothing back, in silence.
-pub(crate) fn report_idle_currency(pass: &mut Pass) {
+pub(crate) fn report_unused_currency(pass: &mut Pass) {
     let snapshot = pass.snapshot;
     let caps = &snapshot.settings.max_monthly_cost;
     let is_in_use =
         |currency: &Name| snapshot.pools.iter().any(|pool| currencies(pool).any(|it| it == currency));
-    let Some(idle) = caps.keys().find(|currency| !is_in_use(currency)).filter(|_| !caps.contains_key(""))
+    let Some(unused) = caps.keys().find(|currency| !is_in_use(currency)).filter(|_| !caps.contains_key(""))
     else {
         return;
     };
     for pool in &snapshot.pools {
         if let Some(own) = currencies(pool).find(|currency| !caps.contains_key(*currency)) {
             let message = format!(
-                "--max-monthly-cost has a cap in {idle}, which no pool pays in, and none in {own}; \
+                "--max-monthly-cost has a cap in {unused}, which no pool pays in, and none in {own}; \
                  give one in {own} to limit this pool"
             );
             pass.warn_with_condition(

@@ -130,7 +130,7 @@ fn why_nothing_is_bought<'a>(
     match (batch::pending_since(pass, pod), cluster.filters().pre_filter(pod)) {
         (Err(skipped), _) => skipped.reason(),
         (_, Err(obstacle)) => Reason::of(ReasonCode::NotTriggerScaleUp, obstacle.to_string()),
-        _ if pod.pod.is_some_and(|pod| memory.nominations.has_lost_nomination(&pod.key)) => {
+        _ if pod.pod.is_some_and(|pod| memory.nominations.is_displaced(&pod.key)) => {
             Reason::of(ReasonCode::NodesBooting, "it waits to see what room the booting nodes have left")
         }
         _ => Reason::of(ReasonCode::NotTriggerScaleUp, verdict::summary(verdicts)),

@@ -17,7 +17,8 @@ use crate::scheduling::{
     NodeId, NodeState, SimulatedCluster, SimulatedNode, SimulatedPod, sort_largest_first,
 };
 
-/// Longer than a new node is given to settle.
+/// How long a pod may fit a Ready node without being bound, before its topology is checked again and it gets a
+/// warning. It is longer than a new node is given to settle.
 const LONGEST_UNBOUND: Duration = Duration::from_mins(3);
 
 #[derive(Debug, Clone, Default, PartialEq)]
@@ -27,17 +28,17 @@ pub(crate) struct Nominations {
     /// Purchases of the last pass, whose Machines had no name yet.
     by_purchase: Vec<(Name, OfferingId, Vec<PodKey>)>,
     /// Pods whose room went to others, and that wait for the other pending pods to be scheduled.
-    lost_nomination: Vec<PodKey>,
+    displaced: Vec<PodKey>,
     /// Since when each pod has fitted a Ready node without the scheduler putting it there.
     unbound_since: BTreeMap<PodKey, Time>,
-    /// False until a leader's first pass that has pending pods.
+    /// False if the last pass had no pending pod, or was another leader's.
     are_known: bool,
 }
 
 #[derive(Default)]
 pub(crate) struct Unplaced<'a> {
     pub pods: Vec<SimulatedPod<'a>>,
-    pub lost_nomination: FxHashSet<&'a PodKey>,
+    pub displaced: FxHashSet<&'a PodKey>,
 }
 
 impl Nominations {
@@ -51,30 +52,30 @@ impl Nominations {
         let mut unplaced = Unplaced::default();
         let mut nominations = self.nodes_by_pod(cluster);
         inherit_from_upcoming(&mut nominations, pods);
-        let lost_nomination: FxHashSet<&PodKey> = self.lost_nomination.iter().collect();
+        let displaced: FxHashSet<&PodKey> = self.displaced.iter().collect();
         let mut blamed = FxHashMap::default();
-        for pod in self.take(cluster, pods.to_vec(), &nominations, pass.now) {
+        for pod in self.place_on_nominated_nodes(cluster, pods.to_vec(), &nominations, pass.now) {
             let Some(key) = pod.pod.map(|pod| &pod.key) else { continue };
-            let has_lost_its_node = match nominations.get(key) {
+            let was_displaced = match nominations.get(key) {
                 Some(&id) => !*blamed
                     .entry((pod.shape_id, id))
                     .or_insert_with(|| mismatch::blame_node(pass, cluster, pod, id)),
-                None => lost_nomination.contains(key),
+                None => displaced.contains(key),
             };
-            if has_lost_its_node {
-                unplaced.lost_nomination.insert(key);
+            if was_displaced {
+                unplaced.displaced.insert(key);
             }
             unplaced.pods.push(pod);
         }
         unplaced.pods = place_where_there_is_room(cluster, unplaced.pods);
         if !self.are_known && were_likely_nominated(cluster, &unplaced.pods) {
-            unplaced.lost_nomination.extend(unplaced.pods.iter().filter_map(|pod| Some(&pod.pod?.key)));
+            unplaced.displaced.extend(unplaced.pods.iter().filter_map(|pod| Some(&pod.pod?.key)));
         }
         unplaced
     }
 
-    /// Returns the pods that have no nominated node, or no longer fit it.
-    fn take<'a>(
+    /// Returns the pods that have no such node, or no longer fit it.
+    fn place_on_nominated_nodes<'a>(
         &self,
         cluster: &mut SimulatedCluster<'a>,
         mut pods: Vec<SimulatedPod<'a>>,
@@ -98,8 +99,8 @@ impl Nominations {
         }
     }
 
-    pub(super) fn has_lost_nomination(&self, pod: &PodKey) -> bool {
-        self.lost_nomination.contains(pod)
+    pub(super) fn is_displaced(&self, pod: &PodKey) -> bool {
+        self.displaced.contains(pod)
     }
 
     fn nodes_by_pod<'s>(&'s self, cluster: &SimulatedCluster) -> FxHashMap<&'s PodKey, NodeId> {
@@ -130,10 +131,10 @@ impl Nominations {
         pass: &mut Pass,
         cluster: &mut SimulatedCluster<'a>,
         planned_nodes: &[PlannedNode<'a>],
-        lost_nomination: &[SimulatedPod],
+        displaced: &[SimulatedPod],
     ) -> Self {
         let mut nominations = Self {
-            lost_nomination: lost_nomination.iter().filter_map(|pod| Some(pod.pod?.key.clone())).collect(),
+            displaced: displaced.iter().filter_map(|pod| Some(pod.pod?.key.clone())).collect(),
             are_known: true,
             ..Self::default()
         };

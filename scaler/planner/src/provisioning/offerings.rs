@@ -137,7 +137,8 @@ impl<'a> Offerings<'a> {
         }
     }
 
-    /// Counts the node against the caps, and buys it unless it has to wait for a probe of its offering.
+    /// Buys the node, or returns false if a first server of its offering has to show that it is in stock.
+    /// Either way it counts against the caps.
     pub fn commit(
         &mut self,
         pass: &mut Pass,

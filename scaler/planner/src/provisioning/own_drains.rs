@@ -24,7 +24,7 @@ impl<'a> LeavingNodes<'a> {
     }
 
     /// Calls off the drains of unneeded nodes that have room for pods which fit nowhere else.
-    pub fn recall(
+    pub fn cancel_needed_drains(
         &mut self,
         pass: &mut Pass<'a>,
         lifecycle: &mut LifecycleMemory,
@@ -32,7 +32,7 @@ impl<'a> LeavingNodes<'a> {
         due: &mut Vec<SimulatedPod<'a>>,
     ) {
         self.0.retain(|(index, id, pods)| {
-            if due.is_empty() || !may_be_recalled(&pass.fleet.members[*index]) {
+            if due.is_empty() || !may_be_cancelled(&pass.fleet.members[*index]) {
                 return true;
             }
             let checkpoint = cluster.checkpoint();
@@ -54,7 +54,7 @@ impl<'a> LeavingNodes<'a> {
     }
 }
 
-fn may_be_recalled(member: &Member) -> bool {
+fn may_be_cancelled(member: &Member) -> bool {
     member.status.phase == Phase::Draining
         && (member.status.has_reason(ReasonCode::Empty) || member.status.has_reason(ReasonCode::Underused))
         && !member.machine.deletion_requested

@@ -44,7 +44,7 @@ pub(crate) fn run<'a>(
     if pass.snapshot.uninstalling {
         return HeldPods::default();
     }
-    caps::report_idle_currency(pass);
+    caps::report_unused_currency(pass);
     let mut pending = pending_pods(pass, cluster);
     buy_ahead::keep_allowed(pass, cluster, &mut pending);
     let (mut leaving, soon_gone): (LeavingNodes, Vec<_>) = match pending.is_empty() {
@@ -52,16 +52,16 @@ pub(crate) fn run<'a>(
         false => (LeavingNodes::take_out(pass, cluster), unplace_terminating(pass, cluster)),
     };
     let mut unplaced = nominations.restore(pass, cluster, &pending);
-    leaving.recall(pass, lifecycle, cluster, &mut unplaced.pods);
+    leaving.cancel_needed_drains(pass, lifecycle, cluster, &mut unplaced.pods);
     offerings.load_mismatches(pass);
-    let Batch { mut due, lost_nomination, is_batching } = memory.batcher.next_batch(pass, cluster, unplaced);
+    let Batch { mut due, displaced, is_batching } = memory.batcher.next_batch(pass, cluster, unplaced);
     let mut guard = PurchaseGuard::open(pass, cluster);
     let held = guard.admit(pass, cluster, &mut due);
     guard.close(pass);
 
     let planned_nodes = buy_for(pass, cluster, offerings, due);
     if !pending.is_empty() {
-        memory.nominations = nominations.record(pass, cluster, &planned_nodes, &lost_nomination);
+        memory.nominations = nominations.record(pass, cluster, &planned_nodes, &displaced);
     }
     memory.fill_order.update(pass, cluster);
     keep_spare_capacity(pass, cluster, offerings, is_batching);

@@ -41,13 +41,13 @@ impl Failures {
     fn has_a_pool_changed(&self, snapshot: &Snapshot) -> bool {
         let mut working = snapshot.pools.iter().filter(|pool| pool.fault.is_none());
         working.any(|pool| {
-            self.pools.get(&pool.name).is_none_or(|then| !then.is_empty() && *then != setup(pool))
+            self.pools.get(&pool.name).is_none_or(|then| !then.is_empty() && *then != pool_digest(pool))
         })
     }
 }
 
 /// What a person changes to fix a pool. It is empty while the pool has a fault, and shows no offerings.
-fn setup(pool: &Pool) -> String {
+fn pool_digest(pool: &Pool) -> String {
     let offerings: Vec<_> =
         pool.offerings.iter().map(|offering| (&offering.id, offering.images.first())).collect();
     if pool.fault.is_some() { String::new() } else { digest::of((&pool.hash, offerings)) }
@@ -295,7 +295,7 @@ impl<'a> PurchaseGuard<'a> {
             }
             (failures.last_at, failures.last_bought) = (pass.now, bought);
             failures.pools =
-                pass.snapshot.pools.iter().map(|pool| (pool.name.clone(), setup(pool))).collect();
+                pass.snapshot.pools.iter().map(|pool| (pool.name.clone(), pool_digest(pool))).collect();
         }
     }
 

@@ -85,7 +85,7 @@ impl<'a> SimulatedNode<'a> {
         }
     }
 
-    /// The pods that are pending in the real cluster, and have been placed here.
+    /// The pending and upcoming pods that have been placed here.
     pub fn pending_pods(&self) -> impl Iterator<Item = SimulatedPod<'a>> {
         let is_pending = |pod: &SimulatedPod| match pod.pod.map(|pod| &pod.placement) {
             Some(Placement::Unschedulable { .. }) => true,
@@ -109,7 +109,7 @@ impl<'a> SimulatedNode<'a> {
 /// A pod, a daemon that a new node will get, or a piece of headroom.
 #[derive(Debug, Clone, Copy)]
 pub(crate) struct SimulatedPod<'a> {
-    /// Absent unless it exists.
+    /// Absent for headroom and for the daemons that a new node will get. An upcoming replica has a made-up one.
     pub pod: Option<&'a Pod>,
     pub shape: &'a Shape,
     pub shape_id: ShapeId,

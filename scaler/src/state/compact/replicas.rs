@@ -12,8 +12,9 @@ use super::metadata::{key, list};
 
 pub(crate) fn replica_set(set: &ReplicaSet, names: &mut Interner) -> Option<ReplicaTarget> {
     let mut conditions = set.status.iter().flat_map(|status| list(&status.conditions));
-    let is_refused = conditions.any(|it| it.type_ == "ReplicaFailure" && it.status == "True");
-    target(set, set.spec.as_ref().filter(|_| !is_refused)?.replicas.unwrap_or(1), names)
+    let is_refused = conditions
+        .any(|it| it.type_.as_deref() == Some("ReplicaFailure") && it.status.as_deref() == Some("True"));
+    target(set, (!is_refused).then(|| set.spec.replicas.unwrap_or(1))?, names)
 }
 
 /// An ordered one creates its next pod only when the last is Ready.

@@ -2,10 +2,12 @@
 
 use std::time::Duration;
 
-use slipway_planner::{Memory, Placement, Shape};
+use slipway_planner::{
+    Claim, Controller, Memory, Name, Placement, PodKey, ReplicaTarget, ResourceQuota, Shape, Volume,
+};
 use slipway_sim::burst::{Burst, scene_of};
 use slipway_sim::scene::{Scene, purchases, shape};
-use slipway_sim::{minutes, seconds};
+use slipway_sim::{PER_SECOND, minutes, offering, pool_of, seconds};
 
 use crate::*;
 
@@ -70,4 +72,41 @@ fn a_new_leader_buys_nothing_more_for_pods_whose_nodes_are_booting() {
         scene.memory = Memory::restored(scene.memory.records);
         assert_eq!(purchases(&scene.plan()).len(), 0, "seed {seed}");
     }
+}
+
+/// Ten replicas that each fill a node are wanted. One is unschedulable, and three are yet to be tried.
+fn scaling_up(claim: Option<&str>) -> Scene {
+    let mut scene = Scene::new([pool_of("workers", vec![offering(PER_SECOND, "small", 2, 8_800)])]);
+    let controller = Some(Controller { kind: "StatefulSet".into(), name: "web".into(), revision: None });
+    let replica = Arc::new(Shape {
+        controller,
+        claims: claim.map(Name::from).into_iter().collect(),
+        ..shape("web", 1500, 64)
+    });
+    scene.pend(1, replica.clone());
+    scene.add_pods(3, replica, Placement::Undecided);
+    let key = |name: &str| PodKey { namespace: "default".into(), name: name.into() };
+    scene.snapshot.replica_targets.push(Arc::new(ReplicaTarget {
+        kind: "StatefulSet".into(),
+        key: key("web"),
+        replicas: 10,
+    }));
+    let claim = claim.map(|name| Claim { key: key(name), volume: Some("disk".into()), ..Claim::default() });
+    scene.snapshot.claims.extend(claim.map(Arc::new));
+    scene.snapshot.volumes.push(Arc::new(Volume { name: "disk".into(), ..Volume::default() }));
+    scene
+}
+
+#[test]
+fn a_quota_is_not_charged_again_for_replicas_that_exist() {
+    let mut scene = scaling_up(None);
+    let left = [("requests.cpu".into(), 3100)].into();
+    scene.snapshot.resource_quotas.push(Arc::new(ResourceQuota { namespace: "default".into(), left }));
+    assert_eq!(scene.buy().len(), 6);
+}
+
+#[test]
+fn only_a_pod_whose_claims_are_shared_is_copied() {
+    assert_eq!(scaling_up(Some("assets")).buy().len(), 10);
+    assert_eq!(scaling_up(Some("data-pod-0")).buy().len(), 1);
 }

@@ -95,6 +95,14 @@ fn a_scale_up_that_is_taken_back_at_once_leaves_nothing_behind() {
 }
 
 #[test]
+fn a_pool_that_may_have_no_node_does_not_stop_another_from_buying_ahead() {
+    let mut sim = started(large_only("workers"), slow("web", 70));
+    sim.add_pool(Pool { buys_ahead: false, max_nodes: 0, ..large_only("retired") });
+    sim.run_for(seconds(2));
+    assert_eq!(bought(&sim).len(), 10);
+}
+
+#[test]
 fn a_pool_that_does_not_buy_ahead_loses_no_pods_to_one_that_does() {
     let mut sim = started(Pool { buys_ahead: false, weight: 1, ..large_only("preferred") }, slow("web", 70));
     sim.add_pool(large_only("fallback"));

@@ -1,4 +1,4 @@
-//! Backing off a pool whose servers do not join. It is stored, as each failure costs a paid hour.
+//! Pausing a pool whose servers do not join. The pause is stored, as each failure costs a paid hour.
 
 use std::collections::BTreeSet;
 use std::time::Duration;
@@ -15,7 +15,12 @@ const SAME_BURST: Duration = Duration::from_mins(2);
 /// Every failed boot costs a paid hour, so probes soon become rare.
 const FIRST_PAUSE: Duration = Duration::from_mins(5);
 const LONGEST_PAUSE: Duration = Duration::from_hours(2);
+const FIRST_ROLLOUT_PAUSE: Duration = Duration::from_hours(2);
 const LONGEST_ROLLOUT_PAUSE: Duration = Duration::from_hours(24);
+
+fn pause_length(rounds: u32) -> Duration {
+    exponential_backoff(FIRST_PAUSE, rounds, LONGEST_PAUSE)
+}
 
 pub(crate) fn record_join(pass: &mut Pass<'_>, machine: &Machine, pool: &Pool) {
     let Some(record) = pass.records.get_mut(&pool.name) else { return };
@@ -48,7 +53,7 @@ pub(crate) fn record_failure(pass: &mut Pass<'_>, machine: &Machine, pool: &Pool
             .as_ref()
             .filter(|it| it.setup == setup)
             .map_or(1, |it| it.rounds.saturating_add(1));
-        let until = now + exponential_backoff(LONGEST_PAUSE, rounds, LONGEST_ROLLOUT_PAUSE);
+        let until = now + exponential_backoff(FIRST_ROLLOUT_PAUSE, rounds, LONGEST_ROLLOUT_PAUSE);
         record.failed_rollout =
             Some(Pause { since: now, until, rounds, cause: reason.message.clone(), setup });
     }
@@ -58,7 +63,7 @@ pub(crate) fn record_failure(pass: &mut Pass<'_>, machine: &Machine, pool: &Pool
         Some(pause) if machine.created >= pause.since => pause.rounds.saturating_add(1),
         _ => return,
     };
-    let until = now + exponential_backoff(FIRST_PAUSE, rounds, LONGEST_PAUSE);
+    let until = now + pause_length(rounds);
     record.pause =
         Some(Pause { since: now, until, rounds, cause: reason.message, setup: boot_settings(pool, record) });
 }
@@ -85,7 +90,7 @@ pub(crate) fn allowance(pass: &mut Pass<'_>, pool: &Pool) -> Option<Allowance> {
         "{} servers in a row failed to join, so the pool tries one at a time, {} after each failure or as soon \
          as the pool or its image changes. The last was {}",
         record.failed_joins,
-        short_duration(exponential_backoff(FIRST_PAUSE, pause.rounds, LONGEST_PAUSE)),
+        short_duration(pause_length(pause.rounds)),
         pause.cause,
     );
     let reason = Reason::of(ReasonCode::JoinsFailing, message);

@@ -239,7 +239,7 @@ impl<'m, 'a> Packer<'m, 'a> {
         layout: &[Pattern],
     ) -> Option<Vec<Pattern>> {
         let charge = |bin: usize| self.charge(bin_set.offers[bin]);
-        let cap = Caps::first_passed(&self.balance, layout.iter().filter_map(|node| charge(node.bin)))?;
+        let cap = Caps::first_exceeded(&self.balance, layout.iter().filter_map(|node| charge(node.bin)))?;
         let capped = groups
             .bins_in_use()
             .filter_map(|bin| Some((bin, charge(bin).filter(|it| it.counts_against(cap))?)));

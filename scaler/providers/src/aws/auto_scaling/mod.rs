@@ -117,7 +117,7 @@ impl Cloud for AutoScalingGroups {
             return self.region.server_by_id(id).await;
         }
         let name = machine.name_any();
-        let Some(entry) = self.order_store.entry(&name).await? else { return Ok(None) };
+        let Some(entry) = self.order_store.read(&name).await? else { return Ok(None) };
         match self.resizer(&entry.group).claim(&name).await? {
             Some(id) => self.bound_server(&id).await.map(Some),
             None => Ok(None),

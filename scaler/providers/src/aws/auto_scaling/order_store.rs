@@ -30,7 +30,7 @@ impl OrderStore for OrderAnnotations {
         let machines = self.api()?.list(&ListParams::default()).await.map_err(unavailable)?;
         let machines = machines.iter().map(|machine| OrderingMachine {
             name: machine.name_any(),
-            entry: entry_of(machine),
+            order: order_of(machine),
             recorded_instance: provider_id_of(machine).and_then(|id| instance_id(id).ok()).map(str::to_owned),
             is_deleting: machine.status.as_ref().and_then(|status| status.phase.as_deref())
                 == Some("Deleting"),
@@ -38,20 +38,20 @@ impl OrderStore for OrderAnnotations {
         Ok(machines.collect())
     }
 
-    async fn entry(&self, machine: &str) -> Result<Option<GroupOrder>, CloudError> {
+    async fn read(&self, machine: &str) -> Result<Option<GroupOrder>, CloudError> {
         let Some(api) = &self.0 else { return Ok(None) };
-        Ok(api.get_opt(machine).await.map_err(unavailable)?.as_ref().and_then(entry_of))
+        Ok(api.get_opt(machine).await.map_err(unavailable)?.as_ref().and_then(order_of))
     }
 
-    async fn write(&self, machine: &str, entry: Option<&GroupOrder>) -> Result<(), CloudError> {
+    async fn write(&self, machine: &str, order: Option<&GroupOrder>) -> Result<(), CloudError> {
         let patch =
-            json!({"metadata": {"annotations": {ANNOTATION: entry.map(|entry| json!(entry).to_string())}}});
+            json!({"metadata": {"annotations": {ANNOTATION: order.map(|order| json!(order).to_string())}}});
         let written = self.api()?.patch(machine, &PatchParams::default(), &Patch::Merge(patch)).await;
         written.map(drop).map_err(unavailable)
     }
 }
 
-fn entry_of(machine: &Machine) -> Option<GroupOrder> {
+fn order_of(machine: &Machine) -> Option<GroupOrder> {
     serde_json::from_str(machine.annotations().get(ANNOTATION)?).ok()
 }
 
