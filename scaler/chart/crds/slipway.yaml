@@ -256,6 +256,12 @@ spec:
                 x-kubernetes-validations:
                 - message: set agent or userData, not both
                   rule: "!(has(self.agent) && has(self.userData))"
+              buyAhead:
+                description: >-
+                  At a workload's first unschedulable pod, also buy for the replicas that it has
+                  yet to create. Default true.
+                nullable: true
+                type: boolean
               disruption:
                 description: When and how fast the pool's nodes may go.
                 properties:
@@ -399,7 +405,9 @@ spec:
                     nullable: true
                     type: boolean
                   shrink:
-                    description: Remove nodes whose pods fit elsewhere. Default true.
+                    description: >-
+                      Remove nodes whose pods fit elsewhere. Default true; false also turns `replace`
+                      off.
                     nullable: true
                     type: boolean
                   soakTime:

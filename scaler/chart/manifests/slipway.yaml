@@ -256,6 +256,12 @@ spec:
                 x-kubernetes-validations:
                 - message: set agent or userData, not both
                   rule: "!(has(self.agent) && has(self.userData))"
+              buyAhead:
+                description: >-
+                  At a workload's first unschedulable pod, also buy for the replicas that it has
+                  yet to create. Default true.
+                nullable: true
+                type: boolean
               disruption:
                 description: When and how fast the pool's nodes may go.
                 properties:
@@ -399,7 +405,9 @@ spec:
                     nullable: true
                     type: boolean
                   shrink:
-                    description: Remove nodes whose pods fit elsewhere. Default true.
+                    description: >-
+                      Remove nodes whose pods fit elsewhere. Default true; false also turns `replace`
+                      off.
                     nullable: true
                     type: boolean
                   soakTime:
@@ -1315,6 +1323,16 @@ rules:
     verbs: [list, watch]
   - apiGroups: [storage.k8s.io]
     resources: [csinodes, storageclasses]
+    verbs: [list, watch]
+  # Replicas that are yet to be created. Without these, it buys only for pods that exist.
+  - apiGroups: [apps]
+    resources: [replicasets, statefulsets]
+    verbs: [list, watch]
+  - apiGroups: [batch]
+    resources: [jobs]
+    verbs: [list, watch]
+  - apiGroups: [""]
+    resources: [resourcequotas]
     verbs: [list, watch]
   # Label, taint, drain and remove nodes, and say why.
   - apiGroups: [""]

@@ -23,6 +23,16 @@ rules:
   - apiGroups: [storage.k8s.io]
     resources: [csinodes, storageclasses]
     verbs: [list, watch]
+  # Replicas that are yet to be created. Without these, it buys only for pods that exist.
+  - apiGroups: [apps]
+    resources: [replicasets, statefulsets]
+    verbs: [list, watch]
+  - apiGroups: [batch]
+    resources: [jobs]
+    verbs: [list, watch]
+  - apiGroups: [""]
+    resources: [resourcequotas]
+    verbs: [list, watch]
   # Label, taint, drain and remove nodes, and say why.
   - apiGroups: [""]
     resources: [nodes]
