@@ -40,7 +40,7 @@ async fn register_csi_driver(lab: &Lab, node: &str) -> Result<()> {
     lab.api.apply(json!({"apiVersion": "storage.k8s.io/v1", "kind": "CSINode", "metadata": {"name": node}, "spec": spec})).await
 }
 
-in_the_lab!(underused_nodes_are_packed_together_and_the_last_says_why_it_stays);
+in_the_long_run!(underused_nodes_are_packed_together_and_the_last_says_why_it_stays);
 async fn underused_nodes_are_packed_together_and_the_last_says_why_it_stays(lab: &Lab) -> Result<()> {
     start(lab, json!({"disruption": {"budget": 1}})).await?;
     lab.deploy("big", 3, "1200m", json!({})).await?;

@@ -154,7 +154,7 @@ async fn a_bad_snapshot_stops_the_rollout_and_the_pool_scales_on_the_last_good_o
     Ok(())
 }
 
-in_the_lab!(a_node_that_stays_unready_is_replaced);
+in_the_long_run!(a_node_that_stays_unready_is_replaced);
 async fn a_node_that_stays_unready_is_replaced(lab: &Lab) -> Result<()> {
     let dead =
         fleet(lab, 2, json!({"disruption": {"repairAfter": "3s", "idleAfter": "10m"}})).await?.remove(0);

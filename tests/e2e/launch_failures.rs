@@ -35,7 +35,7 @@ async fn each_way_of_being_sold_out_leads_to_the_next_cheapest_offering(lab: &La
     Ok(())
 }
 
-in_the_lab!(pods_get_their_node_unaided_when_stock_returns);
+in_the_long_run!(pods_get_their_node_unaided_when_stock_returns);
 async fn pods_get_their_node_unaided_when_stock_returns(lab: &Lab) -> Result<()> {
     lab.hetzner.sell_out("*", "*", SoldOut::AtCall);
     lab.apply_pool("workers", json!({"hetzner": {"locations": ["fsn1", "nbg1"]}})).await?;
@@ -64,7 +64,7 @@ async fn a_quota_is_reported_as_such_and_buying_resumes_when_it_is_raised(lab: &
     Ok(())
 }
 
-in_the_lab!(throttling_outages_and_lost_replies_delay_an_order_but_never_change_or_double_it);
+in_the_long_run!(throttling_outages_and_lost_replies_delay_an_order_but_never_change_or_double_it);
 async fn throttling_outages_and_lost_replies_delay_an_order_but_never_change_or_double_it(
     lab: &Lab,
 ) -> Result<()> {
@@ -130,7 +130,7 @@ async fn a_server_whose_create_failed_while_no_scaler_ran_does_not_wait_for_its_
     Ok(())
 }
 
-in_the_lab!(a_slow_create_makes_one_server_whose_token_is_still_good);
+in_the_long_run!(a_slow_create_makes_one_server_whose_token_is_still_good);
 async fn a_slow_create_makes_one_server_whose_token_is_still_good(lab: &Lab) -> Result<()> {
     lab.hetzner.configure(|settings| settings.create_time = Duration::from_secs(10));
     lab.apply_pool("workers", json!({})).await?;
@@ -166,7 +166,7 @@ async fn three_missed_deadlines_pause_a_pool_across_restarts_until_it_is_mended(
     Ok(())
 }
 
-in_the_lab!(a_server_that_misses_its_deadline_is_replaced_and_its_last_stage_kept);
+in_the_long_run!(a_server_that_misses_its_deadline_is_replaced_and_its_last_stage_kept);
 async fn a_server_that_misses_its_deadline_is_replaced_and_its_last_stage_kept(lab: &Lab) -> Result<()> {
     lab.hosts.on_boot(|_, options| options.unit_failure = Some("no space left on device"));
     lab.apply_pool("workers", json!({"boot": {"joinTimeout": "20s"}})).await?;

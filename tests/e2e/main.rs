@@ -24,6 +24,19 @@ macro_rules! in_the_lab {
     };
 }
 
+/// Like `in_the_lab!`, for a slow test whose subject the simulation covers. Only `make faults-lab` runs it.
+macro_rules! in_the_long_run {
+    ($test:ident) => {
+        mod $test {
+            #[tokio::test]
+            #[ignore = "slow, and covered by the simulation; `make faults-lab` runs it"]
+            async fn slowly_on_k3s() -> anyhow::Result<()> {
+                slipway_lab::Lab::run(slipway_lab::Distribution::K3s, super::$test).await
+            }
+        }
+    };
+}
+
 mod aws_groups;
 mod aws_instances;
 mod buy_ahead;
@@ -36,6 +49,7 @@ mod dual_stack;
 mod failover;
 mod fill_order;
 mod first_boot;
+mod hybrid;
 mod images;
 mod installing;
 mod invalid_pools;
@@ -58,5 +72,4 @@ mod simulated_hetzner;
 mod stand_ins;
 mod termination;
 mod tickets;
-mod two_clouds;
 mod unmanaged_nodes;

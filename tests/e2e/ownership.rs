@@ -83,7 +83,7 @@ async fn a_token_for_the_wrong_project_deletes_and_buys_nothing(lab: &Lab) -> Re
     lab.await_nothing_left().await
 }
 
-in_the_lab!(a_failing_or_partial_listing_deletes_nothing);
+in_the_long_run!(a_failing_or_partial_listing_deletes_nothing);
 async fn a_failing_or_partial_listing_deletes_nothing(lab: &Lab) -> Result<()> {
     fleet(lab, 2).await?;
     age_machines(lab).await?;
@@ -150,7 +150,7 @@ async fn restoring_etcd_to_before_a_scale_up_deletes_no_server_and_reports_the_s
     nothing_is_deleted(lab, 3).await
 }
 
-in_the_lab!(a_cloned_cluster_leaves_the_originals_servers_alone);
+in_the_long_run!(a_cloned_cluster_leaves_the_originals_servers_alone);
 async fn a_cloned_cluster_leaves_the_originals_servers_alone(lab: &Lab) -> Result<()> {
     fleet(lab, 3).await?.stop().await?;
     // What a backup tool restores elsewhere: the same ID and Machines, but no kubelet and no Node.

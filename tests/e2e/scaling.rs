@@ -63,7 +63,7 @@ async fn no_pod_is_bought_for_twice_while_the_machine_watch_lags(lab: &Lab) -> R
     lab.stays_at_purchases(4, lag).await
 }
 
-in_the_lab!(a_pool_keeps_between_its_minimum_and_its_maximum);
+in_the_long_run!(a_pool_keeps_between_its_minimum_and_its_maximum);
 async fn a_pool_keeps_between_its_minimum_and_its_maximum(lab: &Lab) -> Result<()> {
     lab.apply_pool("workers", json!({"limits": {"minNodes": 2, "maxNodes": 3}})).await?;
     lab.start_scaler().await?;

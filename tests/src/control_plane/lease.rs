@@ -3,6 +3,7 @@
 use std::ops::Deref;
 use std::sync::atomic::{AtomicBool, Ordering};
 use std::sync::{Arc, Mutex};
+use std::time::{Duration, Instant};
 
 use anyhow::Result;
 use tokio::sync::{Semaphore, SemaphorePermit};
@@ -12,7 +13,10 @@ use crate::{Distribution, Object};
 
 const AT_ONCE: usize = 6;
 static TURNS: Semaphore = Semaphore::const_new(AT_ONCE);
-static IDLE: Mutex<Vec<Arc<ControlPlane>>> = Mutex::new(Vec::new());
+/// Each with the time at which it was returned, oldest first.
+static IDLE: Mutex<Vec<(Arc<ControlPlane>, Instant)>> = Mutex::new(Vec::new());
+/// An idle control plane uses as much CPU in a few minutes as it takes to start one.
+const LONGEST_IDLE: Duration = Duration::from_secs(90);
 
 /// What is erased between tests, owners before what they own. Namespaces, CRDs and RBAC stay.
 const ERASED_KINDS: [&str; 21] = [
@@ -72,10 +76,13 @@ impl ControlPlane {
     }
 }
 
+/// Takes the one that was used last, so that those that are not needed grow old and are stopped.
 fn take_idle(distribution: Distribution) -> Option<Arc<ControlPlane>> {
     let mut idle = IDLE.lock().unwrap();
-    let position = idle.iter().position(|plane| plane.distribution == distribution)?;
-    Some(idle.swap_remove(position))
+    let position = idle.iter().rposition(|(plane, _)| plane.distribution == distribution);
+    let taken = position.map(|position| idle.remove(position).0);
+    idle.retain(|(_, since)| since.elapsed() < LONGEST_IDLE);
+    taken
 }
 
 fn belongs_to_kubernetes(object: &Object) -> bool {
@@ -104,7 +111,7 @@ impl Drop for LeasedPlane {
         let runs = |program| self.processes.lock().unwrap().contains_key(program);
         let whole = runs(super::API_SERVER) && runs(super::SCHEDULER) && self.check_running().is_ok();
         if whole && *self.reusable.get_mut() {
-            IDLE.lock().unwrap().push(self.plane.clone());
+            IDLE.lock().unwrap().push((self.plane.clone(), Instant::now()));
         }
     }
 }

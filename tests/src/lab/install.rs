@@ -8,6 +8,7 @@ use k8s_openapi::api::core::v1::ServiceAccount;
 use kube::Api;
 use kube::api::PostParams;
 use serde_json::{Value, json};
+use tokio::sync::OnceCell;
 
 use super::{Lab, Launch, NAMESPACE};
 use crate::{scratch, tools, wait};
@@ -22,8 +23,10 @@ impl Lab {
 
     /// Applies the plain manifest, and returns a kubeconfig for its ServiceAccount.
     pub(super) async fn install_manifest(&self) -> Result<PathBuf> {
-        self.grant(&std::fs::read_to_string(tools::repository().join("scaler/chart/manifests/slipway.yaml"))?)
-            .await
+        // Parsed once, because that takes a debug build longer than applying it.
+        static OBJECTS: OnceCell<Vec<Value>> = OnceCell::const_new();
+        let path = tools::repository().join("scaler/chart/manifests/slipway.yaml");
+        self.grant(OBJECTS.get_or_try_init(async || to_apply(&std::fs::read_to_string(path)?)).await?).await
     }
 
     /// Installs the chart once more, for a second scaler with a Lease and an account of its own.
@@ -31,7 +34,8 @@ impl Lab {
         let chart = tools::repository().join("scaler/chart").display().to_string();
         let values = format!("lease={lease},statusConfigMap={lease}-status");
         let arguments = ["template", lease, &chart, "--namespace", NAMESPACE, "--set", &values];
-        let kubeconfig = self.grant(&printed(&tools::fetched("helm")?, &arguments).await?).await?;
+        let kubeconfig =
+            self.grant(&to_apply(&printed(&tools::fetched("helm")?, &arguments).await?)?).await?;
         Ok(self
             .scaler()?
             .flag("kubeconfig", kubeconfig.display())
@@ -39,10 +43,8 @@ impl Lab {
             .flag("status-config-map-name", format!("{lease}-status")))
     }
 
-    async fn grant(&self, manifests: &str) -> Result<PathBuf> {
-        let mut objects: Vec<Value> = serde_saphyr::from_multiple(manifests)?;
-        objects.retain(|object| !NOT_APPLIED.iter().any(|kind| object["kind"] == *kind));
-        for object in &objects {
+    async fn grant(&self, objects: &[Value]) -> Result<PathBuf> {
+        for object in objects {
             self.api.apply(object).await?;
         }
         let account = objects.iter().find(|object| object["kind"] == "ServiceAccount");
@@ -60,6 +62,12 @@ impl Lab {
         std::fs::write(&kubeconfig, self.plane.kubeconfig_for(self.proxy.url(), token).to_string())?;
         Ok(kubeconfig)
     }
+}
+
+fn to_apply(manifests: &str) -> Result<Vec<Value>> {
+    let mut objects: Vec<Value> = serde_saphyr::from_multiple(manifests)?;
+    objects.retain(|object| !NOT_APPLIED.iter().any(|kind| object["kind"] == *kind));
+    Ok(objects)
 }
 
 async fn printed(program: &Path, arguments: &[&str]) -> Result<String> {

@@ -61,6 +61,7 @@ impl Lab {
         let outcome = AssertUnwindSafe(audited).catch_unwind().await;
         if !matches!(outcome, Ok(Ok(()))) {
             println!("{}", lab.report().await);
+            lab.plane.discard_afterwards();
         }
         outcome.unwrap_or_else(|panic| std::panic::resume_unwind(panic))
     }
@@ -81,7 +82,9 @@ impl Lab {
         let [amd64, arm64] = ["amd64", "arm64"].map(|arch| lab.add_snapshot(arch, Duration::from_secs(3600)));
         lab.snapshots = Snapshots { amd64, arm64 };
         lab.hetzner.add_network("cluster", &["10.0.1.0/24", "10.0.2.0/24"]);
-        lab.install_crds().await?;
+        if lab.api.list("NodePool").await.and(lab.api.list("Machine").await).is_err() {
+            lab.install_crds().await?;
+        }
         lab.scaler_kubeconfig = lab.install_manifest().await?;
         Ok(lab)
     }
