@@ -11,7 +11,7 @@ cd "$scratch"
 # In one target directory, cargo takes the working tree's crates and the commit's for each other.
 forget_own_crates() {
 	${CARGO:-cargo} clean --manifest-path "$repository/Cargo.toml" --target-dir "$repository/target" \
-		--profile "$profile" -p slipway -p slipway-api -p slipway-providers -p slipway-join -p slipway-planner
+		--profile "$profile" -p slipway -p slipway-api -p slipway-controller -p slipway-providers -p slipway-join -p slipway-planner
 }
 trap 'forget_own_crates; rm -rf "$scratch"' EXIT
 
