@@ -45,6 +45,17 @@ fn a_replica_that_only_believes_that_it_leads_deletes_nothing() {
 }
 
 #[test]
+fn nor_does_it_delete_a_server_that_is_ending_by_itself() {
+    let mut sim = running(PER_SECOND, 1);
+    sim.scalers[0].lease_was_taken = true;
+    let server = first_machine(&sim).status.provider_id.unwrap();
+    sim.destroy(&server);
+    sim.run_for(minutes(3));
+    assert_eq!(sim.calls(Call::DeleteServer), 0);
+    assert!(sim.calls(Call::ReadLease) > 0);
+}
+
+#[test]
 fn a_node_whose_taint_was_taken_off_unseen_stays() {
     for cloud in CLOUDS {
         let (mut sim, node) = about_to_go(cloud);
