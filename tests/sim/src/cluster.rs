@@ -31,6 +31,8 @@ pub struct Cluster {
     pub uninstalling: bool,
     /// The node on whose disk each bound volume lives. Its claim has the same name.
     pub local_volumes: BTreeMap<Name, Name>,
+    /// If set, those volumes ask for this label, with their own name as its value, and not for a hostname.
+    pub local_volume_label: Option<Name>,
     /// How many pods a ResourceQuota allows in the default namespace. Only `admitted_replicas` enforces it.
     pub pod_quota: Option<i64>,
     pub(crate) apps: BTreeMap<Name, App>,
@@ -141,10 +143,9 @@ impl Cluster {
     pub(crate) fn storage(&self) -> Storage {
         let (claims, volumes) = (self.local_volumes.iter().map(|(name, node)| {
             let key = PodKey { namespace: "default".into(), name: name.clone() };
-            let there = NodeTerm {
-                labels: Selector::of(&[(HOSTNAME.into(), node.clone())].into()),
-                ..NodeTerm::default()
-            };
+            let by_label = self.local_volume_label.clone().map(|key| (key, name.clone()));
+            let label = by_label.unwrap_or_else(|| (HOSTNAME.into(), node.clone()));
+            let there = NodeTerm { labels: Selector::of(&[label].into()), ..NodeTerm::default() };
             let claim = Claim { key, volume: Some(name.clone()), ..Claim::default() };
             (Arc::new(claim), Arc::new(Volume { name: name.clone(), driver: None, nodes: vec![there] }))
         }))

@@ -91,6 +91,7 @@ pub(crate) fn inputs<'f>(
         pods: node.map_or(&[], |node| pass.fleet.pods_on(node)),
         deletions_stopped: pass.fleet.deletions_stopped.get(&machine.spec.offering.cloud),
         local_volumes: &pass.local_volumes,
+        volumes_by_label: record.and_then(|it| it.volumes_by_label.get(&machine.name)).map_or(&[], |it| it),
         widespread_trouble: false,
         unlisted: false,
         given_up: record.is_some_and(|record| record.given_up.contains(&machine.name)),

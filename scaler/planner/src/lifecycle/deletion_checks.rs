@@ -101,8 +101,10 @@ impl Deletion {
         node: Option<&Node>,
         volumes: &LocalVolumes,
     ) -> Result<(), Reason> {
-        let deleted = Node { name: self.node_name().clone(), ..Node::default() };
-        let kept = volumes.keep(node.unwrap_or(&deleted), &self.machine.spec.node);
+        let kept = match node {
+            Some(node) => volumes.keep(node, &self.machine.spec.node),
+            None => volumes.keep_for(volumes.tied_to_name(self.node_name()).chain(&self.volumes_by_label)),
+        };
         kept.filter(|_| self.minds_volumes()).map_or(Ok(()), Err)
     }
 }

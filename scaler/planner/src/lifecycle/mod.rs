@@ -16,6 +16,8 @@ mod reconciler;
 mod requests;
 mod unlisted;
 
+use std::collections::BTreeMap;
+
 use crate::model::{Action, Allowance, Machine, Name, Phase, Placement, Pod, Reason, ReasonCode};
 use crate::pass::Pass;
 pub(crate) use backoff::boot_settings;
@@ -54,6 +56,7 @@ pub(crate) fn run(pass: &mut Pass<'_>, memory: &mut LifecycleMemory) {
     } else {
         ownership::adopt_or_report(pass, memory, &index, &matches);
     }
+    record_volumes_by_label(pass);
     prune_records(pass);
     memory.backoffs.limit_purchases(pass);
     release_pools(pass);
@@ -67,6 +70,23 @@ fn stop_buying_and_deleting(pass: &mut Pass<'_>) {
             .cloud_allowances
             .insert(pool.cloud.clone(), Allowance { at_most: 0, reason: reason.clone() });
         pass.fleet.deletions_stopped.insert(pool.cloud.clone(), reason.clone());
+    }
+}
+
+fn record_volumes_by_label(pass: &mut Pass<'_>) {
+    let mut earlier = BTreeMap::new();
+    pass.records.values_mut().for_each(|record| earlier.append(&mut record.volumes_by_label));
+    for member in &pass.fleet.members {
+        let Machine { name, spec, .. } = member.machine;
+        let mut volumes = match member.node {
+            Some(node) => pass.local_volumes.tied_to_labels(node, &spec.node).cloned().collect(),
+            None => earlier.remove(name).unwrap_or_default(),
+        };
+        volumes.sort();
+        volumes.dedup();
+        if !volumes.is_empty() {
+            pass.records.entry(spec.pool.clone()).or_default().volumes_by_label.insert(name.clone(), volumes);
+        }
     }
 }
 

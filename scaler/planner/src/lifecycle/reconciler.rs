@@ -22,6 +22,7 @@ pub(crate) struct Inputs<'a> {
     /// The pods bound to its Node, even if that has been deleted.
     pub pods: &'a [&'a Pod],
     pub local_volumes: &'a LocalVolumes<'a>,
+    pub volumes_by_label: &'a [Name],
     /// Why its cloud's deletions are stopped.
     pub deletions_stopped: Option<&'a Reason>,
     /// So many Nodes are unwell that only a listing, which shows them all together, is asked about them.

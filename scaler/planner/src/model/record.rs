@@ -32,6 +32,9 @@ pub struct PoolRecord {
     /// bought before it does.
     #[serde(skip_serializing_if = "Vec::is_empty")]
     pub given_up: Vec<Name>,
+    /// By Machine, the bound volumes that its Node's labels tie to it. The labels go if the Node is deleted.
+    #[serde(skip_serializing_if = "BTreeMap::is_empty")]
+    pub volumes_by_label: BTreeMap<Name, Vec<Name>>,
     /// By server type.
     #[serde(skip_serializing_if = "BTreeMap::is_empty")]
     pub sizes: BTreeMap<Name, LearnedSize>,

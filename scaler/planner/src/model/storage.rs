@@ -24,10 +24,19 @@ pub struct Claim {
 #[derive(Debug, Clone, Default, PartialEq)]
 pub struct Volume {
     pub name: Name,
-    /// Its CSI driver.
+    /// Its CSI driver, or [`Self::LOCAL_DRIVER`].
     pub driver: Option<Name>,
     /// If there are any, one must match.
     pub nodes: Vec<NodeTerm>,
+}
+
+impl Volume {
+    /// Kubernetes's own plugin, for a `local` volume. A `hostPath` volume is given it too.
+    pub const LOCAL_DRIVER: &str = "kubernetes.io/local-volume";
+
+    pub(crate) fn is_local(&self) -> bool {
+        self.driver.as_deref() == Some(Self::LOCAL_DRIVER)
+    }
 }
 
 #[derive(Debug, Clone, Default, PartialEq)]

@@ -50,6 +50,7 @@ pub fn volume(volume: &PersistentVolume, names: &mut Interner) -> Option<planner
             requirement.key = names.name(new);
         }
     }
+    let local = (spec.local.is_some() || spec.host_path.is_some()).then_some(planner::Volume::LOCAL_DRIVER);
     Some(planner::Volume {
         name: names.name(volume.metadata.name.as_ref()?),
         driver: spec
@@ -57,6 +58,7 @@ pub fn volume(volume: &PersistentVolume, names: &mut Interner) -> Option<planner
             .as_ref()
             .map(|csi| csi.driver.as_str())
             .or(migrated)
+            .or(local)
             .map(|driver| names.name(driver)),
         nodes: in_labelled_place(nodes, volume, names),
     })

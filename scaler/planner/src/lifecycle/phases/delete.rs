@@ -135,6 +135,7 @@ impl<'a> Reconciler<'a> {
         Deletion {
             machine: Machine { status: self.next.status.clone(), ..self.inputs.machine.clone() },
             server: self.server().cloned(),
+            volumes_by_label: self.inputs.volumes_by_label.to_vec(),
             rules: self.inputs.pool.disruption.clone(),
             priority_cutoff: self.inputs.snapshot.settings.priority_cutoff,
             requested: self.deletion_by_user().is_some(),

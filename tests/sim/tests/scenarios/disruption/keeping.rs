@@ -38,6 +38,19 @@ fn a_bound_local_volume_keeps_its_node_idle_outdated_dead_or_deleted() {
 }
 
 #[test]
+fn a_volume_that_is_tied_by_a_label_keeps_its_server_after_the_node_is_deleted_and_the_scaler_restarts() {
+    let mut sim = idle_with_volume();
+    sim.cluster.local_volume_label = Some("disk".into());
+    sim.edit_node(&first_node(&sim), |node| drop(node.labels.insert("disk".into(), "data".into())));
+    sim.run_for(minutes(5));
+    sim.stop_scaler(0, seconds(10));
+    sim.delete_node(&first_node(&sim));
+    assert_stays(&mut sim, "LocalVolume");
+    sim.cluster.local_volumes.clear();
+    await_servers(&mut sim, 0, 15);
+}
+
+#[test]
 fn a_scratch_pool_lets_its_volumes_go() {
     let mut sim = idle_with_volume();
     set(&mut sim, |rules| rules.kept_by_local_volumes = false);
