@@ -10,6 +10,8 @@ pub(crate) struct ObservedNode<'a> {
     pub offering: &'a Offering,
     /// When it turned Ready, unless it was adopted. For one that is still joining, that is now.
     pub delivered: Option<Time>,
+    /// It has run a pod other than a DaemonSet's.
+    pub used: bool,
     /// Its static pods, DaemonSet pods and workloads alike.
     pub pods: Vec<&'a Pod>,
 }
@@ -57,7 +59,9 @@ pub(crate) fn of_pool<'a>(pass: &Pass<'a>, pool: &'a Pool) -> Vec<ObservedNode<'
     for alike in nodes.chunk_by(|one, other| one.1 == other.1) {
         let Some(offering) = offering_like(pool, alike[0].1) else { continue };
         observed_nodes.extend(alike.iter().take(MOST_OF_AN_OFFERING).map(|&(node, _, delivered)| {
-            ObservedNode { node, offering, delivered, pods: pass.fleet.pods_on(&node.name).to_vec() }
+            let member = pass.fleet.member_by_node.get(&*node.name);
+            let used = member.is_some_and(|&index| pass.fleet.members[index].status.used);
+            ObservedNode { node, offering, delivered, used, pods: pass.fleet.pods_on(&node.name).to_vec() }
         }));
     }
     observed_nodes.sort_by_key(|observed| (&observed.offering.id, Reverse(observed.node.created)));

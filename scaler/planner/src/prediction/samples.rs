@@ -161,10 +161,13 @@ impl Evidence<'_, '_> {
                 || declared.startup_taints.iter().any(|startup| startup.key == taint.key)
                 || says_nothing_of_new_nodes(taint))
         };
-        // A taint came after any pod that does not tolerate it.
+        // A taint came after any pod that does not tolerate it, and such pods may have been evicted or have ended.
         let came_with = |observed: &ObservedNode, taint: &Taint| {
-            let mut scheduled = observed.pods.iter().filter(|pod| !pod.shape.stays_with_node());
-            scheduled.all(|pod| tolerates(&pod.shape.tolerations, &taint.key, &taint.value, taint.effect))
+            let mut scheduled = observed.pods.iter().filter(|pod| !pod.shape.stays_with_node()).peekable();
+            let may_have_lost_pods = taint.effect == TaintEffect::NoExecute || scheduled.peek().is_none();
+            !(observed.used && may_have_lost_pods)
+                && scheduled
+                    .all(|pod| tolerates(&pod.shape.tolerations, &taint.key, &taint.value, taint.effect))
         };
         let is_credible = |taint: &&Taint| {
             self.is_first_look

@@ -123,8 +123,7 @@ impl<'a> SimulatedCluster<'a> {
         node.settles_at = (node.allocatable != real).then_some(devices_due);
         let Some(settles_at) = end_of(prediction.learned().settling_time()) else { return };
         (node.prediction, node.settles_at) = (Some(prediction), Some(settles_at));
-        let is_daemon = |pod: &&Pod| pod.shape.stays_with_node();
-        if member.is_booting() || pass.fleet.pods_on(&node.name).iter().all(is_daemon) {
+        if member.is_booting() || !member.status.used {
             node.taints = prediction.taints();
         } else {
             node.taints.retain(|taint| !prediction.lifts(taint));

@@ -2,7 +2,7 @@
 
 use std::time::Duration;
 
-use slipway_planner::{Name, Owner, Pool, Resources, ServerOwner};
+use slipway_planner::{Name, Owner, Pool, Resources, ServerOwner, Taint, TaintEffect};
 use slipway_sim::*;
 
 use crate::{bought, first_node};
@@ -167,6 +167,19 @@ fn a_taint_or_label_that_a_person_gives_the_only_node_is_not_expected_of_new_one
     assert_eq!(bought(&sim).len(), 1);
     sim.scale("db", 0);
     assert_eq!(serve(&mut sim, Workload::new("web", 2, 1500, 64)).len(), 2);
+}
+
+#[test]
+fn a_taint_that_empties_the_only_node_while_it_is_new_is_not_expected_of_the_next() {
+    let mut sim = Sim::new(1);
+    sim.add_pool(Pool { boots_by_agent: true, ..pool("workers", HOURLY) });
+    serve(&mut sim, Workload::new("web", 1, 1500, 64));
+    sim.run_for(seconds(10));
+    let taint = Taint { effect: TaintEffect::NoExecute, ..no_schedule("maintenance") };
+    sim.edit_node(&first_node(&sim), |node| node.taints.push(taint));
+    sim.scale("web", 0);
+    sim.run_for(minutes(3));
+    assert_eq!(serve(&mut sim, Workload::new("web", 1, 1500, 64)).len(), 2);
 }
 
 #[test]
