@@ -33,14 +33,24 @@ pub(crate) fn job(job: &Job, names: &mut Interner) -> Option<ReplicaTarget> {
     }
     let uncounted = status.uncounted_terminated_pods.map_or(0, |pods| list(&pods.succeeded).len());
     let succeeded = status.succeeded.unwrap_or(0).saturating_add(uncounted.try_into().ok()?);
+    let failed = status.failed_indexes.as_deref().map_or(0, count_indexes);
     let parallelism = spec.parallelism.unwrap_or(1);
     let wanted = match spec.completions {
-        Some(completions) => parallelism.min(completions.saturating_sub(succeeded)),
+        Some(completions) => parallelism.min(completions.saturating_sub(succeeded).saturating_sub(failed)),
         // In a work queue, the first success says that there is no more work.
         None if succeeded > 0 => 0,
         None => parallelism,
     };
     target(job, wanted, names)
+}
+
+/// Counts a list such as `1-4,7`.
+fn count_indexes(list: &str) -> i32 {
+    let count = |range: &str| {
+        let (first, last) = range.split_once('-').unwrap_or((range, range));
+        last.parse::<i32>().ok()?.checked_sub(first.parse().ok()?)?.checked_add(1)
+    };
+    list.split(',').filter_map(count).fold(0, i32::saturating_add)
 }
 
 /// One replica is never upcoming beside a real one, so most workloads need no record.
@@ -92,6 +102,7 @@ mod tests {
             (json!({"parallelism": 20, "completions": 100}), json!({}), Some(20)),
             (json!({"parallelism": 20, "completions": 100}), uncounted, Some(8)),
             (json!({"parallelism": 20, "completions": 100}), ended, None),
+            (json!({"parallelism": 20, "completions": 20}), json!({"failedIndexes": "1-4,7"}), Some(15)),
             (json!({"parallelism": 20, "suspend": true}), json!({}), None),
             (json!({"parallelism": 20}), json!({}), Some(20)),
             (json!({"parallelism": 20}), json!({"succeeded": 1}), None),
