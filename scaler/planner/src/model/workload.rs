@@ -5,7 +5,7 @@ use serde::{Deserialize, Serialize};
 
 use super::digest;
 use super::name::Name;
-use super::pod::Shape;
+use super::pod::{Owner, Shape};
 
 /// A CronJob names each Job by the minute, counted from 1970.
 const CRON_SUFFIX_DIGITS: usize = 8;
@@ -48,6 +48,10 @@ fn owner(shape: &Shape) -> (&str, &str) {
         |suffix: &str| suffix.len() == CRON_SUFFIX_DIGITS && suffix.bytes().all(|it| it.is_ascii_digit());
     match controller.name.rsplit_once('-') {
         Some((cron_job, suffix)) if &*controller.kind == "Job" && is_minute(suffix) => ("CronJob", cron_job),
+        // Workflow engines and CI runners make a new owner for each attempt, under a generated name.
+        Some((prefix, _)) if &*controller.kind == "Job" || shape.owner == Owner::Custom => {
+            (&controller.kind, &controller.name[..=prefix.len()])
+        }
         _ => (&controller.kind, &controller.name),
     }
 }
@@ -56,6 +60,7 @@ impl std::fmt::Display for Workload {
     fn fmt(&self, f: &mut std::fmt::Formatter<'_>) -> std::fmt::Result {
         match &*self.kind {
             "" => write!(f, "pods like this in namespace {}", self.namespace),
+            kind if self.name.ends_with('-') => write!(f, "{kind} {}/{}*", self.namespace, self.name),
             kind => write!(f, "{kind} {}/{}", self.namespace, self.name),
         }
     }
@@ -68,5 +73,26 @@ pub(crate) struct Workloads(FxHashMap<*const Shape, Workload>);
 impl Workloads {
     pub fn of(&mut self, shape: &Shape) -> &Workload {
         self.0.entry(shape).or_insert_with(|| Workload::of(shape))
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+    use crate::model::Controller;
+
+    #[test]
+    fn owners_that_are_made_anew_for_each_attempt_count_as_one() {
+        for (owner, kind, name, workload) in [
+            (Owner::Workload, "Job", "nightly-29974320", "CronJob ci/nightly"),
+            (Owner::Workload, "Job", "build-x7k2p", "Job ci/build-*"),
+            (Owner::Workload, "Job", "migrate", "Job ci/migrate"),
+            (Owner::Custom, "Workflow", "train-model-9zq4d", "Workflow ci/train-model-*"),
+            (Owner::Workload, "StatefulSet", "db-main", "StatefulSet ci/db-main"),
+        ] {
+            let controller = Some(Controller { kind: kind.into(), name: name.into(), revision: None });
+            let shape = Shape { namespace: "ci".into(), owner, controller, ..Shape::default() };
+            assert_eq!(Workload::of(&shape).to_string(), workload);
+        }
     }
 }
