@@ -11,7 +11,7 @@ use rustc_hash::{FxHashMap, FxHashSet};
 use super::mismatch;
 use crate::model::{
     BoughtServer, ConditionType, Failures, Machine, Member, Name, Placement, Pod, PodKey, Pool, Reason,
-    ReasonCode, Snapshot, Subject, Workload, WorkloadRecord, Workloads, digest, exponential_backoff,
+    ReasonCode, Snapshot, Subject, Time, Workload, WorkloadRecord, Workloads, digest, exponential_backoff,
     short_duration, workload_owner_of,
 };
 use crate::pass::Pass;
@@ -63,6 +63,16 @@ struct Entry<'a> {
 impl Entry<'_> {
     fn running(&self) -> u32 {
         self.pods.iter().filter(|pod| matches!(pod.placement, Placement::Bound(_))).count() as u32
+    }
+
+    /// How many of its pods run on other nodes than unproven ones, whoever those were bought for.
+    fn lasting(&self, pass: &Pass) -> u32 {
+        let is_proven = |node: &Name| {
+            let member = pass.fleet.member_by_node.get(&**node).map(|&index| &pass.fleet.members[index]);
+            member.is_none_or(|member| !is_unproven(member, pass.now))
+        };
+        let lasts = |pod: &&&Pod| matches!(&pod.placement, Placement::Bound(node) if is_proven(node));
+        self.pods.iter().filter(lasts).count() as u32
     }
 
     fn has_pending_pods(&self) -> bool {
@@ -172,7 +182,7 @@ impl<'a> PurchaseGuard<'a> {
         let is_new =
             |entry: &&Entry| entry.record.servers.iter().all(|server| server.machine != machine.name);
         let Some(entry) = self.entries.get(workload).filter(is_new) else { return };
-        let (running, lasting) = (entry.running(), self.lasting(pass, entry));
+        let (running, lasting) = (entry.running(), entry.lasting(pass));
         let Some(Entry { record, pool, .. }) = self.entries.get_mut(workload) else { return };
         if record.servers.len() >= MOST_SERVERS {
             let oldest = &pass.fleet.members[self.members[&*record.servers[0].machine]];
@@ -190,16 +200,11 @@ impl<'a> PurchaseGuard<'a> {
         *pool = machine.spec.pool.clone();
     }
 
-    /// The workload's servers that are booting, or have only just turned Ready.
+    /// The workload's servers that are unproven.
     fn unproven<'p>(&self, pass: &'p Pass<'a>, entry: &Entry) -> impl Iterator<Item = &'p Member<'a>> {
         let members =
             entry.record.servers.iter().map(|server| &pass.fleet.members[self.members[&*server.machine]]);
-        members.filter(|member| member.status.ready_at.is_none_or(|ready_at| pass.now < ready_at + LASTING))
-    }
-
-    /// How many of the workload's pods run on other nodes than those.
-    fn lasting(&self, pass: &Pass<'a>, entry: &Entry) -> u32 {
-        entry.running() - self.unproven(pass, entry).map(|member| entry.count_on(member)).sum::<u32>()
+        members.filter(|member| is_unproven(member, pass.now))
     }
 
     /// Leaves in `due` the pods that may be bought for, and tells the others why not.
@@ -252,12 +257,13 @@ impl<'a> PurchaseGuard<'a> {
         entry: &mut Entry,
         due: &[SimulatedPod<'a>],
     ) {
-        let (running, lasting) = (entry.running(), self.lasting(pass, entry));
+        let (running, lasting) = (entry.running(), entry.lasting(pass));
         let record = &mut entry.record;
-        record
-            .failures
-            .take_if(|failures| record.running < if failures.unexplained { lasting } else { running });
-        record.running = record.running.max(lasting);
+        // After one mistake that Slipway has learned from, a burst need not wait to see whether its pods last.
+        let is_understood = record.failures.as_ref().is_some_and(|it| it.count == 1 && !it.unexplained);
+        let helped = if is_understood { running } else { lasting };
+        record.failures.take_if(|_| record.running < helped);
+        record.running = record.running.max(helped);
         for server in std::mem::take(&mut entry.record.servers) {
             let member = &pass.fleet.members[self.members[&*server.machine]];
             let is_its_node =
@@ -274,8 +280,7 @@ impl<'a> PurchaseGuard<'a> {
                     .any(|pod| *self.workloads.of(pod.shape) == entry.record.workload)
             };
             // A server that has lost its pod suggests that the others will lose theirs.
-            let has_helped =
-                entry.count_on(member) > 0 || server.running < if server.used { lasting } else { running };
+            let has_helped = entry.count_on(member) > 0 || server.used && server.running < lasting;
             let Some(id) = node.filter(|id| !has_helped && !is_awaited(id)) else {
                 entry.record.servers.push(server);
                 continue;
@@ -283,14 +288,16 @@ impl<'a> PurchaseGuard<'a> {
             if self.was_taken_by_others(pass, cluster, id, &server, due) {
                 continue;
             }
+            // Only pods that start after this can show that the fault is over.
+            entry.record.running = entry.record.running.max(running);
             let failures = entry.record.failures.get_or_insert_default();
-            // A purchase of many servers is one mistake if Slipway has since learned not to repeat it.
+            // A first purchase of many servers is one mistake if Slipway has since learned not to repeat it.
             let bought = member.machine.created;
             let is_same_purchase =
                 bought.since(failures.last_bought).max(failures.last_bought.since(bought)) <= SAME_PURCHASE;
             let is_unexplained = would_buy_again(cluster, member, due);
             failures.unexplained |= is_unexplained;
-            if is_unexplained || !is_same_purchase {
+            if is_unexplained || !is_same_purchase || failures.count != 1 {
                 failures.count = failures.count.saturating_add(1);
             }
             (failures.last_at, failures.last_bought) = (pass.now, bought);
@@ -357,13 +364,13 @@ impl<'a> PurchaseGuard<'a> {
     pub fn close(mut self, pass: &mut Pass<'a>) {
         let (now, is_full) = (pass.now, self.entries.len() >= MOST_WORKLOADS);
         for mut entry in std::mem::take(&mut self.entries).into_values() {
-            let (lasting, is_waiting) = (self.lasting(pass, &entry), entry.has_pending_pods());
+            let (lasting, is_waiting) = (entry.lasting(pass), entry.has_pending_pods());
             let record = &mut entry.record;
             record.servers.retain(|server| {
                 let member = &pass.fleet.members[self.members[&*server.machine]];
                 // A node may wait longer than that for its devices.
-                let is_unproven = is_waiting && !member.status.used;
-                is_unproven || member.status.ready_at.is_none_or(|ready_at| now < ready_at + PROBATION)
+                let is_unused = is_waiting && !member.status.used;
+                is_unused || member.status.ready_at.is_none_or(|ready_at| now < ready_at + PROBATION)
             });
             let is_remembered = record.failures.as_ref().is_some_and(|failures| {
                 let is_mended = lasting > record.running;
@@ -376,6 +383,11 @@ impl<'a> PurchaseGuard<'a> {
             }
         }
     }
+}
+
+/// It is booting, or has only just turned Ready.
+fn is_unproven(member: &Member, now: Time) -> bool {
+    member.status.ready_at.is_none_or(|ready_at| now < ready_at + LASTING)
 }
 
 /// A StatefulSet's pods differ in their claims, so a few are tried.
