@@ -239,7 +239,7 @@ impl Sim {
         let view = &mut cache.clouds.entry(cloud).or_default().0;
         match listing {
             Ok(listing) => *view = CloudView { listing: Some(listing), failure: None, consistent },
-            Err(error) => view.failure = Some(error),
+            Err(error) => (view.failure, view.consistent) = (Some(error), consistent),
         }
         cache.changed.notify_one();
     }
