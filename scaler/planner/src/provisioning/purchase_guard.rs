@@ -280,7 +280,8 @@ impl<'a> PurchaseGuard<'a> {
                     .any(|pod| *self.workloads.of(pod.shape) == entry.record.workload)
             };
             // A server that has lost its pod suggests that the others will lose theirs.
-            let has_helped = entry.count_on(member) > 0 || server.used && server.running < lasting;
+            let has_helped =
+                entry.count_on(member) > 0 || server.running < if server.used { lasting } else { running };
             let Some(id) = node.filter(|id| !has_helped && !is_awaited(id)) else {
                 entry.record.servers.push(server);
                 continue;
