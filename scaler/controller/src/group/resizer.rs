@@ -20,6 +20,8 @@ const GATHERING: Duration = Duration::from_millis(200);
 const BETWEEN_LOOKS: Duration = Duration::from_secs(2);
 /// A group that neither launches nor fails in this time is not going to.
 const PATIENCE: Duration = Duration::from_secs(300);
+/// An instance that is still in service this long after AWS agreed to terminate it counts as a member again.
+const TERMINATION_DELAY: Duration = Duration::from_secs(60);
 
 pub struct Resizer {
     group: String,
@@ -175,7 +177,9 @@ impl Resizer {
             min: group.min,
             max: group.max,
             desired: group.desired,
-            live: live.filter(|id| !terminated.contains_key(id)).collect(),
+            live: live
+                .filter(|id| terminated.get(id).is_none_or(|at| at.elapsed() > TERMINATION_DELAY))
+                .collect(),
             taken: machines.iter().filter_map(OrderingMachine::instance).collect(),
             latest_activity: activities.iter().map(|activity| activity.started).max(),
             waiting: waiting.iter().map(|name| (name.clone(), order(name))).collect(),
