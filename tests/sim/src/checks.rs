@@ -144,8 +144,10 @@ impl Sim {
         }
         let members: Vec<&Machine> =
             self.machines().into_iter().filter(|other| other.spec.pool == pool.name).collect();
+        // Clearing away a failed launch takes no working node out of service.
+        let have_worked = members.iter().filter(|other| other.status.ready_at.is_some());
         let draining =
-            members.iter().filter(|other| other.status.phase == Phase::Draining && !other.deletion_requested);
+            have_worked.filter(|other| other.status.phase == Phase::Draining && !other.deletion_requested);
         let allowed = pool.disruption.budget.of(members.len() as u32) as usize;
         self.ensure(draining.count() < allowed, || format!("draining {name} breaks the budget of {allowed}"));
     }

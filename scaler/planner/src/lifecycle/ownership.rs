@@ -89,10 +89,10 @@ fn pools_beside<'a>(snapshot: &'a Snapshot, server: &Server) -> impl Iterator<It
 }
 
 /// Since when each pool has been waiting for a server. A group's new instance carries no sign of the Machine
-/// that it is about to be bound to.
+/// that it is about to be bound to, which may be one that has given up and not yet taken back its order.
 fn orders_under_way<'a>(pass: &Pass<'a>) -> BTreeMap<&'a Name, Time> {
     let mut oldest = BTreeMap::new();
-    for member in pass.fleet.members.iter().filter(|member| member.is_booting()) {
+    for member in pass.fleet.members.iter().filter(|member| !member.gone) {
         let Machine { spec, created, .. } = member.machine;
         if member.status.provider_id.is_none() && spec.adopted.is_none() {
             oldest
