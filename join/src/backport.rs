@@ -26,7 +26,10 @@ impl Worker {
             }
         }
         // Told no address, k3s and RKE2 find one of each family by themselves.
-        let is_told = boot.private_network.is_some() || boot.cloud == crate::Cloud::Ec2;
+        let is_told = match boot.cloud {
+            crate::Cloud::Hetzner => boot.private_network.is_some(),
+            crate::Cloud::Ec2 => true,
+        };
         if lacks(capability::IP_FAMILIES) && !is_k0s && !is_told {
             worker.ip_families.clear();
         }

@@ -1,4 +1,4 @@
-//! Steering a real ReplicaSet's scale-in, and the right to patch pods.
+//! Deletion costs on a real ReplicaSet's pods, and the right to patch pods.
 
 use anyhow::{Context, Result, ensure};
 use serde_json::{Value, json};

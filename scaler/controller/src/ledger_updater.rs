@@ -98,7 +98,7 @@ impl LedgerUpdater {
         loop {
             _ = timeout_at(due, self.passed.notified()).await;
             let (is_due, uncounted) = (Instant::now() >= due, self.state().uncounted.take());
-            let changed = self.book(&usage, is_due);
+            let changed = self.accrue(&usage, is_due);
             usage = uncounted.map_or(usage, |snapshot| Usage::of(&snapshot));
             if is_due || changed.is_some() {
                 due = Instant::now() + WRITE_EVERY;
@@ -139,10 +139,10 @@ impl LedgerUpdater {
     }
 
     /// Returns a copy of the ledger if it should be written.
-    fn book(&self, usage: &Usage, is_due: bool) -> Option<Ledger> {
+    fn accrue(&self, usage: &Usage, is_due: bool) -> Option<Ledger> {
         let state = &mut *self.state();
         let ledger = state.ledger.as_mut().ok().filter(|_| state.is_following)?;
-        ledger.book(usage, self.clock.now());
+        ledger.accrue(usage, self.clock.now());
         (std::mem::take(&mut state.needs_write) || is_due).then(|| ledger.clone())
     }
 

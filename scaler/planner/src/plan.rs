@@ -1,3 +1,5 @@
+//! What a pass returns.
+
 use crate::memory::Memory;
 use crate::model::{
     Action, Condition, DemandReport, Name, Notice, PodChange, PodNomination, Purchase, Server, Time,

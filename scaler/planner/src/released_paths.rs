@@ -1,7 +1,7 @@
 //! The names that items had in earlier releases, so that programs written against those keep compiling.
 
 use crate::memory::Memory;
-pub use crate::model::UnavailableOffering as Rest;
+pub use crate::model::{JoinBackoff as Pause, UnavailableOffering as Rest};
 
 impl Memory {
     #[doc(hidden)]

@@ -8,7 +8,7 @@ use kube::api::{Patch, PatchParams};
 use kube::{Api, Client};
 use serde_json::json;
 use slipway_api::{NodePool, NodePoolStatus, time};
-use slipway_planner::{Reason, ReasonCode, Time};
+use slipway_planner::{ConditionType, Reason, ReasonCode, Time};
 use tokio::sync::watch;
 
 use crate::state::cluster::ClusterCache;
@@ -107,7 +107,10 @@ fn conditions(overview: &PoolOverview) -> Vec<(&'static str, bool, Reason)> {
         Some(why) => ("Ready", false, why),
         None => ("Ready", true, Reason::of(ReasonCode::Valid, "")),
     }];
-    let warnings = pool.warnings.iter().map(|problem| ("Degraded", crate::state::pools::reason_of(problem)));
+    let warnings = pool
+        .warnings
+        .iter()
+        .map(|problem| (ConditionType::Degraded.as_str(), crate::state::pools::reason_of(problem)));
     for (kind, reason) in
         warnings.chain(overview.conditions.iter().map(|condition| (condition.kind, condition.reason.clone())))
     {

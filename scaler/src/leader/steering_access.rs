@@ -18,11 +18,11 @@ const ANSWER_WITHIN: Duration = Duration::from_secs(2);
 pub(super) struct SteeringAccess {
     /// Absent in a dry run, which sends nothing and takes the right for granted.
     client: Option<Client>,
-    verdict: Mutex<Verdict>,
+    review: Mutex<AccessReview>,
 }
 
 #[derive(Default)]
-struct Verdict {
+struct AccessReview {
     is_allowed: bool,
     stands_until: Option<Instant>,
     /// The last that was logged.
@@ -31,12 +31,12 @@ struct Verdict {
 
 impl SteeringAccess {
     pub fn new(context: &Context) -> Self {
-        Self { client: (!context.read_only).then(|| context.client.clone()), verdict: Mutex::default() }
+        Self { client: (!context.read_only).then(|| context.client.clone()), review: Mutex::default() }
     }
 
     pub async fn is_allowed(&self) -> bool {
         let Some(client) = &self.client else { return true };
-        if self.verdict().stands_until.is_none_or(|until| Instant::now() >= until) {
+        if self.review().stands_until.is_none_or(|until| Instant::now() >= until) {
             match timeout(ANSWER_WITHIN, rights::is_allowed(client, "patch", "", "pods/status")).await {
                 Ok(Ok(true)) => self.decide(true),
                 Ok(Ok(false)) => {
@@ -46,32 +46,32 @@ impl SteeringAccess {
                     self.refuse(format!("cannot ask for the right to patch pods/status: {}", status.message));
                 }
                 // The last answer stands.
-                _ => self.verdict().stands_until = Some(Instant::now() + RETRY_AFTER),
+                _ => self.review().stands_until = Some(Instant::now() + RETRY_AFTER),
             }
         }
-        self.verdict().is_allowed
+        self.review().is_allowed
     }
 
     /// Turns steering off for a while, when a write shows that it does not work after all.
     pub fn revoke(&self, why: String) {
-        if self.verdict().is_allowed {
+        if self.review().is_allowed {
             self.refuse(why);
         }
     }
 
     fn refuse(&self, why: String) {
         self.decide(false);
-        if self.verdict().refusal.replace(why.clone()).as_ref() != Some(&why) {
+        if self.review().refusal.replace(why.clone()).as_ref() != Some(&why) {
             tracing::warn!("pods are not steered to the nodes that were bought for them: {why}");
         }
     }
 
     fn decide(&self, is_allowed: bool) {
-        let mut verdict = self.verdict();
-        (verdict.is_allowed, verdict.stands_until) = (is_allowed, Some(Instant::now() + ASK_AGAIN_AFTER));
+        let mut review = self.review();
+        (review.is_allowed, review.stands_until) = (is_allowed, Some(Instant::now() + ASK_AGAIN_AFTER));
     }
 
-    fn verdict(&self) -> MutexGuard<'_, Verdict> {
-        self.verdict.lock().unwrap_or_else(PoisonError::into_inner)
+    fn review(&self) -> MutexGuard<'_, AccessReview> {
+        self.review.lock().unwrap_or_else(PoisonError::into_inner)
     }
 }

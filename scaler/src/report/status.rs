@@ -194,8 +194,12 @@ impl PoolStatus {
             reason: reason.code,
             message: reason.message,
         };
-        let fault = overview.pool.why_not_ready().map(|why| entry("NotReady", why));
-        let warnings = overview.pool.warnings.iter().map(|problem| entry("Degraded", reason_of(problem)));
+        let fault = overview.pool.why_not_ready().map(|why| entry(NOT_READY, why));
+        let warnings = overview
+            .pool
+            .warnings
+            .iter()
+            .map(|problem| entry(ConditionType::Degraded.as_str(), reason_of(problem)));
         let conditions =
             overview.conditions.iter().map(|condition| entry(condition.kind, condition.reason.clone()));
         Self {

@@ -144,12 +144,12 @@ struct RecentEvents {
     hasher: RandomState,
     published_at: HashMap<u64, Instant>,
     /// By object.
-    latest: HashMap<u64, Latest>,
+    latest: HashMap<u64, EventDigests>,
 }
 
 /// Digests of one object's Events.
 #[derive(Default)]
-struct Latest {
+struct EventDigests {
     offered: u64,
     published: u64,
 }

@@ -69,7 +69,8 @@ async fn the_ledger_needs_its_right_and_then_outlives_restarts(lab: &Lab) -> Res
         })
         .await
     };
-    let first = await_cost("the started hour is booked", |cost| amount(&cost["totals"]["EUR"]) > 0.0).await?;
+    let first =
+        await_cost("the started hour is accrued", |cost| amount(&cost["totals"]["EUR"]) > 0.0).await?;
     let hourly = machine.text("/spec/price/hourly");
     assert!((0.95..=1.0).contains(&(amount(&first["totals"]["EUR"]) / hourly.parse::<f64>()?)), "{first}");
 

@@ -1,7 +1,7 @@
 //! The cheapest fleet that serves the most pods within a cap, found by trying every count of every item.
 
 use super::limits::Limits;
-use super::problem::{Pattern, Problem, Size, add, fits};
+use super::problem::{PackingProblem, Pattern, Size, add, fits};
 
 /// How many steps a search may take: some tens of milliseconds' worth.
 const BUDGET: usize = 4_000_000;
@@ -55,7 +55,7 @@ impl States {
 /// A bin, and how many of each item in demand fill it.
 type Filling = (usize, Vec<u32>);
 
-impl Problem {
+impl PackingProblem {
     /// `None` if the search would take too long.
     pub fn solve_within(&self, demand: &[u32], limits: Limits) -> Option<Vec<Pattern>> {
         let states = States::new(demand)?;

@@ -1,12 +1,12 @@
 //! One node at a time: the largest pod left, in the bin that gives the most for its price.
 
 use super::knapsack::{Choice, Knapsack};
-use super::problem::{DIMENSIONS, Pattern, Problem, Size, add, dot, fits, share};
+use super::problem::{DIMENSIONS, PackingProblem, Pattern, Size, add, dot, fits, share};
 
 /// How many kinds of item are tried for one node. It keeps the work linear when every pod is different.
 const SAMPLE: usize = 64;
 
-pub(crate) fn pack(problem: &Problem, demand: &[u32]) -> Vec<Pattern> {
+pub(crate) fn pack(problem: &PackingProblem, demand: &[u32]) -> Vec<Pattern> {
     let mut demand = demand.to_vec();
     let values = values(problem, &demand);
     let mut left: Vec<usize> = (0..demand.len()).collect();
@@ -28,7 +28,12 @@ pub(crate) fn pack(problem: &Problem, demand: &[u32]) -> Vec<Pattern> {
 }
 
 /// What best fills the room left on a node of this bin, taken out of `demand`.
-pub(crate) fn fill_gap(problem: &Problem, demand: &mut [u32], bin: usize, room: Size) -> Option<Pattern> {
+pub(crate) fn fill_gap(
+    problem: &PackingProblem,
+    demand: &mut [u32],
+    bin: usize,
+    room: Size,
+) -> Option<Pattern> {
     let fitting = |&item: &usize| demand[item] > 0 && fits(&problem.items[item].size, &room);
     let left: Vec<usize> = (0..demand.len()).filter(fitting).collect();
     let value = |item: usize| share(&problem.items[item].size, &problem.bins[bin].room);
@@ -40,7 +45,7 @@ pub(crate) fn fill_gap(problem: &Problem, demand: &mut [u32], bin: usize, room: 
 
 /// The first of `left`, and others evenly spaced from large to small.
 fn sample<'p>(
-    problem: &'p Problem,
+    problem: &'p PackingProblem,
     left: &[usize],
     bin: usize,
     demand: &[u32],
@@ -59,7 +64,7 @@ fn sample<'p>(
 }
 
 /// What each item is worth: its resources, each priced by how much of the whole order it would decide.
-fn values(problem: &Problem, demand: &[u32]) -> Vec<f64> {
+fn values(problem: &PackingProblem, demand: &[u32]) -> Vec<f64> {
     let mut total = [0.0; DIMENSIONS];
     for (item, &count) in problem.items.iter().zip(demand) {
         add(&mut total, &item.size, count.into());

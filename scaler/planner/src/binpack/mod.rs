@@ -12,10 +12,10 @@ mod simplex;
 
 pub(crate) use greedy::fill_gap;
 pub(crate) use limits::{Allowed, Limits};
-pub(crate) use problem::{Bin, DIMENSIONS, Item, Pattern, Problem, Size, add, fits, share};
+pub(crate) use problem::{Bin, DIMENSIONS, Item, PackingProblem, Pattern, Size, add, fits, share};
 pub(crate) use rearrange::Arrangement;
 
-impl Problem {
+impl PackingProblem {
     /// Nodes that hold exactly `demand` of each item.
     pub fn solve(&self, demand: &[u32]) -> Vec<Pattern> {
         let greedy = greedy::pack(self, demand);
@@ -40,7 +40,7 @@ mod tests {
             [size(3.0, 1.0), size(1.0, 7.0)].map(|size| problem::Item { size, bins: vec![true, true] });
         let bins =
             [(size(4.0, 8.0), 10.0), (size(8.0, 16.0), 21.0)].map(|(room, cost)| problem::Bin { room, cost });
-        let problem = Problem { items: items.into(), bins: bins.into() };
+        let problem = PackingProblem { items: items.into(), bins: bins.into() };
         let one_of_each = Pattern { bin: 0, counts: vec![(0, 1), (1, 1)] };
         assert_eq!(problem.solve(&[5, 5]), vec![one_of_each; 5]);
 

@@ -2,7 +2,7 @@
 
 use super::greedy;
 use super::knapsack::{Choice, Knapsack};
-use super::problem::{Pattern, Problem, share};
+use super::problem::{PackingProblem, Pattern, share};
 use super::simplex::Simplex;
 
 /// With more kinds of item than this there are plenty to fill any gap, and greedy packing does well.
@@ -15,13 +15,13 @@ const BUDGET: usize = 1_000_000;
 const WORTHWHILE: f64 = 1.001;
 
 struct ColumnGeneration<'p> {
-    problem: &'p Problem,
+    problem: &'p PackingProblem,
     /// Every pattern found so far.
     known: Vec<Pattern>,
     steps: usize,
 }
 
-pub(crate) fn pack(problem: &Problem, demand: &[u32]) -> Option<Vec<Pattern>> {
+pub(crate) fn pack(problem: &PackingProblem, demand: &[u32]) -> Option<Vec<Pattern>> {
     if problem.items.len() > MOST_ITEMS {
         return None;
     }

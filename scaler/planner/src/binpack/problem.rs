@@ -28,12 +28,12 @@ pub(crate) struct Pattern {
 
 /// Items come largest first, and each fits some bin.
 #[derive(Clone)]
-pub(crate) struct Problem {
+pub(crate) struct PackingProblem {
     pub items: Vec<Item>,
     pub bins: Vec<Bin>,
 }
 
-impl Problem {
+impl PackingProblem {
     pub(super) fn cost(&self, nodes: &[Pattern]) -> f64 {
         nodes.iter().map(|node| self.bins[node.bin].cost).sum()
     }

@@ -6,7 +6,7 @@
 
 use std::collections::BTreeSet;
 
-use super::problem::{DIMENSIONS, Pattern, Problem, Size, add, fits, share};
+use super::problem::{DIMENSIONS, PackingProblem, Pattern, Size, add, fits, share};
 use super::{greedy, patterns};
 use crate::scheduling::scoring;
 
@@ -18,7 +18,7 @@ const MOST_PODS: usize = 1200;
 
 const MOST_SINGLE_BINS: usize = 5;
 
-impl Problem {
+impl PackingProblem {
     /// Nodes that hold exactly the items of `queue`, which is in the order in which they will be scheduled.
     pub fn solve_for_scheduler(&self, queue: &[usize]) -> Vec<Pattern> {
         let sample: Vec<_> = queue.iter().copied().step_by(queue.len().div_ceil(MOST_PODS).max(1)).collect();
@@ -47,7 +47,7 @@ impl Problem {
     }
 
     /// The same problem with only one bin, for the likeliest, and without one of those in use.
-    fn narrowings(&self, layout: &[Pattern], demand: &[u32], limit: f64) -> Vec<Problem> {
+    fn narrowings(&self, layout: &[Pattern], demand: &[u32], limit: f64) -> Vec<PackingProblem> {
         let mut total = [0.0; DIMENSIONS];
         self.items.iter().zip(demand).for_each(|(item, &count)| add(&mut total, &item.size, count.into()));
         let least_cost = |bin: usize| self.bins[bin].cost * share(&total, &self.bins[bin].room);
@@ -63,7 +63,7 @@ impl Problem {
     }
 
     /// An item that fits none of the chosen bins keeps all its own.
-    fn narrowed(&self, is_chosen: impl Fn(usize) -> bool) -> Problem {
+    fn narrowed(&self, is_chosen: impl Fn(usize) -> bool) -> PackingProblem {
         let mut narrower = self.clone();
         for item in &mut narrower.items {
             let chosen: Vec<_> =

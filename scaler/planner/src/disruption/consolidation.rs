@@ -130,7 +130,7 @@ impl<'a> Disruptor<'_, 'a> {
         let repaid = (old.hourly - new.hourly) * PAYBACK_HOURS >= thrown_away;
         if !planned_nodes.is_empty() && affordable(new) && repaid && self.keeps_minimum(group, &planned_nodes)
         {
-            self.keeps_spare_room(group, &nodes_of(&planned_nodes))?;
+            self.placeholders_still_fit(group, &nodes_of(&planned_nodes))?;
             Ok((planned_nodes, old.hourly * kept - new.hourly))
         } else {
             Err(no_saving())

@@ -130,7 +130,7 @@ impl<'a> Disruptor<'_, 'a> {
                 disruptor.cache_failure(evaluation, node, &refusal);
                 Stop::Blocked(refusal)
             })?;
-            if goes_first && let Some(objection) = disruptor.objection_to_stranding(node) {
+            if goes_first && let Some(objection) = disruptor.objection_to_drain_without_room(node) {
                 return Err(Stop::Blocked(objection));
             }
             disruptor.await_soak(canaries, &planned_nodes).map_err(Stop::Waiting)?;
@@ -139,7 +139,7 @@ impl<'a> Disruptor<'_, 'a> {
         if goes_first {
             self.preview_replacement(node, why);
             let message = format!("{}, and it goes first as a cap leaves no room for another", why.message);
-            self.drain_whatever_the_room(node, Reason::new(&why.code, message), ReasonCode::OldNodeFirst);
+            self.drain_even_without_room(node, Reason::new(&why.code, message), ReasonCode::OldNodeFirst);
         } else {
             self.buy_replacements(planned_nodes, &[node], why);
         }

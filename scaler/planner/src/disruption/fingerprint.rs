@@ -1,3 +1,5 @@
+//! A hash of everything that the cached answers about nodes depend on.
+
 use std::hash::{Hash, Hasher};
 
 use rustc_hash::FxHasher;
@@ -20,7 +22,7 @@ impl Fingerprint {
         }
         for pool in &pass.snapshot.pools {
             (&pool.hash, pool.weight, pool.min_nodes, pool.max_nodes, pool.max_monthly_cost).hash(state);
-            (&pool.disruption, &pool.fault, &pool.paused, &pool.addresses, &pool.devices).hash(state);
+            (&pool.disruption, &pool.fault, &pool.paused_by_user, &pool.addresses, &pool.devices).hash(state);
             pool.revision.hash(state);
             pool.max_resources.hash(state);
             for offering in &pool.offerings {

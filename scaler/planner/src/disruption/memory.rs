@@ -56,6 +56,6 @@ pub(crate) struct ConsolidationBackoff {
 pub(crate) struct MoveAttempt {
     pub began: Time,
     pub left_pending: bool,
-    /// How many moves in a row have stranded a pod. One alone may be load that grew at the same time.
+    /// How many moves in a row have left a pod pending. One alone may be load that grew at the same time.
     pub failures: u32,
 }

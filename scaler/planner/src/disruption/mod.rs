@@ -12,6 +12,7 @@ mod consolidation;
 mod cost;
 mod deleted;
 mod disruptor;
+mod drain_without_room;
 mod drift;
 mod evaluation;
 mod eviction_cost;
@@ -23,6 +24,7 @@ mod old_node_first;
 mod outdated;
 mod paid_hour;
 mod paused;
+mod placeholders;
 mod pod_budgets;
 mod pool_state;
 mod proven;
@@ -36,11 +38,9 @@ mod roll_order;
 mod scale_in;
 mod scheduled;
 mod soak;
-mod spare_room;
 mod surge;
 mod waiting;
 mod waste;
-mod without_room;
 
 use std::collections::BTreeSet;
 

@@ -10,7 +10,7 @@ use crate::model::{Action, Member, Phase, Reason, ReasonCode, Time};
 use crate::provisioning::{Offerings, PlannedNode};
 
 /// For the scheduler to put the pending pods on the new node. This is its longest back-off.
-const LANDING: Duration = Duration::from_secs(10);
+const SCHEDULING_TIME: Duration = Duration::from_secs(10);
 
 impl<'a> Disruptor<'_, 'a> {
     pub(super) fn must_go_first(&mut self, node: &Candidate<'a>) -> bool {
@@ -52,6 +52,6 @@ impl<'a> Disruptor<'_, 'a> {
         let node = member.node.filter(|node| node.ready && member.status.phase == Phase::Ready);
         let Some((node, ready_at)) = node.zip(member.status.ready_at) else { return Time::NEVER };
         let all_run = self.pass.fleet.pods_on(&node.name).iter().all(|pod| pod.ready);
-        ready_at + if all_run { LANDING } else { patience.max(LANDING) }
+        ready_at + if all_run { SCHEDULING_TIME } else { patience.max(SCHEDULING_TIME) }
     }
 }

@@ -1,3 +1,5 @@
+//! What the PodDisruptionBudgets allow a drain.
+
 use std::sync::Arc;
 
 use rustc_hash::FxHashMap;

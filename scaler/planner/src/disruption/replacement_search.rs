@@ -4,7 +4,7 @@ use super::candidate::Candidate;
 use super::cost::Cost;
 use super::disruptor::Disruptor;
 use crate::model::{Offering, OfferingId, Pool, Reason, ReasonCode};
-use crate::provisioning::{PlannedNode, Refusal};
+use crate::provisioning::{NoPurchase, PlannedNode};
 use crate::scheduling::{NodeId, SimulatedPod};
 
 /// How often a fleet is made larger for the pods that the scheduler would leave over.
@@ -19,8 +19,8 @@ pub(crate) struct NoReplacement {
     pub at_cap: bool,
 }
 
-impl From<Refusal> for NoReplacement {
-    fn from(refusal: Refusal) -> Self {
+impl From<NoPurchase> for NoReplacement {
+    fn from(refusal: NoPurchase) -> Self {
         let at_cap = refusal.is_cap();
         let code = if at_cap { ReasonCode::AtCap } else { ReasonCode::NoReplacement };
         Self { reason: Reason::of(code, format!("no replacement can be bought: {refusal}")), at_cap }
@@ -148,7 +148,7 @@ impl<'a> Disruptor<'_, 'a> {
         &mut self,
         pods: &[SimulatedPod<'a>],
         allowed: impl Fn(&Pool, &Offering) -> bool,
-    ) -> Result<Vec<PlannedNode<'a>>, Refusal> {
+    ) -> Result<Vec<PlannedNode<'a>>, NoPurchase> {
         let offerings: usize = self.pass.snapshot.pools.iter().map(|pool| pool.offerings.len()).sum();
         self.fit_checks += pods.len() * offerings * FIT_CHECKS_PER_QUOTED_POD;
         let planned_nodes = self.offerings.quote(self.cluster, pods, allowed)?;

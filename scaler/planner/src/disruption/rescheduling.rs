@@ -170,7 +170,9 @@ pub(super) fn no_room(simulated: SimulatedPod) -> Reason {
             (ReasonCode::ProvisioningRequest, format!("the pods of {}", request.object))
         }
         (_, Some(DemandSource::Buffer(buffer, _))) => (ReasonCode::CapacityBuffer, buffer.object.to_string()),
-        _ => (ReasonCode::Headroom, "the headroom that a pool asks for".to_owned()),
+        (_, Some(DemandSource::Headroom(_) | DemandSource::Upcoming) | None) => {
+            (ReasonCode::Headroom, "the headroom that a pool asks for".to_owned())
+        }
     };
     Reason::of(code, format!("{what} would fit on no other node"))
 }

@@ -15,7 +15,7 @@ impl<'a> Disruptor<'_, 'a> {
             for node in self.take_excess(pool, &mut nodes) {
                 match self.may_shrink_by(&node) {
                     Ok(()) => {
-                        self.drain_whatever_the_room(&node, reason.clone(), ReasonCode::ScheduledScaleDown)
+                        self.drain_even_without_room(&node, reason.clone(), ReasonCode::ScheduledScaleDown)
                     }
                     Err(waiting) => self.explain(&node, waiting),
                 }
@@ -32,7 +32,7 @@ impl<'a> Disruptor<'_, 'a> {
         }
         let mut chosen: Vec<_> = nodes.extract_if(.., |node| node.pool.name == pool.name).collect();
         for node in chosen.iter_mut().filter(|node| !node.blocked) {
-            node.stays = self.objection_to_stranding(node);
+            node.stays = self.objection_to_drain_without_room(node);
             node.blocked = node.stays.is_some();
         }
         chosen.sort_by_key(|node| (node.blocked, node.wait.is_none(), node.reschedulable_pods.len()));

@@ -4,7 +4,7 @@ use std::collections::BTreeMap;
 
 use serde::Serialize;
 
-use super::books::Ledger;
+use super::accrual::Ledger;
 use super::day::DAY;
 use crate::model::{CalendarMonth, Money, Name, Time};
 
@@ -43,7 +43,7 @@ impl Ledger {
             let Some(price) = &meter.price else { continue };
             let (parts, paid_until) =
                 (pools.entry((&meter.pool, &price.currency)).or_default(), meter.paid_until(now));
-            parts.so_far += meter.cost(meter.booked_until.max(month.start), paid_until);
+            parts.so_far += meter.cost(meter.accrued_until.max(month.start), paid_until);
             match meter.ends {
                 Some(_) => {}
                 None if has_average && now < meter.launched + DAY => {

@@ -10,15 +10,16 @@ const HOUR: Duration = Duration::from_hours(1);
 /// The least that a server which is billed by the second is charged for.
 const SHORTEST_CHARGE: Duration = Duration::from_mins(1);
 
-/// A started hour is booked as it passes, so that the pods of that hour share it. What is left of it when the
-/// server goes is booked then.
+/// A started hour is accrued as it passes, so that the pods of that hour share it. What is left of it when the
+/// server goes is accrued then.
 #[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
 #[serde(rename_all = "camelCase")]
 pub(super) struct Meter {
     pub pool: Name,
     pub price: Option<Price>,
     pub launched: Time,
-    pub booked_until: Time,
+    #[serde(rename = "bookedUntil")]
+    pub accrued_until: Time,
     /// The end of the time that is paid for, once the server is gone.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub ends: Option<Time>,
@@ -84,7 +85,7 @@ mod tests {
             pool,
             price,
             launched,
-            booked_until: launched,
+            accrued_until: launched,
             ends: None,
             node: None,
             is_in_snapshot: true,

@@ -4,7 +4,7 @@ use std::cell::LazyCell;
 
 use rustc_hash::{FxHashMap, FxHashSet};
 
-use super::books::Ledger;
+use super::accrual::Ledger;
 use super::day::OTHER;
 use super::meter::Meter;
 use crate::model::{Name, Price, ServerState, Snapshot, Time};
@@ -19,10 +19,10 @@ struct Sighting<'a> {
     /// Before this, it was not Slipway's.
     owned_since: Time,
     node: Option<&'a Name>,
-    fate: Fate,
+    existence: Existence,
 }
 
-enum Fate {
+enum Existence {
     Exists,
     Gone,
     /// The cloud took the order and then had no stock, so it charges nothing.
@@ -45,7 +45,7 @@ impl Ledger {
                 meter.stop(self.until);
             }
         }
-        self.book_days(None, now);
+        self.accrue_days(None, now);
     }
 
     /// Servers that are gone are taken to have lasted until `lasted`.
@@ -59,7 +59,7 @@ impl Ledger {
                     pool: sighting.pool.cloned().unwrap_or_else(|| OTHER.into()),
                     price: sighting.price.clone(),
                     launched: sighting.launched,
-                    booked_until: sighting.owned_since.max(self.since),
+                    accrued_until: sighting.owned_since.max(self.since),
                     ends: None,
                     node: None,
                     is_in_snapshot: true,
@@ -67,14 +67,14 @@ impl Ledger {
             });
             (meter.is_in_snapshot, meter.node) = (true, sighting.node.cloned());
             let ended = meter.ends;
-            match sighting.fate {
-                Fate::NeverFilled => meter.ends = Some(meter.launched),
-                Fate::Gone => meter.stop(lasted),
-                Fate::Exists if ended.is_some() => {
+            match sighting.existence {
+                Existence::NeverFilled => meter.ends = Some(meter.launched),
+                Existence::Gone => meter.stop(lasted),
+                Existence::Exists if ended.is_some() => {
                     let alive_at = signs.latest(sighting.provider_id, meter);
                     meter.ends = ended.filter(|_| alive_at <= ended);
                 }
-                Fate::Exists => {}
+                Existence::Exists => {}
             }
             has_changed |= meter.ends != ended;
         }
@@ -97,10 +97,10 @@ fn sightings<'a>(snapshot: &'a Snapshot, plan: &'a Plan, now: Time) -> impl Iter
             launched,
             owned_since: if spec.adopted.is_some() { launched.max(machine.created) } else { launched },
             node: status.node.as_ref(),
-            fate: match (memory.was_never_filled(&machine.name), memory.has_ended(&machine.name)) {
-                (true, _) => Fate::NeverFilled,
-                (_, true) => Fate::Gone,
-                _ => Fate::Exists,
+            existence: match (memory.was_never_filled(&machine.name), memory.has_ended(&machine.name)) {
+                (true, _) => Existence::NeverFilled,
+                (_, true) => Existence::Gone,
+                _ => Existence::Exists,
             },
         })
     });
@@ -111,7 +111,7 @@ fn sightings<'a>(snapshot: &'a Snapshot, plan: &'a Plan, now: Time) -> impl Iter
         launched: server.created,
         owned_since: now,
         node: None,
-        fate: Fate::Exists,
+        existence: Existence::Exists,
     }))
 }
 

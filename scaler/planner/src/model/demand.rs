@@ -1,4 +1,4 @@
-//! Demand that is not yet a pending pod.
+//! Room that is wanted for pods which do not exist yet.
 
 use std::sync::Arc;
 

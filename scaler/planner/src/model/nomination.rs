@@ -1,3 +1,5 @@
+//! What steering writes to a pending pod.
+
 use super::name::Name;
 use super::pod::PodKey;
 

@@ -64,7 +64,7 @@ pub struct Pool {
     /// Of those in force, the last has the last word.
     pub schedules: Vec<Schedule>,
     /// Set while a person has paused it. It then buys, drains and deletes nothing.
-    pub paused: Option<Reason>,
+    pub paused_by_user: Option<Reason>,
     /// The user deleted the NodePool.
     pub deleting: bool,
 }

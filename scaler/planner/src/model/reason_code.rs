@@ -299,7 +299,9 @@ pub enum ConditionType {
     DeletionsStopped,
     LaunchesFailing,
     Limited,
+    /// Its servers fail to join, so it buys one at a time. See [`crate::JoinBackoff`].
     Paused,
+    /// A person has paused it, so it buys and removes nothing.
     PausedByUser,
     PriceUnknown,
     PurchasesLimited,

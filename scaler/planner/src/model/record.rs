@@ -23,8 +23,9 @@ pub struct PoolRecord {
     pub good_images: Vec<Name>,
     /// How many servers in a row have failed to join.
     pub failed_joins: u32,
+    /// Shown as the condition `Paused`. A person's pause is `Pool::paused_by_user`.
     #[serde(skip_serializing_if = "Option::is_none")]
-    pub pause: Option<Pause>,
+    pub pause: Option<JoinBackoff>,
     /// When each server was bought that went, within the last hour, without having run a pod.
     #[serde(skip_serializing_if = "Vec::is_empty")]
     pub unused_purchases: Vec<Time>,
@@ -47,13 +48,13 @@ pub struct PoolRecord {
     pub workloads: Vec<WorkloadRecord>,
     /// Set if the first node of a rollout did not join.
     #[serde(skip_serializing_if = "Option::is_none")]
-    pub failed_rollout: Option<Pause>,
+    pub failed_rollout: Option<JoinBackoff>,
 }
 
 /// A pool whose servers do not join buys one at a time, ever more rarely, until one does.
 #[derive(Debug, Clone, Default, PartialEq, Serialize, Deserialize)]
 #[serde(default, rename_all = "camelCase")]
-pub struct Pause {
+pub struct JoinBackoff {
     /// Machines bought from then on are probes.
     pub since: Time,
     /// When the next probe may be bought.

@@ -1,4 +1,4 @@
-//! Limits on the CPU, memory or GPUs of many nodes together.
+//! Limits on the CPU, memory or GPUs of many nodes together: of a pool, or of the cluster.
 
 use serde::{Deserialize, Serialize};
 

@@ -1,3 +1,5 @@
+//! The fill order of a burst's nodes, which flags, taints and Events call waves.
+
 use super::name::Name;
 use super::node::Node;
 

@@ -16,7 +16,7 @@ const MOST_KINDS_OF_A_TYPE: usize = 32;
 const MOST_VALUES: usize = 16;
 
 /// A device, and how many like it a node has.
-type Kind = (Device, u32);
+type CountedDevice = (Device, u32);
 
 pub(crate) fn update(
     learned: &mut Learned,
@@ -54,13 +54,13 @@ pub(super) fn only_declared<'a>(
     pool: &'a Pool,
     learned: &'a Learned,
     server_type: &Name,
-) -> impl Iterator<Item = &'a Kind> + use<'a> {
+) -> impl Iterator<Item = &'a CountedDevice> + use<'a> {
     let seen = learned.devices.get(server_type).map_or(&[][..], Vec::as_slice);
     let declared = pool.devices.get(server_type).into_iter().flatten();
     declared.filter(move |(device, _)| seen.iter().all(|(other, _)| other.driver != device.driver))
 }
 
-fn kinds(mut devices: Vec<Device>) -> Vec<Kind> {
+fn kinds(mut devices: Vec<Device>) -> Vec<CountedDevice> {
     let mut values: BTreeMap<Name, FxHashSet<_>> = BTreeMap::new();
     for (name, value) in devices.iter().flat_map(|device| &device.attributes) {
         values.entry(name.clone()).or_default().insert(value.clone());
@@ -68,7 +68,7 @@ fn kinds(mut devices: Vec<Device>) -> Vec<Kind> {
     // A claim for one particular card is not met by buying another.
     values.retain(|name, values| values.len() <= MOST_VALUES && !name.to_lowercase().ends_with("uuid"));
     devices.iter_mut().for_each(|device| device.attributes.retain(|name, _| values.contains_key(name)));
-    let mut kinds: Vec<Kind> = Vec::new();
+    let mut kinds: Vec<CountedDevice> = Vec::new();
     for device in devices {
         match kinds.iter_mut().find(|(kind, _)| *kind == device) {
             Some((_, count)) => *count += 1,
@@ -78,7 +78,7 @@ fn kinds(mut devices: Vec<Device>) -> Vec<Kind> {
     kinds
 }
 
-pub(super) fn count<'k>(kinds: impl IntoIterator<Item = &'k Kind>) -> u32 {
+pub(super) fn count<'k>(kinds: impl IntoIterator<Item = &'k CountedDevice>) -> u32 {
     kinds.into_iter().map(|(_, count)| count).sum()
 }
 

@@ -38,7 +38,7 @@ impl PodRules<'_> {
         self.annotated(pod).filter(|_| counts && !pod.shape.stays_with_node())
     }
 
-    /// When time alone may lift the pod's `blocker`.
+    /// When time alone may lift the pod's `blocker`. Nothing else starts a pass then.
     pub fn blocks_until(&self, pod: &Pod) -> Option<Time> {
         let annotated = pod.shape.eviction.do_not_disrupt_until.filter(|until| *until > self.now);
         let young = self.is_young_system_pod(pod).then(|| pod.created + SYSTEM_POD_GRACE);

@@ -13,18 +13,18 @@ use crate::model::{
 const KEPT_OUT_AFTER: Duration = Duration::from_secs(30);
 
 /// A namespace and a name.
-type Id<'a> = (&'a str, &'a str);
+type NamespacedName<'a> = (&'a str, &'a str);
 
 pub(crate) struct Surge<'a> {
     snapshot: &'a Snapshot,
-    deployments: FxHashMap<Id<'a>, Replicas<'a>>,
-    shared_claims: FxHashSet<Id<'a>>,
+    deployments: FxHashMap<NamespacedName<'a>, DeploymentPods<'a>>,
+    shared_claims: FxHashSet<NamespacedName<'a>>,
     /// When pending pods will count as kept out.
     pub patience_ends: Vec<Time>,
 }
 
 /// The pods of all of a Deployment's ReplicaSets, so that a rollout under way changes nothing.
-pub(crate) struct Replicas<'a> {
+pub(crate) struct DeploymentPods<'a> {
     pub deployment: &'a Deployment,
     /// Those that are released included.
     pub ready: u32,
@@ -34,7 +34,7 @@ pub(crate) struct Replicas<'a> {
     kept_out: Vec<&'a Pod>,
 }
 
-impl<'a> Replicas<'a> {
+impl<'a> DeploymentPods<'a> {
     /// The released pods that can go together, and leave the Deployment as many Ready pods as it had before, or
     /// as it wants now if that is fewer. Waiting for a pod that is kept out is futile, so then one must do.
     pub fn replaced(&self) -> impl Iterator<Item = &'a Pod> {
@@ -63,7 +63,8 @@ impl<'a> Surge<'a> {
         let shared = snapshot.claims.iter().filter(|claim| claim.many_nodes);
         surge.shared_claims.extend(shared.map(|claim| (&*claim.key.namespace, &*claim.key.name)));
         for deployment in snapshot.deployments.iter().flatten() {
-            let replicas = Replicas { deployment, ready: 0, released: Vec::new(), kept_out: Vec::new() };
+            let replicas =
+                DeploymentPods { deployment, ready: 0, released: Vec::new(), kept_out: Vec::new() };
             surge.deployments.insert((&deployment.key.namespace, &deployment.key.name), replicas);
         }
         for pod in snapshot.pods.iter().map(|pod| &**pod) {
@@ -108,12 +109,12 @@ impl<'a> Surge<'a> {
     ) -> bool {
         let is_requested = machine.deletion_requested || pool.deleting;
         let has_given_up = is_requested && status.deadline.is_some_and(|deadline| deadline <= now);
-        let is_draining = status.phase == Phase::Draining && pool.paused.is_none();
+        let is_draining = status.phase == Phase::Draining && pool.paused_by_user.is_none();
         self.is_on(pool) && is_draining && node.ready && !has_given_up && !status.is_drain_without_room()
     }
 
     /// The pod's Deployment, if a drain in this pool starts its replacement first.
-    pub fn replicas_of(&self, pool: &Pool, pod: &'a Pod) -> Option<&Replicas<'a>> {
+    pub fn replicas_of(&self, pool: &Pool, pod: &'a Pod) -> Option<&DeploymentPods<'a>> {
         self.deployments.get(&deployment_of(pod)?).filter(|_| self.could_run_twice(pool, pod))
     }
 
@@ -154,6 +155,6 @@ fn keeps_apart(shape: &Shape) -> bool {
     !shape.spread.is_empty() || shape.anti_affinity.iter().any(|term| &*term.topology_key != HOSTNAME)
 }
 
-fn deployment_of(pod: &Pod) -> Option<Id<'_>> {
+fn deployment_of(pod: &Pod) -> Option<NamespacedName<'_>> {
     Some((&pod.shape.namespace, pod.shape.eviction.deployment.as_ref()?))
 }

@@ -14,11 +14,11 @@ const IDENTIFIER_WORDS: [&str; 4] = ["", "name", "id", "uuid"];
 
 /// Bound volumes, by each value that their node affinity asks for.
 pub(crate) struct LocalVolumes<'a> {
-    by_value: FxHashMap<&'a str, Vec<Affinity<'a>>>,
+    by_value: FxHashMap<&'a str, Vec<VolumeAffinity<'a>>>,
     claims_by_volume: FxHashMap<&'a Name, &'a PodKey>,
 }
 
-struct Affinity<'a> {
+struct VolumeAffinity<'a> {
     key: &'a Name,
     term: &'a NodeTerm,
     volume: &'a Volume,
@@ -36,7 +36,7 @@ impl<'a> LocalVolumes<'a> {
                 for requirement in labels.chain(&term.name.0) {
                     let Test::In(values) = &requirement.test else { continue };
                     for value in values {
-                        let affinity = Affinity { key: &requirement.key, term, volume };
+                        let affinity = VolumeAffinity { key: &requirement.key, term, volume };
                         by_value.entry(&**value).or_default().push(affinity);
                     }
                 }
@@ -70,7 +70,7 @@ impl<'a> LocalVolumes<'a> {
         let labels =
             node.labels.iter().filter(|(_, value)| !self.by_value.is_empty() && **value != node.name);
         labels.flat_map(move |(key, value)| {
-            let is_tied = move |it: &&Affinity| match &it.volume.driver {
+            let is_tied = move |it: &&VolumeAffinity| match &it.volume.driver {
                 _ if &**key == HOSTNAME => true,
                 _ if it.key != key => false,
                 _ if it.volume.is_local() => matches(it.term, node),
@@ -81,7 +81,7 @@ impl<'a> LocalVolumes<'a> {
         })
     }
 
-    fn asking_for(&self, value: &Name) -> impl Iterator<Item = &Affinity<'a>> {
+    fn asking_for(&self, value: &Name) -> impl Iterator<Item = &VolumeAffinity<'a>> {
         self.by_value.get(&**value).into_iter().flatten()
     }
 }

@@ -41,7 +41,7 @@ struct Awaited {
 
 /// What exists of one controller's replicas.
 #[derive(Default)]
-struct Replicas<'a> {
+struct ExistingReplicas<'a> {
     count: u32,
     /// Those that the scheduler has tried. The others are planned for as upcoming.
     tried: u32,
@@ -124,8 +124,8 @@ fn is_unschedulable(pod: &Pod) -> bool {
     matches!(pod.placement, Placement::Unschedulable { .. })
 }
 
-fn count_replicas(snapshot: &Snapshot) -> FxHashMap<ControllerId<'_>, Replicas<'_>> {
-    let mut by_controller: FxHashMap<_, Replicas> = FxHashMap::default();
+fn count_replicas(snapshot: &Snapshot) -> FxHashMap<ControllerId<'_>, ExistingReplicas<'_>> {
+    let mut by_controller: FxHashMap<_, ExistingReplicas> = FxHashMap::default();
     for pod in snapshot.pods.iter().filter(|pod| pod.terminating.is_none()) {
         let Some(controller) = pod.shape.controller_id() else { continue };
         let replicas = by_controller.entry(controller).or_default();
@@ -146,7 +146,7 @@ fn count_replicas(snapshot: &Snapshot) -> FxHashMap<ControllerId<'_>, Replicas<'
     by_controller
 }
 
-impl Replicas<'_> {
+impl ExistingReplicas<'_> {
     /// What to copy. Without an unschedulable pod, there is something only if the pods are expected and yet to come.
     fn shape(&self, target: &ReplicaTarget, is_expected: bool, snapshot: &Snapshot) -> Option<Arc<Shape>> {
         let is_to_come = is_expected && (target.template.is_some() || self.tried == 0);
@@ -182,7 +182,7 @@ struct ControllerQueue<'a> {
 impl<'a> ControllerQueue<'a> {
     fn of(
         snapshot: &'a Snapshot,
-        existing: &FxHashMap<ControllerId<'a>, Replicas>,
+        existing: &FxHashMap<ControllerId<'a>, ExistingReplicas>,
         awaited: &BTreeMap<(Name, PodKey), Awaited>,
     ) -> Self {
         let mut queue = Self::default();
@@ -228,7 +228,7 @@ pub(crate) fn keep_allowed<'a>(
         let opts_out = |pool: &Pool| {
             !pool.buys_ahead
                 && !pool.deleting
-                && pool.paused.is_none()
+                && pool.paused_by_user.is_none()
                 && pool.max_nodes > 0
                 && !pool.disruption.ignores(pod.shape)
         };

@@ -11,8 +11,9 @@ use crate::model::{
 };
 use crate::pass::Pass;
 
+/// What a cap limits.
 #[derive(Debug, Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
-enum Limit<'a> {
+enum CapKey<'a> {
     PoolAllowance(&'a Name),
     CloudAllowance(&'a Name),
     PoolNodes(&'a Name),
@@ -36,7 +37,7 @@ pub(crate) struct Balance(Vec<i64>);
 
 #[derive(Default)]
 pub(crate) struct Caps<'a> {
-    ids: BTreeMap<Limit<'a>, usize>,
+    ids: BTreeMap<CapKey<'a>, usize>,
     reasons: Vec<Reason>,
     /// Those that are limited for the whole cluster.
     cluster_resources: Vec<&'a LimitedResource>,
@@ -88,8 +89,8 @@ impl<'a> Caps<'a> {
         // Allowances are for new servers alone, so they come after the counting.
         for pool in &pass.snapshot.pools {
             let allowances = [
-                (Limit::PoolAllowance(&pool.name), pass.fleet.pool_allowances.get(&pool.name)),
-                (Limit::CloudAllowance(&pool.cloud), pass.fleet.cloud_allowances.get(&pool.cloud)),
+                (CapKey::PoolAllowance(&pool.name), pass.fleet.pool_allowances.get(&pool.name)),
+                (CapKey::CloudAllowance(&pool.cloud), pass.fleet.cloud_allowances.get(&pool.cloud)),
             ];
             for (limit, allowance) in allowances {
                 if let Some(allowance) = allowance {
@@ -98,7 +99,7 @@ impl<'a> Caps<'a> {
             }
             for fixed in pool.addresses.values() {
                 caps.declare(
-                    Limit::Addresses(&fixed.name),
+                    CapKey::Addresses(&fixed.name),
                     addresses::left(pass, fixed),
                     addresses::all_in_use(fixed),
                 );
@@ -109,7 +110,7 @@ impl<'a> Caps<'a> {
 
     /// Fails if a cap in money applies and the price is unknown.
     pub fn charge(&self, pool: &'a Pool, offering: &'a Offering) -> Result<Charge, Reason> {
-        let is_on_cost = |limit: &Limit| matches!(limit, Limit::ClusterCost(_));
+        let is_on_cost = |limit: &CapKey| matches!(limit, CapKey::ClusterCost(_));
         if offering.price.is_none() && (pool.max_monthly_cost.is_some() || self.ids.keys().any(is_on_cost)) {
             let message = format!("{} has no known price to hold against maxMonthlyCost", offering.id);
             return Err(Reason::of(ReasonCode::PriceUnknown, message));
@@ -117,7 +118,7 @@ impl<'a> Caps<'a> {
         let mut charge =
             self.charge_at(Some(pool), offering.price.as_ref(), |it| capacity::of_offering(it, offering));
         let fixed = pool.addresses.get(&offering.id.location);
-        charge.0.extend(fixed.and_then(|fixed| Some((*self.ids.get(&Limit::Addresses(&fixed.name))?, 1))));
+        charge.0.extend(fixed.and_then(|fixed| Some((*self.ids.get(&CapKey::Addresses(&fixed.name))?, 1))));
         Ok(charge)
     }
 
@@ -125,7 +126,7 @@ impl<'a> Caps<'a> {
     pub fn balance_after_probes(&self) -> Option<Balance> {
         let mut balance = self.balance.clone();
         for (limit, &cap) in &self.ids {
-            if matches!(limit, Limit::PoolAllowance(_) | Limit::CloudAllowance(_)) && balance.0[cap] == 1 {
+            if matches!(limit, CapKey::PoolAllowance(_) | CapKey::CloudAllowance(_)) && balance.0[cap] == 1 {
                 balance.0[cap] = i32::MAX.into();
             }
         }
@@ -155,7 +156,7 @@ impl<'a> Caps<'a> {
             let Some(by_bin) = amounts.collect() else { continue };
             let left = balance.0[cap].max(0);
             match limit {
-                Limit::PoolCost(_) | Limit::ClusterCost(_) => {
+                CapKey::PoolCost(_) | CapKey::ClusterCost(_) => {
                     limits.cost = limits.cost.min(Money(left).units())
                 }
                 _ => limits.counted.push(Allowed { left, by_bin }),
@@ -177,21 +178,21 @@ impl<'a> Caps<'a> {
     ) -> Charge {
         let monthly = price.map_or(0, |price| price.monthly.0);
         let limits = [
-            (pool.map(|pool| Limit::PoolAllowance(&pool.name)), 1),
-            (pool.map(|pool| Limit::CloudAllowance(&pool.cloud)), 1),
-            (pool.map(|pool| Limit::PoolNodes(&pool.name)), 1),
-            (pool.and_then(|pool| pool.shared_cap.as_ref()).map(|cap| Limit::Shared(&cap.name)), 1),
-            (Some(Limit::ClusterNodes), 1),
-            (pool.map(|pool| Limit::PoolCost(&pool.name)), monthly),
-            (price.map(|price| Limit::ClusterCost(&price.currency)), monthly),
+            (pool.map(|pool| CapKey::PoolAllowance(&pool.name)), 1),
+            (pool.map(|pool| CapKey::CloudAllowance(&pool.cloud)), 1),
+            (pool.map(|pool| CapKey::PoolNodes(&pool.name)), 1),
+            (pool.and_then(|pool| pool.shared_cap.as_ref()).map(|cap| CapKey::Shared(&cap.name)), 1),
+            (Some(CapKey::ClusterNodes), 1),
+            (pool.map(|pool| CapKey::PoolCost(&pool.name)), monthly),
+            (price.map(|price| CapKey::ClusterCost(&price.currency)), monthly),
         ];
         let of_pool = pool.into_iter().flat_map(|pool| {
             pool.max_resources
                 .iter()
-                .map(|(resource, _)| (Limit::PoolResource(&pool.name, resource), resource))
+                .map(|(resource, _)| (CapKey::PoolResource(&pool.name, resource), resource))
         });
         let of_cluster =
-            self.cluster_resources.iter().map(|&resource| (Limit::ClusterResource(resource), resource));
+            self.cluster_resources.iter().map(|&resource| (CapKey::ClusterResource(resource), resource));
         // A server without GPUs may be bought in a cluster that has too many.
         let resources = of_pool.chain(of_cluster).map(|(limit, resource)| (Some(limit), size(resource)));
         let limits = limits.into_iter().chain(resources.filter(|(_, amount)| *amount > 0));
@@ -199,7 +200,7 @@ impl<'a> Caps<'a> {
     }
 
     /// Where several pools declare the same limit, the lowest holds.
-    fn declare(&mut self, limit: Limit<'a>, amount: i64, reason: Reason) {
+    fn declare(&mut self, limit: CapKey<'a>, amount: i64, reason: Reason) {
         let cap = *self.ids.entry(limit).or_insert(self.reasons.len());
         if cap == self.reasons.len() {
             self.reasons.push(reason);
@@ -215,7 +216,7 @@ impl<'a> Caps<'a> {
                 ReasonCode::MaxNodesTotalReached,
                 format!("the cluster is at its limit of {most} nodes"),
             );
-            self.declare(Limit::ClusterNodes, most.into(), reason);
+            self.declare(CapKey::ClusterNodes, most.into(), reason);
         }
         for ResourceLimit { resource, max, .. } in &settings.resource_limits {
             let message = format!(
@@ -224,7 +225,7 @@ impl<'a> Caps<'a> {
                 resource.describe(*max)
             );
             self.declare(
-                Limit::ClusterResource(resource),
+                CapKey::ClusterResource(resource),
                 *max,
                 Reason::of(ReasonCode::MaxResourcesTotalReached, message),
             );
@@ -233,11 +234,11 @@ impl<'a> Caps<'a> {
         let in_use = snapshot.pools.iter().flat_map(|pool| currencies(pool));
         for currency in settings.max_monthly_cost.keys().chain(in_use) {
             let most = settings.max_monthly_cost.get(currency).or_else(|| settings.max_monthly_cost.get(""));
-            if let Some(most) = most.filter(|_| !self.ids.contains_key(&Limit::ClusterCost(currency))) {
+            if let Some(most) = most.filter(|_| !self.ids.contains_key(&CapKey::ClusterCost(currency))) {
                 let message =
                     format!("another server would pass the cluster's maxMonthlyCost of {most} {currency}");
                 self.declare(
-                    Limit::ClusterCost(currency),
+                    CapKey::ClusterCost(currency),
                     most.0,
                     Reason::of(ReasonCode::MaxMonthlyCostReached, message),
                 );
@@ -250,24 +251,24 @@ impl<'a> Caps<'a> {
             ReasonCode::MaxNodesReached,
             format!("the pool is at its maxNodes of {}", pool.max_nodes),
         );
-        self.declare(Limit::PoolNodes(&pool.name), pool.max_nodes.into(), reason);
+        self.declare(CapKey::PoolNodes(&pool.name), pool.max_nodes.into(), reason);
         for (resource, most) in &pool.max_resources {
             let message =
                 format!("another server would pass the pool's limit of {}", resource.describe(*most));
             self.declare(
-                Limit::PoolResource(&pool.name, resource),
+                CapKey::PoolResource(&pool.name, resource),
                 *most,
                 Reason::of(ReasonCode::MaxResourcesReached, message),
             );
         }
         if let Some(cap) = &pool.shared_cap {
             let reason = Reason::of(ReasonCode::SharedCapReached, format!("{} is full", cap.name));
-            self.declare(Limit::Shared(&cap.name), cap.max_nodes.into(), reason);
+            self.declare(CapKey::Shared(&cap.name), cap.max_nodes.into(), reason);
         }
         if let Some(most @ Money(amount)) = pool.max_monthly_cost {
             let message = format!("another server would pass the pool's maxMonthlyCost of {most}");
             self.declare(
-                Limit::PoolCost(&pool.name),
+                CapKey::PoolCost(&pool.name),
                 amount,
                 Reason::of(ReasonCode::MaxMonthlyCostReached, message),
             );
@@ -294,7 +295,7 @@ impl<'a> Caps<'a> {
     }
 
     fn count_foreign_nodes(&mut self, pass: &Pass<'a>) {
-        if self.cluster_resources.is_empty() && !self.ids.contains_key(&Limit::ClusterNodes) {
+        if self.cluster_resources.is_empty() && !self.ids.contains_key(&CapKey::ClusterNodes) {
             return;
         }
         let being_adopted: BTreeSet<_> =

@@ -102,8 +102,8 @@ pub(crate) fn fits_as_predicted<'a>(
     })
 }
 
-/// Looks into why a pod does not fit the node that it waited for. Returns whether the node is to blame.
-pub(crate) fn blame_node<'a>(
+/// Looks into why a pod does not fit the node that it waited for. Returns whether the node is the cause.
+pub(crate) fn record_if_node_differs<'a>(
     pass: &mut Pass<'a>,
     cluster: &mut SimulatedCluster<'a>,
     pod: SimulatedPod<'a>,

@@ -64,7 +64,7 @@ impl Nominations {
             let was_displaced = match nominations.get(key) {
                 Some(&id) => !*blamed
                     .entry((pod.shape_id, id))
-                    .or_insert_with(|| mismatch::blame_node(pass, cluster, pod, id)),
+                    .or_insert_with(|| mismatch::record_if_node_differs(pass, cluster, pod, id)),
                 None => {
                     let controller =
                         pod.shape.controller.as_ref().map(|it| (&*key.namespace, &*it.kind, &*it.name));

@@ -229,7 +229,7 @@ impl fmt::Display for PlannedNode<'_> {
 /// Why the pool buys nothing at all, if so.
 pub(crate) fn why_pool_buys_nothing(pool: &Pool) -> Option<Reason> {
     let deleting = || Reason::of(ReasonCode::PoolDeleting, "the pool is being deleted");
-    pool.deleting.then(deleting).or_else(|| pool.paused.clone()).or_else(|| pool.fault.clone())
+    pool.deleting.then(deleting).or_else(|| pool.paused_by_user.clone()).or_else(|| pool.fault.clone())
 }
 
 pub(crate) fn describe_offering(offering: &Offering) -> String {

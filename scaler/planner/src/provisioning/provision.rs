@@ -2,17 +2,18 @@
 
 use super::batch::{Batch, Batcher, SkipReason};
 use super::buy_ahead::BuyAhead;
-use super::demand::{self, Refusals};
+use super::demand::{self, RefusedRequests};
 use super::fill_order::FillOrder;
 use super::nominations::Nominations;
 use super::offerings::{Offerings, PlannedNode};
 use super::own_drains::{DrainedWorkloads, LeavingNodes};
 use super::packing::Packer;
 use super::purchase_guard::{HeldPods, PurchaseGuard};
-use super::spare_capacity::keep_spare_capacity;
 use super::steering::Steering;
 use super::verdict::Verdict;
-use super::{batch, buy_ahead, capacity, caps, spare_capacity, surplus_pods, terminating_pods, verdict};
+use super::{
+    batch, buy_ahead, capacity, caps, min_nodes, placeholders, surplus_pods, terminating_pods, verdict,
+};
 use crate::lifecycle::LifecycleMemory;
 use crate::model::{ConditionType, Reason, ReasonCode, Subject};
 use crate::pass::Pass;
@@ -26,7 +27,7 @@ pub(crate) struct ProvisioningMemory {
     drained: DrainedWorkloads,
     batcher: Batcher,
     steering: Steering,
-    refused_requests: Refusals,
+    refused_requests: RefusedRequests,
     fill_order: FillOrder,
 }
 
@@ -68,10 +69,10 @@ pub(crate) fn run<'a>(
     memory.steering.nominate(pass, cluster);
     memory.fill_order.update(pass, cluster, memory.steering.is_under_way());
     if !leaving.is_empty() {
-        let mut placeholders = spare_capacity::missing_free_room(pass, cluster);
-        leaving.cancel_needed_drains(pass, &memory.drained, lifecycle, cluster, &mut placeholders);
+        let mut unmet = placeholders::unmet_headroom_and_buffers(pass, cluster);
+        leaving.cancel_needed_drains(pass, &memory.drained, lifecycle, cluster, &mut unmet);
     }
-    keep_spare_capacity(pass, cluster, offerings, &mut memory.refused_requests, is_batching);
+    placeholders::place_and_buy(pass, cluster, offerings, &mut memory.refused_requests, is_batching);
     for (pod, node) in soon_gone {
         cluster.place(pod, node);
     }
@@ -86,7 +87,7 @@ fn buy_for<'a>(
     offerings: &mut Offerings<'a>,
     pods: Vec<SimulatedPod<'a>>,
 ) -> Vec<PlannedNode<'a>> {
-    let minimums = spare_capacity::minimums_that_suffice(pass, cluster, offerings, &pods);
+    let minimums = min_nodes::minimums_that_suffice(pass, cluster, offerings, &pods);
     if !minimums.is_empty() || pods.is_empty() {
         return minimums;
     }

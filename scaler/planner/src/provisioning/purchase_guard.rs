@@ -53,14 +53,14 @@ fn pool_digest(pool: &Pool) -> String {
     if pool.fault.is_some() { String::new() } else { digest::of((&pool.hash, offerings)) }
 }
 
-struct Entry<'a> {
+struct TrackedWorkload<'a> {
     record: WorkloadRecord,
     /// The pool in whose status it is stored.
     pool: Name,
     pods: Vec<&'a Pod>,
 }
 
-impl Entry<'_> {
+impl TrackedWorkload<'_> {
     fn running(&self) -> u32 {
         self.pods.iter().filter(|pod| matches!(pod.placement, Placement::Bound(_))).count() as u32
     }
@@ -86,7 +86,7 @@ impl Entry<'_> {
 }
 
 pub(crate) struct PurchaseGuard<'a> {
-    entries: BTreeMap<Workload, Entry<'a>>,
+    entries: BTreeMap<Workload, TrackedWorkload<'a>>,
     workloads: Workloads,
     /// The index in the fleet of each Machine that is staying.
     members: FxHashMap<&'a str, usize>,
@@ -102,9 +102,10 @@ impl<'a> PurchaseGuard<'a> {
             Self { entries: BTreeMap::new(), workloads: Workloads::default(), members: FxHashMap::default() };
         for (pool, stored) in &mut pass.records {
             for record in std::mem::take(&mut stored.workloads) {
-                guard
-                    .entries
-                    .insert(record.workload.clone(), Entry { record, pool: pool.clone(), pods: Vec::new() });
+                guard.entries.insert(
+                    record.workload.clone(),
+                    TrackedWorkload { record, pool: pool.clone(), pods: Vec::new() },
+                );
             }
         }
         let purchases = guard.purchases(cluster);
@@ -139,7 +140,7 @@ impl<'a> PurchaseGuard<'a> {
                     let record = WorkloadRecord { workload: workload.clone(), ..WorkloadRecord::default() };
                     self.entries.insert(
                         workload.clone(),
-                        Entry { record, pool: machine.spec.pool.clone(), pods: Vec::new() },
+                        TrackedWorkload { record, pool: machine.spec.pool.clone(), pods: Vec::new() },
                     );
                 }
                 purchases.push((workload.clone(), machine));
@@ -179,11 +180,12 @@ impl<'a> PurchaseGuard<'a> {
     }
 
     fn note_purchase(&mut self, pass: &Pass<'a>, workload: &Workload, machine: &Machine) {
-        let is_new =
-            |entry: &&Entry| entry.record.servers.iter().all(|server| server.machine != machine.name);
+        let is_new = |entry: &&TrackedWorkload| {
+            entry.record.servers.iter().all(|server| server.machine != machine.name)
+        };
         let Some(entry) = self.entries.get(workload).filter(is_new) else { return };
         let (running, lasting) = (entry.running(), entry.lasting(pass));
-        let Some(Entry { record, pool, .. }) = self.entries.get_mut(workload) else { return };
+        let Some(TrackedWorkload { record, pool, .. }) = self.entries.get_mut(workload) else { return };
         if record.servers.len() >= MOST_SERVERS {
             let oldest = &pass.fleet.members[self.members[&*record.servers[0].machine]];
             if oldest.is_booting() || machine.created <= oldest.machine.created + SAME_PURCHASE {
@@ -201,7 +203,11 @@ impl<'a> PurchaseGuard<'a> {
     }
 
     /// The workload's servers that are unproven.
-    fn unproven<'p>(&self, pass: &'p Pass<'a>, entry: &Entry) -> impl Iterator<Item = &'p Member<'a>> {
+    fn unproven<'p>(
+        &self,
+        pass: &'p Pass<'a>,
+        entry: &TrackedWorkload,
+    ) -> impl Iterator<Item = &'p Member<'a>> {
         let members =
             entry.record.servers.iter().map(|server| &pass.fleet.members[self.members[&*server.machine]]);
         members.filter(|member| is_unproven(member, pass.now))
@@ -254,7 +260,7 @@ impl<'a> PurchaseGuard<'a> {
         &mut self,
         pass: &Pass<'a>,
         cluster: &mut SimulatedCluster<'a>,
-        entry: &mut Entry,
+        entry: &mut TrackedWorkload,
         due: &[SimulatedPod<'a>],
     ) {
         let (running, lasting) = (entry.running(), entry.lasting(pass));
@@ -336,7 +342,7 @@ impl<'a> PurchaseGuard<'a> {
     }
 
     /// How many of the workload's pods may get a server now, if not all.
-    fn allowance(&self, pass: &mut Pass<'a>, entry: &Entry) -> Option<(usize, Reason)> {
+    fn allowance(&self, pass: &mut Pass<'a>, entry: &TrackedWorkload) -> Option<(usize, Reason)> {
         let (workload, failures) = (&entry.record.workload, entry.record.failures.as_ref()?);
         let ready_at: Vec<_> = self.unproven(pass, entry).map(|member| member.status.ready_at).collect();
         ready_at.iter().flatten().for_each(|&time| pass.wake_at(time + LASTING));

@@ -12,19 +12,19 @@ use crate::scheduling::{SimulatedCluster, SimulatedPod};
 
 /// Why nothing could be bought.
 #[derive(Debug, Clone, PartialEq)]
-pub(crate) struct Refusal {
+pub(crate) struct NoPurchase {
     message: String,
     at_cap: bool,
 }
 
-impl Refusal {
+impl NoPurchase {
     /// Whether some offering would do, but for a limit.
     pub fn is_cap(&self) -> bool {
         self.at_cap
     }
 }
 
-impl fmt::Display for Refusal {
+impl fmt::Display for NoPurchase {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         f.write_str(&self.message)
     }
@@ -37,7 +37,7 @@ impl<'a> Offerings<'a> {
         cluster: &mut SimulatedCluster<'a>,
         pods: &[SimulatedPod<'a>],
         allowed: impl Fn(&Pool, &Offering) -> bool,
-    ) -> Result<Vec<PlannedNode<'a>>, Refusal> {
+    ) -> Result<Vec<PlannedNode<'a>>, NoPurchase> {
         let checkpoint = cluster.checkpoint();
         let mut packer = Packer::new(self, self.select(&allowed), false);
         let left = packer.pack(cluster, pods.to_vec());
@@ -53,7 +53,7 @@ impl<'a> Offerings<'a> {
         cluster: &mut SimulatedCluster<'a>,
         pods: &[SimulatedPod<'a>],
         allowed: impl Fn(&Pool, &Offering) -> bool,
-    ) -> Result<PlannedNode<'a>, Refusal> {
+    ) -> Result<PlannedNode<'a>, NoPurchase> {
         let offers = self.select(&allowed);
         let mut total = Resources::default();
         pods.iter().for_each(|pod| total += pod.requests);
@@ -78,12 +78,12 @@ fn refusal_for<'a>(
     cluster: &mut SimulatedCluster<'a>,
     offers: &[usize],
     pods: &[SimulatedPod<'a>],
-) -> Refusal {
+) -> NoPurchase {
     let mut verdicts = verdict::verdicts(offerings, balance, cluster, offers, &[pods]).concat();
     let is_offered =
         |verdict: &Verdict| offers.iter().any(|&offer| offerings[offer].pool.name == verdict.pool);
     if !offers.is_empty() {
         verdicts.retain(is_offered);
     }
-    Refusal { message: verdict::summary(&verdicts), at_cap: verdicts.iter().any(|verdict| verdict.at_cap) }
+    NoPurchase { message: verdict::summary(&verdicts), at_cap: verdicts.iter().any(|verdict| verdict.at_cap) }
 }

@@ -5,10 +5,10 @@ use crate::scheduling::{FilterFailure, SimulatedNode, SimulatedPod};
 
 /// What the pods ask for, against the offerings that are too small for them.
 pub(crate) struct Shortfall<'a> {
-    needs: Vec<Need<'a>>,
+    needs: Vec<ResourceNeed<'a>>,
 }
 
-struct Need<'a> {
+struct ResourceNeed<'a> {
     resource: &'a str,
     amount: i64,
     is_ever_lacked: bool,
@@ -20,7 +20,7 @@ impl<'a> Shortfall<'a> {
     pub fn of(pods: &[SimulatedPod<'a>]) -> Self {
         let mut total = Resources::default();
         pods.iter().for_each(|pod| total += pod.requests);
-        let need = |resource, amount| Need { resource, amount, is_ever_lacked: false, most: None };
+        let need = |resource, amount| ResourceNeed { resource, amount, is_ever_lacked: false, most: None };
         let mut needs = vec![need("pods", pods.len() as i64)];
         for (resource, amount) in pods.iter().flat_map(|pod| pod.requests.amounts()) {
             if amount > 0 && needs.iter().all(|need| need.resource != resource) {

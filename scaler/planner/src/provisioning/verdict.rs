@@ -3,7 +3,8 @@
 use super::caps::Balance;
 use super::offerings::{Offerings, PoolOffering, describe_offering, why_pool_buys_nothing};
 use super::shortfall::Shortfall;
-use crate::model::{Name, Offering, Reason, ReasonCode};
+use crate::model::{ConditionType, Name, Offering, Pool, Reason, ReasonCode};
+use crate::pass::Pass;
 use crate::scheduling::{FilterFailure, SimulatedCluster, SimulatedPod};
 
 /// What one pool has to say about one pod.
@@ -144,4 +145,25 @@ pub(crate) fn summary(verdicts: &[Verdict]) -> String {
         parts.push("`slipway explain` has the other pools' reasons".to_owned());
     }
     if parts.is_empty() { "no pool offers a node".to_owned() } else { parts.join("; ") }
+}
+
+/// Says on the pool why its `field` is not met.
+pub(super) fn report_unmet<'a>(
+    pass: &mut Pass<'a>,
+    cluster: &mut SimulatedCluster<'a>,
+    offerings: &Offerings<'a>,
+    pool: &Pool,
+    pods: &[SimulatedPod<'a>],
+    field: &str,
+) {
+    let offers = offerings.select(|other, _| other.name == pool.name);
+    let verdicts = verdicts(offerings, &offerings.caps.balance, cluster, &offers, &[pods]).concat();
+    if let Some(verdict) = verdicts.into_iter().find(|verdict| verdict.pool == pool.name) {
+        let message = format!("{field} is not met: {}", verdict.reason.message);
+        pass.set_condition(
+            &verdict.pool,
+            ConditionType::Limited,
+            Reason { code: verdict.reason.code, message },
+        );
+    }
 }

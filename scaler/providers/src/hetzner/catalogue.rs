@@ -38,8 +38,9 @@ pub async fn build(project: &Project, spec: &HetznerSpec) -> Result<Catalogue, C
     let mut offers = Vec::new();
     let mut lacks = Vec::new();
     for architecture in ["amd64", "arm64"] {
-        let is_for =
-            |choice: &&Choice| wire::architecture(&choice.server_type.architecture) == Some(architecture);
+        let is_for = |choice: &&TypeInLocation| {
+            wire::architecture(&choice.server_type.architecture) == Some(architecture)
+        };
         let choices: Vec<_> = choices.iter().filter(is_for).collect();
         if choices.is_empty() {
             continue;
@@ -71,7 +72,7 @@ pub async fn build(project: &Project, spec: &HetznerSpec) -> Result<Catalogue, C
     })
 }
 
-struct Choice<'a> {
+struct TypeInLocation<'a> {
     server_type: &'a ServerType,
     availability: &'a Availability,
 }
@@ -82,8 +83,8 @@ fn choose<'a>(
     spec: &HetznerSpec,
     locations: &[String],
     warnings: &mut Vec<Problem>,
-) -> Vec<Choice<'a>> {
-    let mut chosen: Vec<Choice> = Vec::new();
+) -> Vec<TypeInLocation<'a>> {
+    let mut chosen: Vec<TypeInLocation> = Vec::new();
     for (index, entry) in spec.server_types.iter().enumerate() {
         let matches = matcher(entry);
         let types: Vec<_> = all.iter().filter(|server_type| matches(&server_type.name)).collect();
@@ -92,7 +93,7 @@ fn choose<'a>(
         if let Some((reason, message)) = problem_with(entry, all, &types, &here) {
             warnings.push(Problem::of(reason, field(&format!("serverTypes[{index}]")), message));
         }
-        for choice in here.into_iter().filter(Choice::is_orderable) {
+        for choice in here.into_iter().filter(TypeInLocation::is_orderable) {
             if chosen.iter().all(|earlier| !std::ptr::eq(earlier.availability, choice.availability)) {
                 chosen.push(choice);
             }
@@ -102,13 +103,13 @@ fn choose<'a>(
 }
 
 /// In the pool's order of locations.
-fn in_locations<'a>(server_type: &'a ServerType, locations: &[String]) -> Vec<Choice<'a>> {
+fn in_locations<'a>(server_type: &'a ServerType, locations: &[String]) -> Vec<TypeInLocation<'a>> {
     let availability =
         |name: &String| server_type.locations.iter().find(|availability| *availability.name == **name);
     locations
         .iter()
         .filter_map(availability)
-        .map(|availability| Choice { server_type, availability })
+        .map(|availability| TypeInLocation { server_type, availability })
         .collect()
 }
 
@@ -117,7 +118,7 @@ fn problem_with(
     entry: &str,
     all: &[ServerType],
     types: &[&ServerType],
-    here: &[Choice],
+    here: &[TypeInLocation],
 ) -> Option<(ReasonCode, String)> {
     let Some(first) = types.first() else {
         let fix = suggest(entry, all.iter().map(|server_type| &*server_type.name));
@@ -151,7 +152,7 @@ fn problem_with(
     })
 }
 
-impl Choice<'_> {
+impl TypeInLocation<'_> {
     fn last_day(&self) -> Option<Timestamp> {
         self.availability.deprecation.as_ref()?.unavailable_after
     }
@@ -248,7 +249,7 @@ mod tests {
             "locations": [{"name": "new1"}],
         });
         let server_type: ServerType = serde_json::from_value(server_type).unwrap();
-        let choice = Choice { server_type: &server_type, availability: &server_type.locations[0] };
+        let choice = TypeInLocation { server_type: &server_type, availability: &server_type.locations[0] };
         assert_eq!(choice.topology_labels()[ZONE_LABEL], "new1");
     }
 }

@@ -20,13 +20,13 @@ pub struct Hetzner {
     pub(super) client: Arc<Client>,
     pub(super) actions: Arc<Actions>,
     pub(super) project: Project,
-    pub(super) primary_ips: PrimaryIps,
+    pub(super) primary_ips: PrimaryIpState,
     /// The servers that the planner counts itself, once they have been listed.
     pub(super) own_servers: Mutex<Option<HashSet<Id>>>,
 }
 
 #[derive(Default)]
-pub(super) struct PrimaryIps {
+pub(super) struct PrimaryIpState {
     pub by_selector: SyncCache<Vec<wire::PrimaryIp>>,
     /// Of every pool seen, as a deletion does not say whose server it is.
     pub selectors: Mutex<BTreeSet<String>>,
@@ -41,7 +41,7 @@ impl Hetzner {
             identity,
             actions: Actions::new(client.clone()),
             project: Project::new(client.clone()),
-            primary_ips: PrimaryIps::default(),
+            primary_ips: PrimaryIpState::default(),
             client,
             own_servers: Mutex::default(),
         })

@@ -11,9 +11,9 @@ use super::workload::WorkloadId;
 use crate::cli::object::{decode, is_kind, name_of};
 
 #[derive(Default)]
-pub(super) struct Autoscalers(BTreeMap<WorkloadId, Autoscaler>);
+pub(super) struct Autoscalers(BTreeMap<WorkloadId, PodAutoscaler>);
 
-struct Autoscaler {
+struct PodAutoscaler {
     name: String,
     least: usize,
     most: usize,
@@ -34,7 +34,7 @@ impl Autoscalers {
                 let most = count(spec.max_replicas).max(least);
                 by_target.insert(
                     (spec.scale_target_ref.kind, namespace, spec.scale_target_ref.name),
-                    Autoscaler { name: name_of(object), least, most, is_in_the_files, planned: None },
+                    PodAutoscaler { name: name_of(object), least, most, is_in_the_files, planned: None },
                 );
             }
         }
@@ -50,7 +50,7 @@ impl Autoscalers {
 
     pub fn notes(&self) -> impl Iterator<Item = String> {
         self.0.iter().filter_map(|((kind, _, workload), autoscaler)| {
-            let Autoscaler { name, most, .. } = autoscaler;
+            let PodAutoscaler { name, most, .. } = autoscaler;
             match autoscaler.planned {
                 Some(planned) if (1..*most).contains(&planned) => Some(format!(
                     "{kind} {workload} is planned with {planned} replica(s); {name} may raise that to {most}"

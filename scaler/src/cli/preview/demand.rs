@@ -71,7 +71,7 @@ impl<'m> UnappliedDemand<'m> {
 
 /// As `-o json` prints it. Fields are only ever added.
 #[derive(Debug, Serialize)]
-pub struct DemandReport {
+pub struct DemandSummary {
     pub kind: &'static str,
     /// As `namespace/name`.
     pub name: String,
@@ -89,7 +89,7 @@ pub struct PoolVerdict {
     message: String,
 }
 
-impl From<&planner::DemandReport> for DemandReport {
+impl From<&planner::DemandReport> for DemandSummary {
     fn from(report: &planner::DemandReport) -> Self {
         let planner::DemandReport { object, reason, is_refused, pools, .. } = report.clone();
         let pools =
@@ -105,7 +105,7 @@ impl From<&planner::DemandReport> for DemandReport {
     }
 }
 
-impl DemandReport {
+impl DemandSummary {
     /// The kind and the rest of an argument such as `capacitybuffer/shop/web`.
     pub fn named_by(argument: &str) -> Option<(&'static str, &str)> {
         let (resource, name) = argument.split_once('/')?;
@@ -130,7 +130,7 @@ impl DemandReport {
     }
 }
 
-impl fmt::Display for DemandReport {
+impl fmt::Display for DemandSummary {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         writeln!(f, "{}", printable(&format!("{} {}: {}", self.kind, self.name, self.message), 2000))?;
         if self.pools.len() < 2 {
@@ -151,8 +151,8 @@ mod tests {
         for argument in
             ["capacitybuffer/web", "CapacityBuffers/web", "capacitybuffer.autoscaling.x-k8s.io/web"]
         {
-            assert_eq!(DemandReport::named_by(argument), Some(("CapacityBuffer", "web")));
+            assert_eq!(DemandSummary::named_by(argument), Some(("CapacityBuffer", "web")));
         }
-        assert_eq!(DemandReport::named_by("shop/web"), None);
+        assert_eq!(DemandSummary::named_by("shop/web"), None);
     }
 }

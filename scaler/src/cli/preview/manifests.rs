@@ -17,7 +17,7 @@ use slipway_planner::{self as planner, PodKey, Snapshot};
 use super::admission::Admission;
 use super::autoscalers::Autoscalers;
 use super::overlay::{lay_over, lay_under, read_all};
-use super::replicas::{self, Replicas};
+use super::replicas::{self, PodIndex};
 use super::stored::Stored;
 use super::workload::{self, Workload};
 use super::{claims, passed_over};
@@ -139,7 +139,7 @@ impl Manifests {
             snapshot.machines.push(machine);
         }
         let autoscalers = &mut Autoscalers::of(&self.stored.objects, &self.objects)?;
-        let mut replicas = Replicas::of(snapshot, names);
+        let mut replicas = PodIndex::of(snapshot, names);
         for kind in workload::KINDS {
             self.apply_workloads(kind, &mut replicas, admission, autoscalers)?;
         }
@@ -153,7 +153,7 @@ impl Manifests {
     fn apply_workloads(
         &self,
         kind: &'static str,
-        replicas: &mut Replicas<'_>,
+        replicas: &mut PodIndex<'_>,
         admission: &mut Admission,
         autoscalers: &mut Autoscalers,
     ) -> Result<()> {

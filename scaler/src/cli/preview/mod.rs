@@ -30,7 +30,7 @@ use slipway_planner::{
 };
 
 pub use self::catalogue::SavedCatalogue;
-pub(crate) use self::demand::DemandReport;
+pub(crate) use self::demand::DemandSummary;
 use self::demand::UnappliedDemand;
 pub use self::manifests::Manifests;
 pub use self::report::{PlanReport, PodReport, PurchaseReport, RemovalReport, Total};

@@ -17,7 +17,7 @@ use crate::state::compact::{self, Interner};
 const MOST_PODS: usize = 150_000;
 
 /// The cluster's pods, indexed so that a workload looks only at its own.
-pub(super) struct Replicas<'a> {
+pub(super) struct PodIndex<'a> {
     snapshot: &'a mut Snapshot,
     names: &'a mut Interner,
     present: BTreeMap<PodKey, Arc<planner::Pod>>,
@@ -27,7 +27,7 @@ pub(super) struct Replicas<'a> {
     nodes: BTreeMap<Name, Arc<planner::Node>>,
 }
 
-impl<'a> Replicas<'a> {
+impl<'a> PodIndex<'a> {
     pub fn of(snapshot: &'a mut Snapshot, names: &'a mut Interner) -> Self {
         Self {
             present: snapshot.pods.iter().map(|pod| (pod.key.clone(), pod.clone())).collect(),

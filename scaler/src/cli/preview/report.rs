@@ -7,7 +7,7 @@ use slipway_planner::{
     self as planner, Action, Fate, Money, Name, OfferingId, Phase, Plan, Price, ReasonCode, Snapshot,
 };
 
-use super::demand::DemandReport;
+use super::demand::DemandSummary;
 use super::rollout::RolloutReport;
 use crate::report::status::MachineReason;
 use crate::state::overview::machine_reasons;
@@ -24,7 +24,7 @@ pub struct PlanReport {
     /// Every pod that is on no node.
     pub pods: Vec<PodReport>,
     /// Every ProvisioningRequest and CapacityBuffer that the scaler serves.
-    pub demands: Vec<DemandReport>,
+    pub demands: Vec<DemandSummary>,
     /// One for each currency.
     pub monthly_cost: Vec<Total>,
     /// Servers that are in no total, because their price is unknown.
@@ -197,7 +197,7 @@ impl PlanReport {
             unpriced_servers: 0,
             pools,
         };
-        report.demands.extend(plan.demands.iter().map(DemandReport::from));
+        report.demands.extend(plan.demands.iter().map(DemandSummary::from));
         report.add_up(snapshot);
         report
     }

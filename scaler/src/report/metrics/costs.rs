@@ -10,7 +10,7 @@ use slipway_planner::Money;
 use slipway_planner::ledger::{Ledger, MonthlyBill, PoolDay};
 use tokio::sync::watch;
 
-use super::gauges::{Sample, encode_gauges};
+use super::gauges::{GaugeSample, encode_gauges};
 use crate::report::ledger::{GAPS, IDLE};
 
 #[derive(Debug, Clone, Default)]
@@ -70,7 +70,7 @@ impl Collector for Costs {
 }
 
 /// Prometheus would rename a label called `namespace`, which it sets to the scaler's own.
-fn by_workload(pool: &PoolDay) -> Vec<Sample> {
+fn by_workload(pool: &PoolDay) -> Vec<GaugeSample> {
     let mut costs = BTreeMap::from([((IDLE, IDLE), pool.idle()), ((GAPS, GAPS), pool.in_gaps)]);
     for (consumer, share) in pool.shares() {
         *costs.entry((&consumer.namespace, &consumer.workload)).or_default() += share;

@@ -19,7 +19,7 @@ const PHASES: [Phase; 6] =
 pub(super) struct GaugeCollector(pub watch::Receiver<Option<Arc<Overview>>>);
 
 /// Labels and a value.
-pub(super) type Sample = (Vec<(&'static str, String)>, f64);
+pub(super) type GaugeSample = (Vec<(&'static str, String)>, f64);
 
 impl Collector for GaugeCollector {
     fn encode(&self, encoder: DescriptorEncoder<'_>) -> fmt::Result {
@@ -33,7 +33,7 @@ impl Collector for GaugeCollector {
 /// Each with its name and its help.
 pub(super) fn encode_gauges(
     mut encoder: DescriptorEncoder<'_>,
-    gauges: impl IntoIterator<Item = (&'static str, &'static str, Vec<Sample>)>,
+    gauges: impl IntoIterator<Item = (&'static str, &'static str, Vec<GaugeSample>)>,
 ) -> fmt::Result {
     for (name, help, samples) in gauges {
         let mut gauge = encoder.encode_descriptor(name, help, None, MetricType::Gauge)?;
@@ -48,13 +48,13 @@ pub(super) fn encode_gauges(
     Ok(())
 }
 
-type Gauges = Vec<(&'static str, &'static str, Vec<Sample>)>;
+type Gauges = Vec<(&'static str, &'static str, Vec<GaugeSample>)>;
 
-fn single(value: impl Into<f64>) -> Vec<Sample> {
+fn single(value: impl Into<f64>) -> Vec<GaugeSample> {
     vec![(Vec::new(), value.into())]
 }
 
-fn sample(label: &'static str, text: impl ToString, value: impl Into<f64>) -> Sample {
+fn sample(label: &'static str, text: impl ToString, value: impl Into<f64>) -> GaugeSample {
     (vec![(label, text.to_string())], value.into())
 }
 
@@ -125,8 +125,8 @@ fn upstream(overview: &Overview) -> Gauges {
 }
 
 fn own(overview: &Overview) -> Gauges {
-    let by_pool = |samples: fn(&PoolOverview) -> Vec<Sample>| {
-        let name = |pool: &PoolOverview, (labels, value): Sample| {
+    let by_pool = |samples: fn(&PoolOverview) -> Vec<GaugeSample>| {
+        let name = |pool: &PoolOverview, (labels, value): GaugeSample| {
             ([vec![("pool", pool.pool.planned.name.to_string())], labels].concat(), value)
         };
         overview
@@ -194,14 +194,14 @@ fn own(overview: &Overview) -> Gauges {
     ]
 }
 
-fn conditions(pool: &PoolOverview) -> Vec<Sample> {
-    let degraded = (!pool.pool.warnings.is_empty()).then_some("Degraded");
+fn conditions(pool: &PoolOverview) -> Vec<GaugeSample> {
+    let degraded = (!pool.pool.warnings.is_empty()).then_some(ConditionType::Degraded.as_str());
     let kinds: std::collections::BTreeSet<_> =
         pool.conditions.iter().map(|condition| condition.kind).chain(degraded).collect();
     kinds.into_iter().map(|kind| sample("type", kind, 1)).collect()
 }
 
-fn image_ages(pool: &PoolOverview) -> Vec<Sample> {
+fn image_ages(pool: &PoolOverview) -> Vec<GaugeSample> {
     let age = |image: &slipway_api::ImageStatus| {
         let age = time::now().since(time::from_kube(&image.created)).as_secs_f64();
         (vec![("architecture", image.architecture.clone()), ("image", image.id.clone())], age)

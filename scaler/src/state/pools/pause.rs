@@ -42,7 +42,7 @@ pub(crate) fn apply_marks(snapshot: &mut Snapshot, annotated_pools: &[String]) {
     };
     for pool in &mut snapshot.pools {
         if let Some(reason) = why(pool) {
-            Arc::make_mut(pool).paused = Some(reason);
+            Arc::make_mut(pool).paused_by_user = Some(reason);
         }
     }
 }

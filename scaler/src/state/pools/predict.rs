@@ -25,13 +25,13 @@ const LOST_MEMORY: i64 = 32 * MIB;
 const LOST_DISK_PERCENT: i64 = 10;
 const LOST_DISK: i64 = 6144 * MIB;
 
-pub(super) struct Prediction<'a> {
+pub(super) struct DeclaredNode<'a> {
     pub pool: &'a NodePool,
     pub spec: &'a ValidSpec,
     pub external_cloud_controller: bool,
 }
 
-impl Prediction<'_> {
+impl DeclaredNode<'_> {
     pub fn node(&self, offer: &Offer) -> NodeTemplate {
         let platform =
             [("os", "linux"), ("arch", &offer.architecture)].into_iter().flat_map(|(name, value)| {

@@ -11,7 +11,7 @@ use slipway_planner::{self as planner, Name, OfferingId, Reason, ReasonCode};
 use slipway_providers::{Catalogue, Offer};
 
 use super::examine::PoolFacts;
-use super::predict::{self, Prediction};
+use super::predict::{self, DeclaredNode};
 use super::{cloud_controller, hash, images, optional_resources, pause, revision};
 
 const DEFAULT_MAX_NODES: u32 = 10;
@@ -52,7 +52,7 @@ impl ResolvedPool {
         });
         let mut warnings = findings.catalogue.warnings.clone();
         warnings.extend(cloud_controller::objection(&object.spec).filter(|_| external_cloud_controller));
-        let prediction = Prediction { pool: &object, spec: &spec, external_cloud_controller };
+        let declared = DeclaredNode { pool: &object, spec: &spec, external_cloud_controller };
         let (mut offerings, mut best_images) = (Vec::new(), BTreeSet::new());
         for offer in &findings.catalogue.offers {
             let usable = images::usable(offer, &object, findings.agent.as_ref(), &mut warnings);
@@ -66,8 +66,8 @@ impl ResolvedPool {
                 id: offer.id.clone(),
                 price: offer.price.clone(),
                 images: usable.iter().map(|image| image.id.clone()).collect(),
-                node: prediction.node(offer),
-                capacity: prediction.capacity(offer),
+                node: declared.node(offer),
+                capacity: declared.capacity(offer),
                 in_stock: offer.in_stock,
             });
         }
@@ -173,7 +173,7 @@ fn for_planner(object: &NodePool, spec: ValidSpec, catalogue: &Catalogue) -> pla
         devices: super::devices::declared(&object.spec, catalogue),
         headroom: spec.headroom,
         schedules: spec.schedules.into_iter().map(|schedule| within_group(schedule, catalogue)).collect(),
-        paused: pause::by_spec(object),
+        paused_by_user: pause::by_spec(object),
         buys_ahead: object.buys_ahead(),
         hash: hash::of(&object.spec).into(),
         boots_by_agent: object.spec.agent().is_some(),

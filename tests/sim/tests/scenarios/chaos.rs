@@ -336,8 +336,10 @@ fn storm_with_an_operator(seed: u64) {
         match any_machine(&mut sim).filter(|_| sim.rng.random()) {
             Some((machine, ..)) => sim.delete_machine_with(&machine, Replacement::Always),
             None => {
-                sim.edit_pool(cloud, |pool| pool.paused = Some(Reason::new("PoolPaused", "it is paused")));
-                sim.after(lull * 3, move |sim| sim.edit_pool(cloud, |pool| pool.paused = None));
+                sim.edit_pool(cloud, |pool| {
+                    pool.paused_by_user = Some(Reason::new("PoolPaused", "it is paused"))
+                });
+                sim.after(lull * 3, move |sim| sim.edit_pool(cloud, |pool| pool.paused_by_user = None));
             }
         }
     }

@@ -17,7 +17,7 @@ fn with_ledger(pools: impl IntoIterator<Item = Pool>) -> Sim {
     sim
 }
 
-fn booked(sim: &Sim, part: impl Fn(&PoolDay) -> Money) -> f64 {
+fn accrued(sim: &Sim, part: impl Fn(&PoolDay) -> Money) -> f64 {
     sim.cluster.ledger.days().iter().flat_map(|day| &day.pools).map(part).sum::<Money>().units()
 }
 
@@ -60,12 +60,12 @@ fn a_month_with_restarts_adds_up_to_each_pools_invoice() {
         sim.run_for(hours(10));
     }
 
-    assert!(restarts > 50 && sim.bought().count() > 150 && booked(&sim, |pool| pool.in_gaps) > 0.0);
+    assert!(restarts > 50 && sim.bought().count() > 150 && accrued(&sim, |pool| pool.in_gaps) > 0.0);
     for (name, _) in pools {
         let servers = || sim.bought().filter(|instance| instance.pool.as_deref() == Some(name));
         let invoice = servers().map(|instance| instance.invoice(sim.now())).sum::<Money>().units();
-        let total = booked(&sim, |pool| if &*pool.pool == name { pool.billed } else { Money(0) });
-        println!("{name}: {total} booked and {invoice} invoiced, for {} servers", servers().count());
+        let total = accrued(&sim, |pool| if &*pool.pool == name { pool.billed } else { Money(0) });
+        println!("{name}: {total} accrued and {invoice} invoiced, for {} servers", servers().count());
         assert_near(total, invoice, 1.0);
         let uncapped = servers().map(|instance| instance.cost(sim.now())).sum::<Money>().units();
         assert_eq!(uncapped > invoice * 1.05, name == "steady", "only that one reaches its ceiling");
@@ -79,11 +79,11 @@ fn a_node_is_shared_out_by_requests_and_the_rest_is_idle() {
     sim.deploy(Workload::new("web", 1, 950, 1792));
     sim.deploy(Workload::new("api", 1, 950, 0));
     sim.run_for(seconds(10));
-    assert_near(booked(&sim, |pool| pool.billed), 0.01, 0.0);
+    assert_near(accrued(&sim, |pool| pool.billed), 0.01, 0.0);
     sim.run_for(hours(30) - minutes(1));
-    assert_near(booked(&sim, |pool| share_of(pool, "/web")), 0.15, 0.5);
-    assert_near(booked(&sim, |pool| share_of(pool, "/api")), 0.075, 0.5);
-    assert_near(booked(&sim, PoolDay::idle), 0.075, 1.0);
+    assert_near(accrued(&sim, |pool| share_of(pool, "/web")), 0.15, 0.5);
+    assert_near(accrued(&sim, |pool| share_of(pool, "/api")), 0.075, 0.5);
+    assert_near(accrued(&sim, PoolDay::idle), 0.075, 1.0);
     assert!(sim.cluster.ledger.days().iter().all(|day| day.gaps.is_empty()));
 }
 
@@ -92,7 +92,7 @@ fn a_gap_is_marked_and_only_servers_that_outlast_it_are_billed_for_it() {
     let mut sim = with_ledger([pool_of("workers", vec![offering(PER_SECOND, "small", 2, 10_000)])]);
     sim.deploy(loners("web", 2));
     sim.run_for(hours(1));
-    let shared = booked(&sim, |pool| share_of(pool, "/web"));
+    let shared = accrued(&sim, |pool| share_of(pool, "/web"));
     sim.stop_scaler(0, hours(48));
     let lost = sim.servers()[0].provider_id.clone();
     sim.destroy(&lost);
@@ -101,9 +101,9 @@ fn a_gap_is_marked_and_only_servers_that_outlast_it_are_billed_for_it() {
     let days = sim.cluster.ledger.days();
     let gaps = days.iter().flat_map(|day| &day.gaps).map(|gap| gap.to.since(gap.from).as_secs_f64());
     assert_near(gaps.sum::<f64>() / 3600.0, 48.0, 0.1);
-    assert_near(booked(&sim, |pool| pool.in_gaps), 0.48, 0.1);
-    assert_near(booked(&sim, |pool| pool.billed), sim.bill().units(), 0.5);
-    assert_near(booked(&sim, |pool| share_of(pool, "/web")), shared, 1.0);
+    assert_near(accrued(&sim, |pool| pool.in_gaps), 0.48, 0.1);
+    assert_near(accrued(&sim, |pool| pool.billed), sim.bill().units(), 0.5);
+    assert_near(accrued(&sim, |pool| share_of(pool, "/web")), shared, 1.0);
 }
 
 #[test]
@@ -114,7 +114,7 @@ fn an_order_that_is_never_filled_costs_nothing() {
     sim.deploy(loners("web", 1));
     sim.run_for(minutes(2));
     assert_eq!(sim.bought().count(), 2);
-    assert_near(booked(&sim, |pool| pool.billed), sim.bill().units(), 0.5);
+    assert_near(accrued(&sim, |pool| pool.billed), sim.bill().units(), 0.5);
 }
 
 #[test]

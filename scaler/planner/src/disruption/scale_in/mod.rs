@@ -1,4 +1,4 @@
-//! Steering scale-in: deletion costs that make a shrinking ReplicaSet empty the nodes that should go next.
+//! `steerScaleIn`: deletion costs that make a shrinking ReplicaSet empty the nodes that should go next.
 
 mod node_order;
 mod pod_order;

@@ -19,7 +19,7 @@ const RANK_EVERY: Duration = Duration::from_mins(5);
 /// An hour that is paid for counts like this many more pods on each core.
 const PODS_PER_CORE_AND_PAID_HOUR: f64 = 0.1;
 
-/// The nodes of the pools that steer, with the first to go first.
+/// The nodes of the pools with `steerScaleIn`, with the first to go first.
 #[derive(Debug, Clone, Default, PartialEq)]
 pub(super) struct NodeOrder {
     nodes: Vec<Name>,

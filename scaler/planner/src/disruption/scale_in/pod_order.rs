@@ -23,24 +23,24 @@ pub(super) fn costs(
     let by_node: Vec<_> = pods.iter().map(of_node).collect();
     let Some(shape) = pods.first().map(|pod| &pod.shape) else { return by_node };
     let hard = shape.spread.iter().map(|spread| {
-        Skew::new(&spread.topology_key, spread.max_skew, &spread.pods.selector, neighbours, nodes)
+        DomainCounts::new(&spread.topology_key, spread.max_skew, &spread.pods.selector, neighbours, nodes)
     });
     // Soft rules are not modelled, so they are taken to ask for what they mostly do.
     let soft = [HOSTNAME, ZONE].into_iter().filter(|_| shape.prefers_neighbours);
     let mut skews: Vec<_> =
-        hard.chain(soft.map(|key| Skew::new(key, 1, &Selector::default(), pods, nodes))).collect();
+        hard.chain(soft.map(|key| DomainCounts::new(key, 1, &Selector::default(), pods, nodes))).collect();
     if skews.is_empty() {
         return by_node;
     }
 
     // A ReplicaSet may stop after any number of pods, so each one that goes must leave the rest spread.
-    let steered =
+    let with_cost =
         (0..pods.len()).filter_map(|index| Some((by_node[index]?, index, host(pods[index], nodes)?)));
-    let mut left: Vec<_> = steered.collect();
+    let mut left: Vec<_> = with_cost.collect();
     left.sort_by_key(|&(cost, index, _)| (cost, index));
     let mut order = Vec::new();
     while order.len() < MOST_SPREAD_PODS {
-        let fullest: Vec<_> = skews.iter().map(Skew::fullest).collect();
+        let fullest: Vec<_> = skews.iter().map(DomainCounts::fullest).collect();
         let may_go = |node| skews.iter().zip(&fullest).all(|(skew, most)| skew.allows_one_less(node, *most));
         let Some(next) = left.iter().position(|&(.., node)| may_go(node)) else { break };
         let (_, index, node) = left.remove(next);
@@ -59,13 +59,13 @@ fn host<'a>(pod: &Pod, nodes: &Nodes<'a>) -> Option<&'a Node> {
 }
 
 /// The pods that one spread constraint counts, by domain.
-struct Skew<'a> {
+struct DomainCounts<'a> {
     key: &'a str,
     max_skew: u32,
     counts: BTreeMap<&'a Name, u32>,
 }
 
-impl<'a> Skew<'a> {
+impl<'a> DomainCounts<'a> {
     fn new(key: &'a str, max_skew: u32, selector: &Selector, pods: &[&Pod], nodes: &Nodes<'a>) -> Self {
         let mut counts = BTreeMap::new();
         let counted = pods.iter().filter(|pod| selector.matches(&pod.shape.labels));

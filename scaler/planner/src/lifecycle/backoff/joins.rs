@@ -5,7 +5,7 @@ use std::time::Duration;
 
 use super::probe::one_at_a_time;
 use crate::model::{
-    Allowance, ConditionType, Machine, Pause, Pool, PoolRecord, Reason, ReasonCode, Subject,
+    Allowance, ConditionType, JoinBackoff, Machine, Pool, PoolRecord, Reason, ReasonCode, Subject,
     exponential_backoff, short_duration,
 };
 use crate::pass::Pass;
@@ -55,7 +55,7 @@ pub(crate) fn record_failure(pass: &mut Pass<'_>, machine: &Machine, pool: &Pool
             .map_or(1, |it| it.rounds.saturating_add(1));
         let until = now + exponential_backoff(FIRST_ROLLOUT_PAUSE, rounds, LONGEST_ROLLOUT_PAUSE);
         record.failed_rollout =
-            Some(Pause { since: now, until, rounds, cause: reason.message.clone(), setup });
+            Some(JoinBackoff { since: now, until, rounds, cause: reason.message.clone(), setup });
     }
     record.failed_joins = record.failed_joins.saturating_add(1);
     let rounds = match &record.pause {
@@ -64,8 +64,13 @@ pub(crate) fn record_failure(pass: &mut Pass<'_>, machine: &Machine, pool: &Pool
         _ => return,
     };
     let until = now + pause_length(rounds);
-    record.pause =
-        Some(Pause { since: now, until, rounds, cause: reason.message, setup: boot_settings(pool, record) });
+    record.pause = Some(JoinBackoff {
+        since: now,
+        until,
+        rounds,
+        cause: reason.message,
+        setup: boot_settings(pool, record),
+    });
 }
 
 /// What a person changes to fix a pool that does not boot.

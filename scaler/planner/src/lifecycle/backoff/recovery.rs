@@ -7,10 +7,10 @@ use crate::pass::Pass;
 
 /// Each pool as the last pass saw it.
 #[derive(Debug, Clone, Default, PartialEq)]
-pub(crate) struct Recovery(BTreeMap<Name, Health>);
+pub(crate) struct Recovery(BTreeMap<Name, PoolHealth>);
 
 #[derive(Debug, Clone, PartialEq)]
-struct Health {
+struct PoolHealth {
     hash: Name,
     /// The pool has a fault, or its cloud cannot be listed.
     is_failing: bool,
@@ -25,7 +25,7 @@ impl Recovery {
             if !is_failing && before.get(&pool.name).is_some_and(|it| it.is_failing || it.hash != pool.hash) {
                 recovered.push(&pool.name);
             }
-            self.0.insert(pool.name.clone(), Health { hash: pool.hash.clone(), is_failing });
+            self.0.insert(pool.name.clone(), PoolHealth { hash: pool.hash.clone(), is_failing });
         }
         recovered
     }

@@ -69,7 +69,7 @@ impl<'a> Reconciler<'a> {
         if self.next.status.phase == Phase::Deleting
             && !self.next.gone
             && self.state.stuck.is_none()
-            && self.inputs.pool.paused.is_none()
+            && self.inputs.pool.paused_by_user.is_none()
             && self.past_deadline()
         {
             let cause = self.state.error.as_ref().map(ToString::to_string);
@@ -117,7 +117,7 @@ impl<'a> Reconciler<'a> {
             if !untried {
                 return self.clean_up();
             }
-        } else if self.inputs.pool.paused.is_some() {
+        } else if self.inputs.pool.paused_by_user.is_some() {
             return;
         } else if let Some(ambiguity) = &self.inputs.found.ambiguity {
             return self.report_stuck(ambiguity.reason.clone());

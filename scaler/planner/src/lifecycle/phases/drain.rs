@@ -53,7 +53,7 @@ impl Reconciler<'_> {
     }
 
     pub fn draining(&mut self) {
-        if let Some(paused) = &self.inputs.pool.paused {
+        if let Some(paused) = &self.inputs.pool.paused_by_user {
             return self.pause_drain(paused);
         }
         if self.next.status.deadline.is_none() {

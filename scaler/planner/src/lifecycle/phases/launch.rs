@@ -42,7 +42,7 @@ impl Reconciler<'_> {
         }
         if self.state.outcome_unknown_at.is_some() && self.state.not_found_at().is_none() {
             self.attempt(RetryKey::Find, [Effect::Find]);
-        } else if let Some(paused) = &self.inputs.pool.paused {
+        } else if let Some(paused) = &self.inputs.pool.paused_by_user {
             self.leave(paused.clone());
         } else if self.attempt(RetryKey::Launch, [Effect::Launch]) {
             self.state.create_call = CreateCall::Sent;

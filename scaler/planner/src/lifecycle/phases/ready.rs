@@ -27,7 +27,7 @@ impl Reconciler<'_> {
         if !self.next.effects.is_empty() {
             return;
         }
-        let is_paused = self.inputs.pool.paused.is_some();
+        let is_paused = self.inputs.pool.paused_by_user.is_some();
         if let Some(reason) = self.deletion_by_user().filter(|_| !is_paused && !self.may_need_replacement()) {
             return self.leave(reason);
         }

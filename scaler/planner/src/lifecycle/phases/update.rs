@@ -17,7 +17,7 @@ impl Reconciler<'_> {
         let (machine, pool) = (self.inputs.machine, self.inputs.pool);
         let Some(wanted) = &pool.revision else { return true };
         let may_write =
-            pool.paused.is_none() && self.inputs.deletions_stopped.is_none() && !node.control_plane;
+            pool.paused_by_user.is_none() && self.inputs.deletions_stopped.is_none() && !node.control_plane;
         let update = match &machine.revision {
             // An earlier release made it, and from the pool as it still is.
             None if machine.spec.pool_hash == pool.hash => {

@@ -3,7 +3,7 @@
 use std::collections::BTreeMap;
 use std::time::Duration;
 
-use super::room::{self, Quote, Shortage};
+use super::new_nodes::{self, DemandQuote, Shortage};
 use crate::model::{DemandCondition, PodKey, ProvisioningClass, ProvisioningRequest, Time};
 use crate::pass::Pass;
 use crate::provisioning::caps::Caps;
@@ -21,9 +21,9 @@ const RECHECK_PER_REQUEST: Duration = Duration::from_millis(200);
 
 /// Why each request was last refused, and until when that answer stands.
 #[derive(Debug, Clone, Default, PartialEq)]
-pub(crate) struct Refusals(BTreeMap<PodKey, (Shortage, Time)>);
+pub(crate) struct RefusedRequests(BTreeMap<PodKey, (Shortage, Time)>);
 
-pub(super) enum Outcome {
+pub(super) enum BookingResult {
     /// All its pods have room, on nodes that may still be on their way.
     Booked,
     /// A later pass decides.
@@ -71,8 +71,8 @@ pub(super) struct Bookings<'s, 'a> {
     /// The simulated cluster with the nodes that have been bought, and without any booking.
     checkpoint: Checkpoint,
     purchases_left: usize,
-    earlier_refusals: Refusals,
-    refusals: &'s mut Refusals,
+    earlier_refusals: RefusedRequests,
+    refusals: &'s mut RefusedRequests,
 }
 
 impl<'s, 'a> Bookings<'s, 'a> {
@@ -80,7 +80,7 @@ impl<'s, 'a> Bookings<'s, 'a> {
         pass: &'s mut Pass<'a>,
         cluster: &'s mut SimulatedCluster<'a>,
         offerings: &'s mut Offerings<'a>,
-        refusals: &'s mut Refusals,
+        refusals: &'s mut RefusedRequests,
         may_buy: bool,
     ) -> Self {
         let (checkpoint, earlier_refusals) = (cluster.checkpoint(), std::mem::take(refusals));
@@ -98,7 +98,7 @@ impl<'s, 'a> Bookings<'s, 'a> {
     }
 
     /// Unless it is booked, or was provisioned earlier, the request takes no room from those after it.
-    pub fn book(&mut self, request: &ProvisioningRequest, pods: Vec<SimulatedPod<'a>>) -> Outcome {
+    pub fn book(&mut self, request: &ProvisioningRequest, pods: Vec<SimulatedPod<'a>>) -> BookingResult {
         let (buys, is_provisioned) = (
             request.class == ProvisioningClass::AtomicScaleUp,
             request.status.is(DemandCondition::Provisioned),
@@ -113,9 +113,9 @@ impl<'s, 'a> Bookings<'s, 'a> {
         let outcome = match (left.len(), buys) {
             (0, _) => {
                 self.booked.push(booking);
-                return Outcome::Booked;
+                return BookingResult::Booked;
             }
-            (pods, false) => Outcome::Refused(Shortage { pods, ..Shortage::default() }),
+            (pods, false) => BookingResult::Refused(Shortage { pods, ..Shortage::default() }),
             (_, true) => match self.objection(&request.object.key, &left) {
                 Some(outcome) => outcome,
                 None => return self.buy(request, booking),
@@ -130,17 +130,17 @@ impl<'s, 'a> Bookings<'s, 'a> {
     }
 
     /// Why nothing is bought for these pods now, if so.
-    fn objection(&mut self, request: &PodKey, left: &[SimulatedPod<'a>]) -> Option<Outcome> {
+    fn objection(&mut self, request: &PodKey, left: &[SimulatedPod<'a>]) -> Option<BookingResult> {
         let earlier = self.earlier_refusals.0.get(request).cloned();
         if let Some((shortage, until)) = earlier.filter(|(_, until)| self.pass.now < *until) {
             self.pass.wake_at(until);
             self.refusals.0.insert(request.clone(), (shortage.clone(), until));
-            return Some(Outcome::Refused(shortage));
+            return Some(BookingResult::Refused(shortage));
         }
         if self.purchases_left == 0 {
-            return Some(Outcome::Postponed);
+            return Some(BookingResult::Postponed);
         }
-        room::note_mismatches(self.pass, self.cluster, self.offerings, left);
+        new_nodes::note_mismatches(self.pass, self.cluster, self.offerings, left);
         let checkpoint = self.cluster.checkpoint();
         let mut packer = Packer::new(self.offerings, self.offerings.select(|_, _| true), false);
         let unserved = packer.pack(self.cluster, left.to_vec());
@@ -154,17 +154,17 @@ impl<'s, 'a> Bookings<'s, 'a> {
     }
 
     /// Buys only if all of its pods, and those of every earlier booking, then have room.
-    fn buy(&mut self, request: &ProvisioningRequest, mut booking: Booking<'a>) -> Outcome {
+    fn buy(&mut self, request: &ProvisioningRequest, mut booking: Booking<'a>) -> BookingResult {
         self.purchases_left -= 1;
         self.cluster.roll_back(self.checkpoint);
-        let quote = Quote::new(self.cluster, self.offerings, |cluster| {
+        let quote = DemandQuote::new(self.cluster, self.offerings, |cluster| {
             self.booked.iter().chain([&booking]).flat_map(|it| it.place(cluster)).collect()
         });
         if quote.left.is_empty() {
             quote.buy(self.pass, self.cluster, self.offerings);
             self.checkpoint = quote.checkpoint;
             self.booked.push(booking);
-            return Outcome::Booked;
+            return BookingResult::Booked;
         }
         let shortage = Shortage::of(self.cluster, self.offerings, &quote.balance, &quote.left);
         self.cluster.roll_back(self.checkpoint);
@@ -190,14 +190,14 @@ impl<'s, 'a> Bookings<'s, 'a> {
             Caps::first_exceeded(&self.offerings.caps.balance, charged().map(|(_, charge)| charge));
         let probe = in_the_way.and_then(|cap| charged().find(|(_, charge)| charge.counts_against(cap)));
         if let Some(planned) = probe.map(|(planned, _)| planned.clone()) {
-            let reason = room::why_bought(self.cluster, planned.node);
+            let reason = new_nodes::why_bought(self.cluster, planned.node);
             self.offerings.commit(self.pass, self.cluster, planned, reason, Vec::new());
         }
     }
 
-    fn refuse(&mut self, request: &PodKey, shortage: Shortage) -> Outcome {
+    fn refuse(&mut self, request: &PodKey, shortage: Shortage) -> BookingResult {
         let until = self.pass.now + RECHECK + RECHECK_PER_REQUEST * self.refusals.0.len() as u32;
         self.refusals.0.insert(request.clone(), (shortage.clone(), until));
-        Outcome::Refused(shortage)
+        BookingResult::Refused(shortage)
     }
 }

@@ -4,7 +4,7 @@ use std::sync::Arc;
 
 use rustc_hash::FxHashMap;
 
-use super::room::{Quote, Shortage};
+use super::new_nodes::{DemandQuote, Shortage};
 use super::templates::Templates;
 use crate::model::DemandCondition::{LimitedByQuotas, Provisioning, ReadyForProvisioning};
 use crate::model::{
@@ -17,7 +17,7 @@ use crate::provisioning::resource_quotas::charge_quotas;
 use crate::scheduling::SimulatedCluster;
 
 /// A shape, and how many such pods.
-type PodSet = (Arc<Shape>, u32);
+type ShapeAndCount = (Arc<Shape>, u32);
 
 pub(super) fn demands<'a>(pass: &mut Pass<'a>, templates: &Templates<'a>) -> Vec<Demand> {
     let (snapshot, now, settings) = (pass.snapshot, pass.now, pass.snapshot.settings.demand);
@@ -60,7 +60,7 @@ pub(super) fn demands<'a>(pass: &mut Pass<'a>, templates: &Templates<'a>) -> Vec
 fn as_another_controller_says<'a>(
     buffer: &'a CapacityBuffer,
     templates: &Templates<'a>,
-) -> Result<PodSet, Reason> {
+) -> Result<ShapeAndCount, Reason> {
     let status = &buffer.status;
     let said = status.pod_template.as_ref().zip(status.replicas).filter(|_| status.is(ReadyForProvisioning));
     let (name, replicas) =
@@ -102,7 +102,11 @@ impl<'t, 'a> Translator<'t, 'a> {
         }
     }
 
-    fn translate(&mut self, buffer: &'a CapacityBuffer, status: &mut DemandStatus) -> Result<PodSet, Reason> {
+    fn translate(
+        &mut self,
+        buffer: &'a CapacityBuffer,
+        status: &mut DemandStatus,
+    ) -> Result<ShapeAndCount, Reason> {
         let (object, conditions) = (&buffer.object, std::mem::take(&mut status.conditions));
         *status =
             DemandStatus { conditions, strategy: Some(buffer.strategy.clone()), ..DemandStatus::default() };
@@ -185,7 +189,7 @@ pub(crate) fn report<'a>(
     pass: &mut Pass,
     cluster: &mut SimulatedCluster<'a>,
     offerings: &Offerings<'a>,
-    quote: &Quote<'a>,
+    quote: &DemandQuote<'a>,
 ) {
     let demands: Vec<_> = cluster.placeholders().iter().map(|placeholders| placeholders.demand).collect();
     for demand in demands {

@@ -1,18 +1,18 @@
-//! Demand that is not yet a pending pod: what asks for room, and how that room is found and bought.
+//! Turns what asks for room into placeholders, with a module for each source, and finds new nodes for them.
 
 mod bookings;
 mod buffers;
 mod consumers;
 mod headroom;
-mod requests;
-mod room;
+mod new_nodes;
+mod provisioning_requests;
 mod templates;
 
-pub(super) use bookings::Refusals;
+pub(super) use bookings::RefusedRequests;
 pub(super) use buffers::report as report_buffers;
 pub(super) use consumers::hold as hold_consumers;
-pub(super) use requests::book as book_requests;
-pub(super) use room::{Quote, note_mismatches};
+pub(super) use new_nodes::{DemandQuote, note_mismatches};
+pub(super) use provisioning_requests::book as book_requests;
 use templates::Templates;
 
 use super::buy_ahead::BuyAhead;
@@ -26,7 +26,7 @@ pub(crate) fn demands(pass: &mut Pass, buy_ahead: &mut BuyAhead) -> Vec<Demand> 
     missed_replicas::review(pass);
     if !pass.snapshot.uninstalling {
         let templates = Templates::new(pass.snapshot);
-        demands.extend(requests::demands(pass, &templates));
+        demands.extend(provisioning_requests::demands(pass, &templates));
         demands.extend(headroom::demands(pass.snapshot));
         demands.extend(buffers::demands(pass, &templates));
     }

@@ -5,7 +5,7 @@ use std::collections::{BTreeSet, VecDeque};
 use rustc_hash::FxHashMap;
 
 use crate::binpack;
-use crate::binpack::{Bin, DIMENSIONS, Item, Limits, Pattern, Problem, Size};
+use crate::binpack::{Bin, DIMENSIONS, Item, Limits, PackingProblem, Pattern, Size};
 use crate::model::{Name, Resources};
 use crate::provisioning::offerings::Offerings;
 use crate::scheduling::{NodeId, SimulatedCluster, SimulatedPod, place_in_queue};
@@ -20,7 +20,7 @@ pub(crate) struct BinSet<'a> {
 
 /// Pods sorted into groups that pack alike.
 pub(crate) struct EquivalenceGroups<'a> {
-    problem: Problem,
+    problem: PackingProblem,
     pods: Vec<VecDeque<SimulatedPod<'a>>>,
     demand: Vec<u32>,
 }
@@ -101,7 +101,7 @@ impl<'a> BinSet<'a> {
                 }
             });
         }
-        let problem = Problem { items: Vec::new(), bins: self.bins.clone() };
+        let problem = PackingProblem { items: Vec::new(), bins: self.bins.clone() };
         let mut groups = EquivalenceGroups { problem, pods: Vec::new(), demand: Vec::new() };
         let mut ids = FxHashMap::default();
         for (bins, pods) in allowed.into_iter().zip(replicas) {
@@ -128,7 +128,7 @@ impl<'a> EquivalenceGroups<'a> {
     /// The cheapest layout, in the bins that are on sale, for the groups that fit any of them. Unless the pods are
     /// steered, it allows for the scheduler placing them its own way.
     pub fn solve(&mut self, on_sale: impl Fn(usize) -> bool, is_steered: bool) -> Vec<Pattern> {
-        let Problem { items, bins } = &mut self.problem;
+        let PackingProblem { items, bins } = &mut self.problem;
         for bin in 0..bins.len() {
             let outdoes = |other: usize| {
                 binpack::fits(&bins[bin].room, &bins[other].room)

@@ -12,7 +12,7 @@ use std::time::Duration;
 
 use rustc_hash::{FxHashMap, FxHashSet};
 
-use self::replicas::Replicas;
+use self::replicas::ReplicaNodes;
 use super::nominations::Unplaced;
 use crate::model::{Member, Name, Placement, Pod, PodNomination, Reason, ReasonCode, Subject, Time};
 use crate::pass::Pass;
@@ -63,7 +63,7 @@ impl Steering {
         let booting: Vec<_> = booting.filter(|&id| cluster.node(id).state == NodeState::Booting).collect();
         let names: BTreeSet<_> =
             booting.iter().filter_map(|&id| cluster.node(id).stable_name().cloned()).collect();
-        let replicas = Replicas::of(cluster, &unplaced.pods);
+        let replicas = ReplicaNodes::of(cluster, &unplaced.pods);
         let has_new_nodes = !names.is_subset(&self.spread_over);
         self.spread_over = names;
 
@@ -95,7 +95,7 @@ impl Steering {
         own.extend(self.nodes.iter().cloned());
         let is_free = |pod: &Pod| pod.steered_to.as_ref().is_none_or(|node| own.contains(node));
 
-        let (replicas, is_urgent) = (Replicas::of(cluster, &[]), is_arriving(&new_nodes, pass.now));
+        let (replicas, is_urgent) = (ReplicaNodes::of(cluster, &[]), is_arriving(&new_nodes, pass.now));
         for node in new_nodes.iter().filter(|_| applies) {
             let Some(name) = node.name else { continue };
             let pods = cluster.node(node.id).pending_pods();

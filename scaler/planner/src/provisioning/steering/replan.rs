@@ -3,14 +3,14 @@
 
 use rustc_hash::FxHashMap;
 
-use super::replicas::Replicas;
+use super::replicas::ReplicaNodes;
 use crate::binpack::{Arrangement, Item, Size};
 use crate::model::{ControllerId, Resources};
 use crate::provisioning::packing::is_constrained;
 use crate::scheduling::{NodeId, SimulatedCluster, SimulatedPod};
 
 /// Pods of one workload that may take each other's place.
-struct Group<'a> {
+struct InterchangeablePods<'a> {
     /// With the index of the node that each is planned on.
     placed: Vec<(SimulatedPod<'a>, usize)>,
     unplaced: Vec<SimulatedPod<'a>>,
@@ -20,7 +20,7 @@ struct Group<'a> {
 pub(super) fn replan<'a>(
     cluster: &mut SimulatedCluster<'a>,
     nodes: &[NodeId],
-    replicas: &Replicas<'a>,
+    replicas: &ReplicaNodes<'a>,
     unplaced: &mut Vec<SimulatedPod<'a>>,
 ) {
     let checkpoint = cluster.checkpoint();
@@ -65,9 +65,9 @@ fn measure(resources: &Resources) -> Size {
 fn take_off_nodes<'a>(
     cluster: &mut SimulatedCluster<'a>,
     nodes: &[NodeId],
-    replicas: &Replicas<'a>,
+    replicas: &ReplicaNodes<'a>,
     unplaced: &[SimulatedPod<'a>],
-) -> (Vec<Group<'a>>, Vec<Item>, Vec<u32>) {
+) -> (Vec<InterchangeablePods<'a>>, Vec<Item>, Vec<u32>) {
     let mut pods: Vec<_> = unplaced.iter().map(|&pod| (pod, None)).collect();
     for (bin, &id) in nodes.iter().enumerate() {
         pods.extend(cluster.node(id).pending_pods().map(|pod| (pod, Some(bin))));
@@ -84,7 +84,7 @@ fn take_off_nodes<'a>(
             *by_kind.entry((pod.shape.controller_id(), pod.requests, bins.clone())).or_insert_with(|| {
                 items.push(Item { size: measure(&Resources { pods: 1, ..pod.requests.clone() }), bins });
                 limits.push(replicas.most_on_one_node(pod));
-                groups.push(Group { placed: Vec::new(), unplaced: Vec::new() });
+                groups.push(InterchangeablePods { placed: Vec::new(), unplaced: Vec::new() });
                 groups.len() - 1
             })
         });
@@ -100,7 +100,7 @@ fn take_off_nodes<'a>(
 fn put_on_nodes<'a>(
     cluster: &mut SimulatedCluster<'a>,
     nodes: &[NodeId],
-    group: Group<'a>,
+    group: InterchangeablePods<'a>,
     mut counts: Vec<u32>,
 ) {
     let mut moving = group.unplaced;

@@ -8,9 +8,9 @@ use crate::model::ControllerId;
 use crate::scheduling::{NodeId, SimulatedCluster, SimulatedPod};
 
 /// The node of each replica, by controller. A pod that fits nowhere has none.
-pub(super) struct Replicas<'a>(FxHashMap<ControllerId<'a>, Vec<Option<NodeId>>>);
+pub(super) struct ReplicaNodes<'a>(FxHashMap<ControllerId<'a>, Vec<Option<NodeId>>>);
 
-impl<'a> Replicas<'a> {
+impl<'a> ReplicaNodes<'a> {
     pub fn of(cluster: &SimulatedCluster<'a>, unplaced: &[SimulatedPod<'a>]) -> Self {
         let placed =
             cluster.nodes().flat_map(|id| cluster.node(id).pods.iter().map(move |&pod| (pod, Some(id))));

@@ -30,7 +30,7 @@ pub(crate) struct Devices<'a> {
 }
 
 #[derive(Clone, Copy)]
-struct Claim<'a> {
+struct DeviceClaimUse<'a> {
     spec: &'a ResourceClaim,
     is_shared: bool,
 }
@@ -83,8 +83,9 @@ impl<'a> Devices<'a> {
         }
         let (mut free, mut shared_here) = self.left_by_others(pod, node);
         let claims = self.yet_to_allocate(pod.shape, &mut shared_here);
-        let is_used =
-            |claim: &&Claim| claim.is_shared && self.users.get(&claim.spec.key).is_some_and(|&it| it > 0);
+        let is_used = |claim: &&DeviceClaimUse| {
+            claim.is_shared && self.users.get(&claim.spec.key).is_some_and(|&it| it > 0)
+        };
         match claims.iter().find(is_used) {
             Some(claim) => Err(FilterFailure::Claim(&claim.spec.key.name, "is in use on another node")),
             None => self.allocate(&claims, &mut free),
@@ -100,16 +101,20 @@ impl<'a> Devices<'a> {
         }
     }
 
-    fn find(&self, shape: &'a Shape, source: &'a ClaimSource) -> Option<Claim<'a>> {
+    fn find(&self, shape: &'a Shape, source: &'a ClaimSource) -> Option<DeviceClaimUse<'a>> {
         let (table, name, is_shared) = match source {
             ClaimSource::Template(name) => (&self.templates, name, false),
             ClaimSource::Claim(name) => (&self.claims, name, true),
         };
-        Some(Claim { spec: table.get(&(&*shape.namespace, &**name))?, is_shared })
+        Some(DeviceClaimUse { spec: table.get(&(&*shape.namespace, &**name))?, is_shared })
     }
 
     /// Its claims but for those in `shared_here`, to which its own shared ones are added.
-    fn yet_to_allocate(&self, shape: &'a Shape, shared_here: &mut Vec<&'a PodKey>) -> Vec<Claim<'a>> {
+    fn yet_to_allocate(
+        &self,
+        shape: &'a Shape,
+        shared_here: &mut Vec<&'a PodKey>,
+    ) -> Vec<DeviceClaimUse<'a>> {
         let mut claims: Vec<_> =
             shape.device_claims.iter().filter_map(|source| self.find(shape, source)).collect();
         claims.retain(|claim| !(claim.is_shared && shared_here.contains(&&claim.spec.key)));
@@ -152,10 +157,14 @@ impl<'a> Devices<'a> {
     }
 
     /// Takes the claims' devices out of `free`.
-    fn allocate(&self, claims: &[Claim<'a>], free: &mut Vec<&'a Device>) -> Result<(), FilterFailure<'a>> {
+    fn allocate(
+        &self,
+        claims: &[DeviceClaimUse<'a>],
+        free: &mut Vec<&'a Device>,
+    ) -> Result<(), FilterFailure<'a>> {
         let Some(first) = claims.first() else { return Ok(()) };
         let mut requests = Vec::new();
-        for Claim { spec, .. } in claims {
+        for DeviceClaimUse { spec, .. } in claims {
             let failed =
                 FilterFailure::Claim(&spec.key.name, "has a selector that cannot be evaluated for a device");
             for alternatives in &spec.requests {

@@ -22,7 +22,7 @@ use topology_counts::{CounterId, TopologyCounts, TopologyCountsBuilder};
 #[derive(Default)]
 struct ResolvedConstraints<'a> {
     counted_in: Vec<CounterId>,
-    affinity: pod_affinity::Affinity,
+    affinity: pod_affinity::PodAffinityCounters,
     spread: Vec<spread::Skew>,
     volumes: volumes::Volumes<'a>,
 }
@@ -38,12 +38,12 @@ pub(crate) struct Filters<'a> {
 
 impl<'a> Filters<'a> {
     pub fn new(snapshot: &'a Snapshot, shapes: &[&'a Shape]) -> Self {
-        let storage = volumes::Storage::new(snapshot);
+        let storage = volumes::StorageIndex::new(snapshot);
         let mut counts = TopologyCountsBuilder::new(snapshot);
         let mut constraints_by_shape: Vec<ResolvedConstraints> = Vec::with_capacity(shapes.len());
         for shape in shapes {
             let mut counted_in = Vec::new();
-            let affinity = pod_affinity::Affinity::new(shape, &mut counts, &mut counted_in);
+            let affinity = pod_affinity::PodAffinityCounters::new(shape, &mut counts, &mut counted_in);
             let spread = spread::skews(shape, &mut counts);
             constraints_by_shape.push(ResolvedConstraints {
                 counted_in,

@@ -6,7 +6,7 @@ use crate::model::Shape;
 use crate::scheduling::node::NodeId;
 
 #[derive(Default)]
-pub(crate) struct Affinity {
+pub(crate) struct PodAffinityCounters {
     /// One for each term, all counting the pods that match every term.
     seeks: Vec<CounterId>,
     /// It matches all its own terms, so the first of its kind may go anywhere.
@@ -15,7 +15,7 @@ pub(crate) struct Affinity {
     pub avoids: Vec<CounterId>,
 }
 
-impl Affinity {
+impl PodAffinityCounters {
     pub fn new<'a>(
         shape: &'a Shape,
         counts: &mut TopologyCountsBuilder<'a>,

@@ -8,7 +8,7 @@ use super::node_affinity;
 use crate::model::{Claim, Name, NodeTerm, PodKey, Shape, Snapshot, StorageClass, Volume};
 use crate::scheduling::node::SimulatedNode;
 
-pub(crate) struct Storage<'a> {
+pub(crate) struct StorageIndex<'a> {
     claims: FxHashMap<(&'a Name, &'a Name), &'a Claim>,
     volumes: ByName<'a, Volume>,
     classes: ByName<'a, StorageClass>,
@@ -28,7 +28,7 @@ struct Mount<'a> {
     nodes: &'a [NodeTerm],
 }
 
-impl<'a> Storage<'a> {
+impl<'a> StorageIndex<'a> {
     pub fn new(snapshot: &'a Snapshot) -> Self {
         Self {
             claims: index_by(&snapshot.claims, |claim| (&claim.key.namespace, &claim.key.name)),

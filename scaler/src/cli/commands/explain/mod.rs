@@ -12,7 +12,7 @@ use slipway_planner::{Name, Phase, Placement, Pod, ReasonCode, Snapshot};
 
 use super::plan::PreviewArgs;
 use crate::cli::output::table;
-use crate::cli::preview::{DemandReport, PodReport, Preview};
+use crate::cli::preview::{DemandSummary, PodReport, Preview};
 
 #[derive(Debug, clap::Args)]
 #[command(
@@ -42,8 +42,8 @@ impl ExplainArgs {
             return self.source.output.show(&report, report.is_in_order());
         }
         let preview = self.source.preview().await?;
-        if let Some(wanted) = DemandReport::named_by(&self.name) {
-            let report = DemandReport::find(preview.plan().demands, wanted)?;
+        if let Some(wanted) = DemandSummary::named_by(&self.name) {
+            let report = DemandSummary::find(preview.plan().demands, wanted)?;
             return self.source.output.show(&report, !report.refused);
         }
         if let Some(report) = node.and_then(|node| node::as_planned(&preview, node)) {

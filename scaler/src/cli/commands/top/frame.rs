@@ -25,11 +25,11 @@ pub(super) struct NodeRow {
     pub allocatable: Resources,
     pub price: Option<Price>,
     pub state: MachineReason,
-    pub health: Health,
+    pub health: NodeHealth,
 }
 
 #[derive(Clone, Copy, Default, PartialEq)]
-pub(super) enum Health {
+pub(super) enum NodeHealth {
     #[default]
     Ready,
     /// Booting or leaving.
@@ -53,7 +53,7 @@ impl Frame {
             allocatable: node.allocatable.clone(),
             price: None,
             state: machine_state::unmanaged(),
-            health: if node.ready { Health::Ready } else { Health::NotReady },
+            health: if node.ready { NodeHealth::Ready } else { NodeHealth::NotReady },
         };
         let mut others: BTreeMap<_, _> =
             snapshot.nodes.iter().map(|node| (&node.name, of_node(node))).collect();
@@ -61,7 +61,7 @@ impl Frame {
         machines.sort_by_key(|machine| machine.created);
         let of_machine = |machine: &Machine| {
             let missing =
-                || NodeRow { name: machine.name.clone(), health: Health::NotReady, ..NodeRow::default() };
+                || NodeRow { name: machine.name.clone(), health: NodeHealth::NotReady, ..NodeRow::default() };
             let node =
                 machine.status.node.as_ref().and_then(|node| others.remove(node)).unwrap_or_else(missing);
             NodeRow {
@@ -69,10 +69,10 @@ impl Frame {
                 price: machine.spec.price.clone(),
                 state: machine_state::describe(
                     machine,
-                    node.health == Health::Ready,
+                    node.health == NodeHealth::Ready,
                     status.and_then(|it| it.machine_reasons.get(&machine.name)),
                 ),
-                health: if machine.status.phase == Phase::Ready { node.health } else { Health::Changing },
+                health: if machine.status.phase == Phase::Ready { node.health } else { NodeHealth::Changing },
                 ..node
             }
         };

@@ -8,7 +8,7 @@ use slipway_planner::Resources;
 use termion::color::{self, Fg};
 use termion::style;
 
-use super::frame::{Frame, Health, NodeRow};
+use super::frame::{Frame, NodeHealth, NodeRow};
 
 const SIZE_OF_A_PIPE: (u16, u16) = (200, 24);
 /// From this width on, bars are longer and each state has its sentence.
@@ -67,7 +67,7 @@ impl Canvas {
     fn node(self, columns: Columns, node: &NodeRow) -> String {
         let reason = &*node.state.reason;
         let mut state = match node.health {
-            Health::NotReady if reason != "NotReady" => format!("NotReady, {reason}"),
+            NodeHealth::NotReady if reason != "NotReady" => format!("NotReady, {reason}"),
             _ => reason.to_owned(),
         };
         if self.width >= WIDE - 1 {
@@ -77,9 +77,9 @@ impl Canvas {
         let price = node.price.as_ref().map_or("-".to_owned(), |price| format!("{:.2}", price.monthly));
         let row = columns.row([&node.name, &node.server_type, &cpu, &memory, &price, &state]);
         match node.health {
-            Health::Ready => self.line(Fg(color::Green), &row),
-            Health::Changing => self.line(Fg(color::Yellow), &row),
-            Health::NotReady => self.line(Fg(color::Red), &row),
+            NodeHealth::Ready => self.line(Fg(color::Green), &row),
+            NodeHealth::Changing => self.line(Fg(color::Yellow), &row),
+            NodeHealth::NotReady => self.line(Fg(color::Red), &row),
         }
     }
 
@@ -207,14 +207,14 @@ mod tests {
 
     const NARROW: Canvas = Canvas { width: 79, height: 24, has_colour: false };
 
-    fn node(name: &str, cpu_millis: i64, health: Health, reason: &str) -> NodeRow {
+    fn node(name: &str, cpu_millis: i64, health: NodeHealth, reason: &str) -> NodeRow {
         let size = |cpu_millis, memory_bytes| Resources { cpu_millis, memory_bytes, ..Resources::default() };
         let (hourly, monthly) = (Money(9_600), Money(5_990_000));
         NodeRow {
             name: name.into(),
             server_type: "cx23".into(),
             requested: size(cpu_millis, 1),
-            allocatable: if health == Health::Changing { size(0, 0) } else { size(2000, 4) },
+            allocatable: if health == NodeHealth::Changing { size(0, 0) } else { size(2000, 4) },
             price: Some(Price { currency: "EUR".into(), hourly, monthly, billed_by_the_hour: true }),
             state: MachineReason { reason: reason.into(), message: String::new() },
             health,
@@ -224,9 +224,9 @@ mod tests {
     #[test]
     fn all_is_told_in_80_columns_and_without_colour() {
         let nodes = vec![
-            node("workers-b7xk2mq9cd", 2000, Health::Ready, "NoRoomElsewhere"),
-            node("a-pool-with-a-long-name-x2k4p5d9c7", 1000, Health::NotReady, "TooManyNotReady"),
-            node("workers-zz9q4", 0, Health::Changing, "RequestingToken"),
+            node("workers-b7xk2mq9cd", 2000, NodeHealth::Ready, "NoRoomElsewhere"),
+            node("a-pool-with-a-long-name-x2k4p5d9c7", 1000, NodeHealth::NotReady, "TooManyNotReady"),
+            node("workers-zz9q4", 0, NodeHealth::Changing, "RequestingToken"),
         ];
         let pod = |name: &str| PendingPod {
             namespace: "shop".into(),
@@ -252,7 +252,7 @@ mod tests {
 
     #[test]
     fn many_nodes_scroll_between_the_header_and_the_total_in_a_terminal_of_any_size() {
-        let nodes = (0..100).map(|index| node(&format!("node-{index}"), 0, Health::Ready, "Unneeded"));
+        let nodes = (0..100).map(|index| node(&format!("node-{index}"), 0, NodeHealth::Ready, "Unneeded"));
         let (frame, mut scroll) = (Frame { nodes: nodes.collect(), ..Frame::default() }, 500);
         let lines = NARROW.draw(&frame).within(24, &mut scroll);
         assert_eq!((lines.len(), scroll, &*lines[22]), (24, 81, "(82 to 100 of 100)"));

@@ -7,7 +7,9 @@ use super::*;
 use crate::{first_machine, is_tainted};
 
 pub(super) fn pause(sim: &mut Sim, paused: bool) {
-    sim.edit_pool(POOL, |pool| pool.paused = paused.then(|| Reason::new("PoolPaused", "it is paused")));
+    sim.edit_pool(POOL, |pool| {
+        pool.paused_by_user = paused.then(|| Reason::new("PoolPaused", "it is paused"))
+    });
 }
 
 #[test]

@@ -1,4 +1,4 @@
-//! Steering a shrinking ReplicaSet to the nodes that should go.
+//! Deletion costs that make a shrinking ReplicaSet empty the nodes that should go.
 
 use std::collections::BTreeMap;
 
@@ -7,7 +7,7 @@ use slipway_sim::*;
 
 use super::{await_servers, nodes, plain_pool, set, started};
 
-fn steering(cloud: &str) -> Pool {
+fn with_deletion_costs(cloud: &str) -> Pool {
     let mut pool = plain_pool(cloud);
     pool.disruption.steer_scale_in = true;
     pool
@@ -29,13 +29,13 @@ fn layout(sim: &Sim) -> BTreeMap<Name, usize> {
     counts
 }
 
-fn steered(sim: &Sim) -> usize {
+fn pods_with_cost(sim: &Sim) -> usize {
     sim.cluster.pods().filter(|pod| pod.has_cost_of_slipway()).count()
 }
 
 /// Pods that were dealt out to four nodes in turn, so that the newest are not together.
 fn dealt_out(workload: Workload) -> Sim {
-    let mut sim = started(Pool { min_nodes: 4, ..steering(PER_SECOND) }, []);
+    let mut sim = started(Pool { min_nodes: 4, ..with_deletion_costs(PER_SECOND) }, []);
     sim.deploy(workload);
     sim.run_for(minutes(1));
     sim
@@ -52,7 +52,7 @@ fn sixteen_replicas_on_four_nodes_that_become_eight_free_two_nodes_with_no_evict
 
 #[test]
 fn of_nodes_that_are_as_full_the_one_whose_paid_hour_ends_first_is_emptied() {
-    let mut sim = started(steering(HOURLY), [web(4)]);
+    let mut sim = started(with_deletion_costs(HOURLY), [web(4)]);
     let older = nodes(&sim).remove(0);
     sim.run_for(minutes(40));
     sim.scale("web", 8);
@@ -80,7 +80,7 @@ fn a_node_that_has_to_stay_is_emptied_last() {
 fn pods_that_must_be_spread_stay_so_however_many_go() {
     for replicas in [13, 10, 8, 5, 2] {
         let mut sim = dealt_out(Workload { spreads: true, ..web(16).in_pool(super::POOL) });
-        assert_eq!((steered(&sim), nodes(&sim).len()), (16, 4));
+        assert_eq!((pods_with_cost(&sim), nodes(&sim).len()), (16, 4));
         sim.scale("web", replicas);
         sim.run_for(seconds(1));
         let counts: Vec<_> = layout(&sim).into_values().collect();
@@ -94,19 +94,19 @@ fn a_replica_set_with_a_cost_of_the_user_s_is_left_to_the_user() {
     let chosen = sim.cluster.pods().next().unwrap().key.clone();
     sim.edit_pod(&chosen, |pod| pod.deletion_cost = DeletionCost::SetByUser);
     sim.run_for(minutes(1));
-    assert_eq!((steered(&sim), sim.calls(Call::SetDeletionCost)), (0, 16 + 15));
+    assert_eq!((pods_with_cost(&sim), sim.calls(Call::SetDeletionCost)), (0, 16 + 15));
 }
 
 #[test]
 fn writes_are_paced_stop_once_they_are_in_place_and_are_undone_when_it_is_turned_off() {
-    let mut sim = started(Pool { min_nodes: 5, ..steering(PER_SECOND) }, []);
+    let mut sim = started(Pool { min_nodes: 5, ..with_deletion_costs(PER_SECOND) }, []);
     sim.deploy(Workload::new("web", 500, 10, 10));
-    sim.wait_for("the first costs", seconds(11), |sim| steered(sim) > 0);
+    sim.wait_for("the first costs", seconds(11), |sim| pods_with_cost(sim) > 0);
     sim.run_for(seconds(5));
-    assert_eq!(steered(&sim), 200);
+    assert_eq!(pods_with_cost(&sim), 200);
     sim.run_for(minutes(30));
-    assert_eq!((steered(&sim), sim.calls(Call::SetDeletionCost)), (500, 500));
+    assert_eq!((pods_with_cost(&sim), sim.calls(Call::SetDeletionCost)), (500, 500));
 
     set(&mut sim, |rules| rules.steer_scale_in = false);
-    sim.wait_for("the costs to be taken off", minutes(1), |sim| steered(sim) == 0);
+    sim.wait_for("the costs to be taken off", minutes(1), |sim| pods_with_cost(sim) == 0);
 }

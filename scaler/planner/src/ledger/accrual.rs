@@ -1,4 +1,4 @@
-//! Booking what the meters show to days, pools and pods.
+//! Accrues what the meters show to days, pools and pods.
 
 use std::collections::BTreeMap;
 use std::time::Duration;
@@ -24,7 +24,7 @@ pub struct Ledger {
     pub version: u32,
     /// Nothing is known of earlier times.
     pub since: Time,
-    /// Everything before this has been booked.
+    /// Everything before this has been accrued.
     pub until: Time,
     /// By provider ID.
     pub(super) meters: BTreeMap<Name, Meter>,
@@ -49,9 +49,9 @@ impl Ledger {
         Self { version: VERSION, since: now, until: now, ..Self::default() }
     }
 
-    /// Books the time up to `now`, in which the nodes were used like this.
-    pub fn book(&mut self, usage: &Usage, now: Time) {
-        self.book_days(Some(usage), now);
+    /// Accrues the time up to `now`, in which the nodes were used like this.
+    pub fn accrue(&mut self, usage: &Usage, now: Time) {
+        self.accrue_days(Some(usage), now);
     }
 
     /// The oldest day that is over, and can be archived.
@@ -70,17 +70,17 @@ impl Ledger {
         for meter in self.meters.values() {
             let Some(price) = &meter.price else { continue };
             let index = today.open_pool(&meter.pool, &price.currency);
-            today.pools[index].billed += meter.cost(meter.booked_until, meter.paid_until(self.until));
+            today.pools[index].billed += meter.cost(meter.accrued_until, meter.paid_until(self.until));
         }
         days
     }
 
     /// Without a usage, the time is a gap.
-    pub(super) fn book_days(&mut self, usage: Option<&Usage>, now: Time) {
+    pub(super) fn accrue_days(&mut self, usage: Option<&Usage>, now: Time) {
         self.until = self.until.max(now - DAY * 31 * (MONTHS_KEPT + 1));
         while self.until < now {
             let to = now.min(start_of_day(self.until) + DAY);
-            self.book_within_day(usage, to);
+            self.accrue_within_day(usage, to);
             self.until = to;
         }
         self.meters.retain(|_, meter| {
@@ -88,7 +88,7 @@ impl Ledger {
         });
     }
 
-    fn book_within_day(&mut self, usage: Option<&Usage>, to: Time) {
+    fn accrue_within_day(&mut self, usage: Option<&Usage>, to: Time) {
         let (from, month) = (self.until, CalendarMonth::of(self.until).start);
         if std::mem::replace(&mut self.month, month) != month {
             self.totals.clear();
@@ -96,16 +96,16 @@ impl Ledger {
         let day = day_at(&mut self.days, from);
         let mut shares = FxHashMap::<(usize, u32), f64>::default();
         for meter in self.meters.values_mut() {
-            let (booked, due) = (meter.booked_until, meter.ends.unwrap_or(to));
-            if due <= booked {
+            let (accrued, due) = (meter.accrued_until, meter.ends.unwrap_or(to));
+            if due <= accrued {
                 continue;
             }
-            meter.booked_until = due;
+            meter.accrued_until = due;
             let Some(price) = &meter.price else {
                 day.unpriced_pools.insert(meter.pool.clone());
                 continue;
             };
-            let (index, cost) = (day.open_pool(&meter.pool, &price.currency), meter.cost(booked, due));
+            let (index, cost) = (day.open_pool(&meter.pool, &price.currency), meter.cost(accrued, due));
             day.pools[index].billed += cost;
             let total =
                 self.totals.entry(meter.pool.clone()).or_default().entry(price.currency.clone()).or_default();
@@ -114,7 +114,7 @@ impl Ledger {
                 total.short_lived += meter.cost(meter.launched.max(month).max(self.since), due);
             }
 
-            let elapsed = meter.cost(booked.max(from), due.min(to));
+            let elapsed = meter.cost(accrued.max(from), due.min(to));
             let Some(usage) = usage else {
                 day.pools[index].in_gaps += elapsed;
                 continue;

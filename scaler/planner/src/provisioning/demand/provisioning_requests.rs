@@ -5,9 +5,9 @@
 use std::sync::Arc;
 use std::time::Duration;
 
-use super::bookings::{Bookings, Outcome, Refusals};
+use super::bookings::{BookingResult, Bookings, RefusedRequests};
 use super::consumers::{self, Consumers};
-use super::room::Shortage;
+use super::new_nodes::Shortage;
 use super::templates::Templates;
 use crate::model::DemandCondition::{Accepted, BookingExpired, Failed, NodesRequested, Provisioned};
 use crate::model::{
@@ -133,7 +133,7 @@ pub(crate) fn book<'a>(
     pass: &mut Pass<'a>,
     cluster: &mut SimulatedCluster<'a>,
     offerings: &mut Offerings<'a>,
-    refusals: &mut Refusals,
+    refusals: &mut RefusedRequests,
     may_buy: bool,
 ) {
     let requests =
@@ -143,7 +143,7 @@ pub(crate) fn book<'a>(
         });
     let requests: Vec<_> = requests.collect();
     if requests.is_empty() {
-        *refusals = Refusals::default();
+        *refusals = RefusedRequests::default();
         return;
     }
     let consumers = Consumers::placed(cluster);
@@ -164,15 +164,15 @@ pub(crate) fn book<'a>(
             report_booking(update, bound, demand.count())
         } else {
             match outcome {
-                Outcome::Booked => {
+                BookingResult::Booked => {
                     let waits = waiting.iter().any(|pod| pod.stands_for(demand))
                         || !waiting_consumers.of(request).is_empty();
                     report_room(update, waits)
                 }
-                Outcome::Postponed => {
+                BookingResult::Postponed => {
                     update.report(Reason::of(ReasonCode::Accepted, "other purchases come first"))
                 }
-                Outcome::Refused(shortage) => report_shortage(update, shortage, demand.count()),
+                BookingResult::Refused(shortage) => report_shortage(update, shortage, demand.count()),
             }
         };
         pass.output.demands.push(report);

@@ -16,12 +16,12 @@ impl<'a> Disruptor<'_, 'a> {
     pub(super) fn reschedule_to_save(&mut self, node: &Candidate<'a>) -> Result<(), Reason> {
         self.attempt(|disruptor| {
             disruptor.reschedule_pods_of(&[node], &[])?;
-            disruptor.keeps_spare_room(&[node], &[])
+            disruptor.placeholders_still_fit(&[node], &[])
         })
     }
 
     /// Takes pods that have been rescheduled beside the placeholders, and schedules them again ahead of those.
-    pub(super) fn keeps_spare_room(
+    pub(super) fn placeholders_still_fit(
         &mut self,
         drained: &[&Candidate<'a>],
         replacements: &[NodeId],
@@ -53,9 +53,9 @@ impl<'a> Disruptor<'_, 'a> {
 
         let mut displaced = Vec::new();
         for on_node in placeholders.chunk_by(|one, other| one.1 == other.1) {
-            let has_newcomers = self.cluster.node(on_node[0].1).pods.iter().any(is_evicted);
+            let has_evicted_pods = self.cluster.node(on_node[0].1).pods.iter().any(is_evicted);
             for &(pod, id) in on_node {
-                match has_newcomers && self.cluster.fits(pod, id).is_err() {
+                match has_evicted_pods && self.cluster.fits(pod, id).is_err() {
                     true => displaced.push(pod),
                     false => self.cluster.place(pod, id),
                 }

@@ -9,11 +9,11 @@ use crate::provisioning::{mismatch, verdict};
 use crate::scheduling::{Checkpoint, NodeId, SimulatedCluster, SimulatedPod};
 
 /// Placing afresh can leave as many over as before, but not time after time.
-const MOST_ROUNDS_IN_VAIN: usize = 3;
+const MOST_ROUNDS_WITHOUT_GAIN: usize = 3;
 
 /// New nodes for placeholders. They are in the simulated cluster, filled, and not bought yet.
 #[derive(Clone)]
-pub(crate) struct Quote<'a> {
+pub(crate) struct DemandQuote<'a> {
     nodes: Vec<(PlannedNode<'a>, Reason)>,
     /// What the caps would have left.
     pub balance: Balance,
@@ -25,7 +25,7 @@ pub(crate) struct Quote<'a> {
     pub left: Vec<SimulatedPod<'a>>,
 }
 
-impl<'a> Quote<'a> {
+impl<'a> DemandQuote<'a> {
     /// Placeholders are placed afresh in every pass, so what is bought must be enough for that placement too.
     /// `place` makes it, and returns those that are left.
     pub fn new(
@@ -36,18 +36,18 @@ impl<'a> Quote<'a> {
         let (balance, checkpoint) = (offerings.caps.balance.clone(), cluster.checkpoint());
         let left = place(cluster);
         let mut best = Self { nodes: Vec::new(), balance, checkpoint, wanted: left.clone(), left };
-        let (mut trial, mut rounds_in_vain) = (best.clone(), 0);
-        while !trial.left.is_empty()
-            && rounds_in_vain < MOST_ROUNDS_IN_VAIN
-            && trial.add_nodes(cluster, offerings)
+        let (mut attempt, mut rounds_without_gain) = (best.clone(), 0);
+        while !attempt.left.is_empty()
+            && rounds_without_gain < MOST_ROUNDS_WITHOUT_GAIN
+            && attempt.add_nodes(cluster, offerings)
         {
-            trial.left = place(cluster);
-            rounds_in_vain += 1;
-            if trial.left.len() < best.left.len() {
-                (best, rounds_in_vain) = (trial.clone(), 0);
+            attempt.left = place(cluster);
+            rounds_without_gain += 1;
+            if attempt.left.len() < best.left.len() {
+                (best, rounds_without_gain) = (attempt.clone(), 0);
             }
         }
-        if rounds_in_vain > 0 {
+        if rounds_without_gain > 0 {
             cluster.roll_back(best.checkpoint);
             best.left = place(cluster);
         }
@@ -90,7 +90,9 @@ pub(super) fn why_bought(cluster: &SimulatedCluster, node: NodeId) -> Reason {
         Some(DemandSource::Buffer(buffer, _)) => {
             Reason::of(ReasonCode::CapacityBuffer, format!("{} needs more room", buffer.object))
         }
-        _ => Reason::of(ReasonCode::Headroom, "the pool has less free room than its headroom asks for"),
+        Some(DemandSource::Headroom(_) | DemandSource::Upcoming) | None => {
+            Reason::of(ReasonCode::Headroom, "the pool has less free room than its headroom asks for")
+        }
     }
 }
 
@@ -131,7 +133,7 @@ pub(crate) fn note_mismatches<'a>(
     left: &[SimulatedPod<'a>],
 ) -> bool {
     let samples = left.chunk_by(|one, other| one.shape_id == other.shape_id).map(|alike| alike[0]);
-    let mut suspects = Vec::new();
+    let mut mismatched = Vec::new();
     for pod in samples.filter(|pod| pod.headroom_of().is_none()) {
         for member in
             pass.fleet.members.iter().filter(|it| it.status.phase == Phase::Ready && !it.status.used)
@@ -141,13 +143,13 @@ pub(crate) fn note_mismatches<'a>(
                 && let Some(id) = member.node.and_then(|node| cluster.find(&node.name))
                 && mismatch::fits_as_predicted(cluster, pod, member)
             {
-                suspects.push((pod, id));
+                mismatched.push((pod, id));
             }
         }
     }
-    suspects.retain(|&(pod, id)| mismatch::blame_node(pass, cluster, pod, id));
-    if !suspects.is_empty() {
+    mismatched.retain(|&(pod, id)| mismatch::record_if_node_differs(pass, cluster, pod, id));
+    if !mismatched.is_empty() {
         offerings.load_mismatches(pass);
     }
-    !suspects.is_empty()
+    !mismatched.is_empty()
 }
