@@ -179,6 +179,12 @@ async fn the_getting_started_page_leads_to_a_first_node_and_back(lab: &Lab) -> R
             .await?;
         assert!(changes_nothing(at, "slipway init").await?.contains("nothing to change"));
 
+        let file = at.root.join("etc/slipway/hcloud-token");
+        let other = lab.hetzner.another_token();
+        let shown = changes_nothing(at, &format!("HCLOUD_TOKEN={other} slipway init --yes")).await?;
+        assert!(shown.contains("to replace it, edit /etc/slipway/hcloud-token"));
+        assert_eq!(fs::read_to_string(file)?, lab.hetzner.token());
+
         at.run(&commands("getting-started", "3. Give it a pod that needs a node")?).await?;
         assert_eq!(lab.await_machines(1).await?[0].text("/spec/pool"), "workers");
 
@@ -215,6 +221,8 @@ async fn helm_takes_over_what_init_installed_and_uninstall_removes_the_release(l
     let steps = async {
         let elsewhere = format!("HCLOUD_TOKEN={} slipway init", lab.hetzner.another_project().token());
         assert!(at.refusal(&elsewhere).await?.contains("a token of the cluster's project"));
+        let refusal = at.refusal("HCLOUD_TOKEN= slipway init").await?;
+        assert!(refusal.contains("project: there is no token; set HCLOUD_TOKEN"), "{refusal}");
         assert!(at.refusal(r#"slipway init --image "$IMAGE" <<<no"#).await?.contains("nothing was done"));
         no_trace_is_left(at).await?;
 
@@ -222,6 +230,9 @@ async fn helm_takes_over_what_init_installed_and_uninstall_removes_the_release(l
         let cap = r#"[{"op": "add", "path": "/spec/template/spec/containers/0/args/-", "value": "--max-monthly-cost=90"}]"#;
         at.run(&format!("kubectl -n kube-system patch deployment slipway --type=json -p '{cap}'")).await?;
         assert!(changes_nothing(at, "slipway init").await?.contains("nothing to change"));
+        let with_another_token = format!("HCLOUD_TOKEN={} slipway init --yes", lab.hetzner.another_token());
+        let shown = changes_nothing(at, &with_another_token).await?;
+        assert!(shown.contains("to replace it, edit the Secret kube-system/slipway-hetzner"));
         let gitops = commands("install", "With GitOps")?.replace("slipway.yaml", "~/slipway.yaml");
         changes_nothing(
             at,

@@ -86,6 +86,13 @@ impl Hetzner {
         Self::open_project(self.service.clone())
     }
 
+    /// A second token for this project.
+    pub fn another_token(&self) -> String {
+        let token = hex::encode(rand::random::<[u8; 32]>());
+        self.service.projects.lock().unwrap().insert(token.clone(), self.account.clone());
+        token
+    }
+
     fn open_project(service: Arc<Service>) -> Self {
         let project = Mutex::new(Project::new(service.power.clone()));
         let account = Arc::new(Account { project, traffic: Traffic::default() });

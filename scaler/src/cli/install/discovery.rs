@@ -2,12 +2,14 @@
 
 use std::net::IpAddr;
 
-use anyhow::{Context, Result, ensure};
+use anyhow::{Context, Result, anyhow, ensure};
 use k8s_openapi::api::core::v1::Node;
 use kube::api::ListParams;
 use kube::{Api, Client, ResourceExt};
 use reqwest::Url;
+use slipway_api::Problem;
 use slipway_join::{Distribution, IpFamily};
+use slipway_planner::ReasonCode;
 use slipway_providers::{CloudArgs, Survey, SurveyedServer};
 
 use super::objects;
@@ -41,8 +43,8 @@ pub(super) struct Member {
 impl Discovery {
     /// `api_url` is the one in the kubeconfig.
     pub async fn run(client: &Client, api_url: &str, clouds: &CloudArgs) -> Result<Self> {
-        let project = clouds.survey_hetzner(SNAPSHOT_SELECTOR).await;
-        let project = project.context("cannot read the Hetzner project with this shell's HCLOUD_TOKEN")?;
+        let project = clouds.survey_hetzner(SNAPSHOT_SELECTOR).await.map_err(without_field);
+        let project = project.context("cannot read the Hetzner project")?;
         let control_plane = ControlPlane::new(client.clone());
         let version = control_plane.version().await?;
         let distribution = Distribution::detect(&version)
@@ -78,6 +80,17 @@ impl Discovery {
     }
 }
 
+/// A `Problem` is worded for a pool and a running scaler, and there is neither yet.
+fn without_field(error: anyhow::Error) -> anyhow::Error {
+    match error.downcast::<Problem>() {
+        Ok(problem) if problem.is(ReasonCode::NoCredentials) => {
+            anyhow!("there is no token; set HCLOUD_TOKEN to a read-write one of the cluster's project")
+        }
+        Ok(problem) => anyhow!(problem.message),
+        Err(error) => error.context("asking with this shell's HCLOUD_TOKEN failed"),
+    }
+}
+
 pub(super) fn address_of(url: &str) -> Option<IpAddr> {
     Url::parse(url).ok()?.host_str()?.trim_matches(['[', ']']).parse().ok()
 }
@@ -88,6 +101,11 @@ fn members(
     nodes: &[Node],
     api_addresses: &[IpAddr],
 ) -> (Vec<Member>, Vec<Member>) {
+    // Another project's servers may have the same names and private addresses, but never the same IDs.
+    let named: Vec<_> = nodes.iter().filter(|node| is_ready(node)).filter_map(server_id).collect();
+    if !named.is_empty() && servers.iter().all(|server| !named.contains(&server.provider_id.as_str())) {
+        return Default::default();
+    }
     // Two networks of a project may use the same addresses, and then one proves nothing.
     let is_unique =
         |address| servers.iter().filter(|server| server.addresses().any(|own| own == address)).count() == 1;
@@ -112,6 +130,17 @@ fn members(
         members.sort_by(|one, other| one.server.name.cmp(&other.server.name));
     }
     (control_planes, workers)
+}
+
+fn is_ready(node: &Node) -> bool {
+    let mut conditions = node.status.iter().flat_map(|status| status.conditions.iter().flatten());
+    conditions.any(|condition| condition.type_ == "Ready" && condition.status == "True")
+}
+
+/// A dedicated server's starts with `hcloud://bm-`, and it is in no project.
+fn server_id(node: &Node) -> Option<&str> {
+    let id = node.spec.as_ref()?.provider_id.as_deref()?;
+    id.strip_prefix("hcloud://")?.parse::<u64>().is_ok().then_some(id)
 }
 
 /// Without Hetzner's cloud controller, a Node does not name its server's ID.
@@ -145,7 +174,10 @@ mod tests {
     }
 
     fn node(name: &str, id: &str, address: &str) -> Node {
-        let status = json!({"addresses": [{"type": "InternalIP", "address": address}]});
+        let status = json!({
+            "addresses": [{"type": "InternalIP", "address": address}],
+            "conditions": [{"type": "Ready", "status": "True"}],
+        });
         from_value(json!({"metadata": {"name": name}, "spec": {"providerID": id}, "status": status})).unwrap()
     }
 
@@ -170,5 +202,12 @@ mod tests {
             |members: Vec<Member>| members.into_iter().map(|each| each.server.name).collect::<Vec<_>>();
         assert_eq!(names(control_planes), ["controller"]);
         assert_eq!(names(workers), ["by-address", "by-id", "by-name"]);
+    }
+
+    #[test]
+    fn another_project_s_server_with_the_api_s_private_address_is_no_control_plane() {
+        let (servers, api) = ([server(1, "controller", "10.0.0.2")], ["10.0.0.2".parse().unwrap()]);
+        let control_planes = |id| members(&servers, &[node("worker", id, "10.0.0.3")], &api).0.len();
+        assert_eq!(["hcloud://9", "hcloud://bm-9", ""].map(control_planes), [0, 1, 1]);
     }
 }

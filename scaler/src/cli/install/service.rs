@@ -106,14 +106,24 @@ impl<'a> Service<'a> {
         self.state.lines().find_map(|line| line.strip_prefix("SLIPWAY_FLAGS="))
     }
 
-    /// Each with its mode and content. The flags' file is the user's to edit, so it is written only once.
+    pub fn has_token(&self) -> bool {
+        self.state.contains(&format!("  {TOKEN}\n")) && !lists(&self.state, TOKEN, b"")
+    }
+
+    pub fn file_with_another_token(&self) -> Option<String> {
+        let holds =
+            |end| lists(&self.state, TOKEN, format!("{}{end}", self.token.expose_secret()).as_bytes());
+        (self.has_token() && !holds("") && !holds("\n")).then(|| format!("/{TOKEN} on {}", self.host))
+    }
+
+    /// Each with its mode and content. The token and the flags are the user's to edit, so they are written only once.
     fn outdated_files(&self, credentials: &Credentials) -> Result<Vec<(&'static str, &'static str, String)>> {
         let mut files = vec![
             (UNIT, "644", include_str!("slipway.service").to_owned()),
             (KUBECONFIG, "600", self.account().kubeconfig(&self.api_server, credentials)?),
-            (TOKEN, "600", self.token.expose_secret().to_owned()),
         ];
         files.retain(|(path, _, content)| !lists(&self.state, path, content.as_bytes()));
+        files.extend((!self.has_token()).then(|| (TOKEN, "600", self.token.expose_secret().to_owned())));
         files.extend(
             self.stored_flags().is_none().then(|| (FLAGS, "644", format!("SLIPWAY_FLAGS={}\n", self.flags))),
         );

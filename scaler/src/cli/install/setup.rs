@@ -69,6 +69,7 @@ pub struct Changes<'a> {
     objects: Vec<(&'static str, &'a Value)>,
     service: Option<Service<'a>>,
     to_stop: Option<&'a Autoscaler>,
+    notes: Vec<String>,
 }
 
 impl<'a> Setup<'a> {
@@ -82,8 +83,8 @@ impl<'a> Setup<'a> {
         let server = choices.server.clone().or_else(|| cluster.server());
         let mut pools =
             FirstPools::choose(program, installed, cluster, server.as_deref(), choices.agent).await?;
-        let (token_secret, own_token) = token_secret(installed, cluster).await?;
-        let values = values(choices, installed, token_secret)?;
+        let token_secret = TokenSecret::choose(installed, cluster.project.token.expose_secret()).await?;
+        let values = values(choices, installed, token_secret.name().to_owned())?;
         let (mut secrets, mut notes) = (std::mem::take(&mut pools.secrets), std::mem::take(&mut pools.notes));
 
         let mut rendered = values.render()?;
@@ -101,7 +102,13 @@ impl<'a> Setup<'a> {
                 installed.release
             ));
         } else if values.image.is_some() {
-            secrets.extend(own_token);
+            match token_secret {
+                TokenSecret::New(secret) => secrets.push(secret),
+                TokenSecret::Stored { name, has_another_token: true } => {
+                    notes.push(token_stays(&format!("the Secret {}/{name}", account.namespace)));
+                }
+                TokenSecret::Stored { .. } => {}
+            }
             if account.credentials(&installed.client).await?.is_some() {
                 notes.push("if the scaler also runs as a service, run `systemctl disable --now slipway` there afterwards; flags that you added to its scaler.env are not carried over".to_owned());
             }
@@ -153,7 +160,7 @@ impl<'a> Setup<'a> {
             let effect = objects::effect(&self.installed.client, FIELD_MANAGER, object).await?;
             objects.extend(effect.map(|effect| (effect, object)));
         }
-        let mut service = None;
+        let (mut service, mut notes) = (None, self.notes.clone());
         if self.values.image.is_none() {
             let settings = ServiceSettings {
                 ssh: self.choices.ssh.as_deref(),
@@ -162,10 +169,11 @@ impl<'a> Setup<'a> {
                 extra_args: &self.values.extra_args,
             };
             let wanted = Service::prepare(self.installed, self.cluster, settings).await?;
+            notes.extend(wanted.file_with_another_token().as_deref().map(token_stays));
             service = (!wanted.is_current().await?).then_some(wanted);
         }
         let to_stop = self.installed.autoscaler().filter(|autoscaler| !autoscaler.is_stopped());
-        Ok(Changes { setup: self, objects, service, to_stop })
+        Ok(Changes { setup: self, objects, service, to_stop, notes })
     }
 }
 
@@ -219,25 +227,45 @@ fn values<'a>(choices: &Choices, installed: &'a Installed, token_secret: String)
     })
 }
 
-/// The name of the Secret with the Hetzner token, and the Secret itself unless the cluster has one to share.
-async fn token_secret(installed: &Installed, cluster: &Discovery) -> Result<(String, Option<Value>)> {
-    let (namespace, token) =
-        (Some(installed.identity.namespace.as_str()), cluster.project.token.expose_secret());
-    let shared =
-        objects::get(&installed.client, &reference("Secret", namespace, SHARED_TOKEN_SECRET)).await?;
-    let shared = input::base64(text(&shared.unwrap_or_default()["data"]["token"])).unwrap_or_default();
-    let volume = installed
-        .deployment
-        .as_ref()
-        .map(|it| &it["spec"]["template"]["spec"]["volumes"][0]["secret"]["secretName"]);
-    // Someone who runs this again may do so with a token of their own, which the scaler should not get to keep.
-    let shares_already = volume.is_some_and(|name| name == SHARED_TOKEN_SECRET) && !shared.is_empty();
-    if shares_already || shared.trim_ascii() == token.as_bytes() {
-        return Ok((SHARED_TOKEN_SECRET.to_owned(), None));
+/// The Secret from which a scaler in the cluster reads the Hetzner token.
+enum TokenSecret {
+    Stored { name: String, has_another_token: bool },
+    New(Value),
+}
+
+impl TokenSecret {
+    /// Someone who runs this again may do so with a token of their own, which the scaler should not get to keep.
+    async fn choose(installed: &Installed, token: &str) -> Result<Self> {
+        let namespace = Some(installed.identity.namespace.as_str());
+        let mounted = installed
+            .deployment
+            .as_ref()
+            .and_then(|it| it["spec"]["template"]["spec"]["volumes"][0]["secret"]["secretName"].as_str());
+        for name in mounted.into_iter().chain([SHARED_TOKEN_SECRET, OWN_TOKEN_SECRET]) {
+            let secret = objects::get(&installed.client, &reference("Secret", namespace, name)).await?;
+            let stored =
+                input::base64(text(&secret.unwrap_or_default()["data"]["token"])).unwrap_or_default();
+            let has_another_token = stored.trim_ascii() != token.as_bytes();
+            let is_the_scaler_s = Some(name) == mounted || name == OWN_TOKEN_SECRET;
+            if !has_another_token || (is_the_scaler_s && !stored.is_empty()) {
+                return Ok(Self::Stored { name: name.to_owned(), has_another_token });
+            }
+        }
+        let mut new = reference("Secret", namespace, OWN_TOKEN_SECRET);
+        new["data"]["token"] = json!(BASE64_STANDARD.encode(token));
+        Ok(Self::New(new))
     }
-    let mut own = reference("Secret", namespace, OWN_TOKEN_SECRET);
-    own["data"]["token"] = json!(BASE64_STANDARD.encode(token));
-    Ok((OWN_TOKEN_SECRET.to_owned(), Some(own)))
+
+    fn name(&self) -> &str {
+        match self {
+            Self::Stored { name, .. } => name,
+            Self::New(secret) => objects::name(secret),
+        }
+    }
+}
+
+fn token_stays(place: &str) -> String {
+    format!("the scaler keeps its Hetzner token, which is not this shell's; to replace it, edit {place}")
 }
 
 impl Changes<'_> {
@@ -259,10 +287,11 @@ impl Changes<'_> {
     }
 
     pub fn describe(&self) -> Result<String> {
-        let Setup { pools, notes, .. } = self.setup;
+        let (pools, notes) = (&self.setup.pools, &self.notes);
         let mut steps = summary::by_kind(&self.objects);
         steps.extend(self.service.iter().map(|service| {
-            format!("install the systemd service slipway on {}, with the Hetzner token", service.host)
+            let token = if service.has_token() { "" } else { ", with the Hetzner token" };
+            format!("install the systemd service slipway on {}{token}", service.host)
         }));
         steps.extend(
             self.to_stop.map(|old| format!("stop the {}, and adopt its servers", title(&old.deployment))),
