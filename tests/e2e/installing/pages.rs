@@ -396,6 +396,7 @@ async fn each_route_of_the_migration_page_survives_the_installer_and_leads_back(
         // With no token it finds no control plane, so the service outlives its credentials.
         let back = format!("HCLOUD_TOKEN= SLIPWAY_ROOT=~/laptop {}", commands("migrating", "Go back")?);
         assert!(at.answer("yes", &back).await?.contains("no service was found"));
+        assert!(lab.api.list("Node").await?.iter().all(|node| node.name() != first.name()));
         at.run("slipway uninstall --yes --ssh root@control-plane.invalid").await?;
         no_trace_is_left(at).await?;
         assert_eq!((replicas().await?, lab.hetzner.servers().len()), (json!(2), 3));

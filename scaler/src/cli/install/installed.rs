@@ -129,6 +129,11 @@ impl Installed {
         Ok(objects::list(&self.client, POOLS, None, "").await?.into_iter().filter(is_own).collect())
     }
 
+    /// Asks anew, as a question to the user may have stood for any time.
+    pub(super) async fn is_running(&self) -> Result<bool> {
+        Ok(Status::read(&self.client, &self.identity).await?.is_some_and(|status| status.is_current()))
+    }
+
     pub(super) async fn machines(&self) -> Result<Vec<Value>> {
         objects::list(&self.client, MACHINES, None, &format!("{SCALER_LABEL}={}", self.identity.scaler)).await
     }

@@ -34,9 +34,8 @@ pub(super) async fn is_paused(client: &Client, scaler: &str) -> Result<bool> {
     Ok(label(&namespace.unwrap_or_default(), &paused_label(scaler)).is_some_and(pause::is_set))
 }
 
-/// Otherwise a scaler that is installed later would begin paused.
-pub(super) async fn end_pause(client: &Client, scaler: &str) -> Result<()> {
-    let patch = json!({"metadata": {"labels": {paused_label(scaler): null}}});
+pub(super) async fn set_paused(client: &Client, scaler: &str, paused: bool) -> Result<()> {
+    let patch = json!({"metadata": {"labels": {paused_label(scaler): paused.then_some("true")}}});
     objects::patch(client, &reference("Namespace", None, PAUSED_NAMESPACE), &patch).await
 }
 

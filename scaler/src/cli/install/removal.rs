@@ -1,5 +1,7 @@
 //! `slipway uninstall`'s work, in an order that deletes no server unless that was asked for.
 
+use std::time::Duration;
+
 use anyhow::{Result, ensure};
 use kube::ResourceExt;
 use serde::Deserialize;
@@ -8,11 +10,14 @@ use slipway_api::{FINALIZER, NodePool};
 
 use super::installed::Installed;
 use super::leftovers::Leftovers;
-use super::marks::{end_pause, is_paused, marked_pods, unmarking};
+use super::marks::{is_paused, marked_pods, set_paused, unmarking};
 use super::objects::{self, items, name, title};
 use super::progress::Progress;
 use super::{service, summary};
 use crate::state::pools::pause;
+
+/// A Node outlives its server by up to three minutes, while its volumes are detached.
+const LONGEST_CLEAN_UP: Duration = Duration::from_mins(4);
 
 #[derive(Debug, Clone, Copy, PartialEq, Eq, clap::ValueEnum)]
 pub enum Servers {
@@ -70,10 +75,16 @@ impl Leftovers<'_> {
 
     pub async fn remove(&self, servers: Servers, progress: Progress) -> Result<()> {
         let Installed { client, identity, .. } = self.installed;
-        if servers == Servers::Delete {
-            self.have_servers_deleted(progress).await?;
+        match servers {
+            Servers::Delete => self.have_servers_deleted(progress).await?,
+            Servers::Keep => self.let_deletions_finish(progress).await?,
         }
         self.stop_scaler(progress).await?;
+        for node in self.being_deleted().await? {
+            Progress::say(&format!(
+                "warning: the server of {node} was being deleted; if it is gone, run `kubectl delete node {node}`"
+            ));
+        }
         Progress::say("Deleting its objects");
         for object in &self.objects {
             objects::delete(client, object).await?;
@@ -86,7 +97,8 @@ impl Leftovers<'_> {
         for node in self.find_marked_nodes().await? {
             objects::patch(client, &node, &unmarking(&node).unwrap_or_default()).await?;
         }
-        end_pause(client, &self.installed.identity.scaler).await?;
+        // Otherwise a scaler that is installed later would begin paused.
+        set_paused(client, &identity.scaler, false).await?;
         // A pod does not say which scaler has marked it.
         if self.is_last {
             for (pod, patches) in marked_pods(client).await? {
@@ -114,7 +126,7 @@ impl Leftovers<'_> {
     async fn have_servers_deleted(&self, progress: Progress) -> Result<()> {
         let installed = self.installed;
         ensure!(
-            self.machines.is_empty() || installed.status.as_ref().is_some_and(|status| status.is_current()),
+            self.machines.is_empty() || installed.is_running().await?,
             "no scaler runs that could drain the servers; delete them with `slipway purge`, then pass --servers=keep"
         );
         ensure!(
@@ -137,6 +149,33 @@ impl Leftovers<'_> {
             Ok((count > 0).then(|| format!("{count} are left; `kubectl describe machines` says why")))
         };
         progress.wait("the servers to be drained and deleted", left).await
+    }
+
+    /// A paused scaler buys and deletes no more servers, but still deletes the Nodes of those that are gone.
+    async fn let_deletions_finish(&self, progress: Progress) -> Result<()> {
+        let Installed { client, identity, .. } = self.installed;
+        if !self.installed.is_running().await? {
+            return Ok(());
+        }
+        Progress::say("Pausing the scaler; if you stop here, `slipway resume --all` undoes that");
+        set_paused(client, &identity.scaler, true).await?;
+        if !self.being_deleted().await?.is_empty() {
+            let left = async || {
+                let nodes = self.being_deleted().await?;
+                Ok((!nodes.is_empty()).then(|| format!("these are left: {}", nodes.join(", "))))
+            };
+            let progress = Progress { timeout: progress.timeout.min(LONGEST_CLEAN_UP) };
+            // A deletion that is stuck must not stop the rest. It is named afterwards.
+            _ = progress.wait("the deletions that are under way", left).await;
+        }
+        Ok(())
+    }
+
+    /// The Nodes whose servers may be gone already.
+    async fn being_deleted(&self) -> Result<Vec<String>> {
+        let machines = self.installed.machines().await?;
+        let deleting = machines.iter().filter(|machine| machine["status"]["phase"] == "Deleting");
+        Ok(deleting.filter_map(|machine| machine["status"]["nodeName"].as_str()).map(str::to_owned).collect())
     }
 
     async fn stop_scaler(&self, progress: Progress) -> Result<()> {
