@@ -103,6 +103,10 @@ fn yaml<const LAST_WINS: bool>(text: &str) -> Result<Vec<Tree<LAST_WINS>>> {
         let hint = line
             .map(|line| format!("; line {} has a no-break space, which YAML reads as a letter", line + 1));
         let problem = error.render_with_formatter(&serde_saphyr::UserMessageFormatter);
+        let problem = problem.replace(
+            "cannot deserialize tagged scalar into string",
+            "a tag such as !!timestamp cannot be read; remove it, and put its value in quotes",
+        );
         anyhow!("{problem}{}", hint.unwrap_or_default())
     })
 }
@@ -131,8 +135,8 @@ fn yaml_options(last_wins: bool, binary: Binary) -> serde_saphyr::Options {
         strict_booleans: true,
         leading_zero_numbers_as_strings: true,
         underscored_numbers_as_strings: true,
-        // A commit's hash, such as `12e45678`, can look like too large a number. kubectl takes it for text.
-        non_finite_float_policy: if last_wins { NonFiniteFloatPolicy::AsString } else { NonFiniteFloatPolicy::Reject },
+        // `Tree` makes text of these. `AsString` would spell each of them `.inf`.
+        non_finite_float_policy: NonFiniteFloatPolicy::Reject,
         ignore_binary_tag_for_string: binary == Binary::InBase64,
         // Kept comments have a limit of their own, of a few dozen lines in a row.
         emit_comments: false,

@@ -68,6 +68,9 @@ fn an_ambiguous_or_wrong_value_is_refused_by_name() {
         ("{\n\"count\": 1\n\"public\": true}", "line 3"),
         ("count:\u{a0}1\npublic: true", "line 1 has a no-break space"),
         ("# nothing", "it is empty"),
+        ("imageId: !!timestamp 2026-01-01", "!!timestamp cannot be read; remove it"),
+        ("imageId: 'a'# note", "comments must be separated from other tokens by whitespace"),
+        ("count: 1e999", r#"count: expected a number, found "1e999""#),
     ] {
         assert!(refusal(text).contains(expected), "{text}: {}", refusal(text));
     }
@@ -144,7 +147,11 @@ fn a_value_that_no_number_or_text_can_hold_stops_no_manifest() {
         let text = format!("kind: Secret\ndata: {value}");
         objects_in(&[("f", &text)], "./f", false).unwrap().items[0]["data"].clone()
     };
-    assert!(read("12e45678").is_string());
+    for hash in ["12e45678", "-1e999", "012e4567"] {
+        assert_eq!(read(hash), hash);
+    }
+    assert_eq!(read("[&a {b: 12e45678}, *a, 1]"), json!([{"b": "12e45678"}, {"b": "12e45678"}, 1]));
+    assert_eq!(read("{'<<': text, a: {'<<': [1]}}"), json!({"<<": "text", "a": {"<<": [1]}}));
     assert_eq!([read("!!binary aGk="), read("!!binary /w==")], ["hi", "/w=="]);
 }
 

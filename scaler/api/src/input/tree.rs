@@ -27,8 +27,17 @@ const MOST_OVERRIDDEN: usize = 10;
 
 impl<'de, const LAST_WINS: bool> Deserialize<'de> for Tree<LAST_WINS> {
     fn deserialize<D: Deserializer<'de>>(deserializer: D) -> Result<Self, D::Error> {
-        deserializer.deserialize_any(Self::default())
+        deserializer.deserialize_any(Self::default()).or_else(|error| match as_written(&error.to_string()) {
+            Some(text) => Ok(Self { value: text.into(), ..Self::default() }),
+            None => Err(error),
+        })
     }
+}
+
+/// A commit's hash, such as `12e45678`, can look like too large a number. kubectl takes it for text, which the
+/// library gives out only in its error.
+fn as_written(error: &str) -> Option<&str> {
+    Some(error.strip_prefix("non-finite float `")?.split_once('`')?.0)
 }
 
 macro_rules! scalars {
@@ -71,8 +80,9 @@ impl<'de, const LAST_WINS: bool> Visitor<'de> for Tree<LAST_WINS> {
             };
             let value = self.adopt(&key, entry);
             // In kubectl, unlike in the YAML standard, a merge wins over the keys above it.
-            let is_merge = LAST_WINS && key == "<<";
-            for (key, value) in if is_merge { merged(value)? } else { vec![(key, value)] } {
+            // The parser does not tell whether `<<` was in quotes, so what cannot be merged is an ordinary value.
+            let is_merge = LAST_WINS && key == "<<" && can_merge(&value);
+            for (key, value) in if is_merge { merged(value) } else { vec![(key, value)] } {
                 if written.contains(&key) && map.get(&key) != Some(&value) {
                     self.overridden.push(key.clone());
                 }
@@ -99,11 +109,15 @@ impl<'de> DeserializeSeed<'de> for Again<'_> {
     }
 }
 
+fn can_merge(value: &Value) -> bool {
+    value.is_object() || value.as_array().is_some_and(|items| items.iter().all(Value::is_object))
+}
+
 /// The entries that `<<` stands for. Of several maps, the first wins.
-fn merged<E: Error>(sources: Value) -> Result<Vec<(String, Value)>, E> {
+fn merged(sources: Value) -> Vec<(String, Value)> {
     match sources {
-        Value::Object(map) => Ok(map.into_iter().collect()),
-        Value::Array(maps) => Ok(maps.into_iter().rev().map(merged).collect::<Result<Vec<_>, E>>()?.concat()),
-        _ => Err(E::custom("`<<` must be followed by a map or a list of maps")),
+        Value::Object(map) => map.into_iter().collect(),
+        Value::Array(maps) => maps.into_iter().rev().flat_map(merged).collect(),
+        _ => Vec::new(),
     }
 }

@@ -12,7 +12,7 @@ use serde::de::DeserializeOwned;
 use serde_json::Value;
 use slipway_api::NodePool;
 use slipway_api::input::Objects;
-use slipway_planner::{self as planner, PodKey, Snapshot};
+use slipway_planner::{self as planner, Name, Placement, PodKey, Snapshot};
 
 use super::admission::Admission;
 use super::autoscalers::Autoscalers;
@@ -22,6 +22,7 @@ use super::stored::Stored;
 use super::workload::{self, Workload};
 use super::{claims, passed_over};
 use crate::cli::object::{self, decode, is_kind, is_saved, name_of};
+use crate::cli::output::some_of;
 use crate::state::compact::{self, Interner};
 use crate::state::machines::KnownMachine;
 
@@ -106,7 +107,7 @@ impl Manifests {
 
     /// Returns notes on what it had to assume.
     pub(super) fn apply(self, snapshot: &mut Snapshot) -> Result<Vec<String>> {
-        let names = &mut Interner::default();
+        let (names, absent_before) = (&mut Interner::default(), on_absent_nodes(snapshot));
         let admission = &mut Admission::of(self.stored.objects.iter().chain(&self.objects))?;
         self.overlay("Node", &mut snapshot.nodes, |it| compact::node(it, names), |it| it.name.clone())?;
         self.overlay(
@@ -146,7 +147,9 @@ impl Manifests {
         replicas.finish();
         claims::give_a_class(snapshot);
         claims::provision(snapshot, &applied_claims);
-        Ok(self.stored.note().into_iter().chain(admission.notes()).chain(autoscalers.notes()).collect())
+        let absent = note_on_absent_nodes(&(&on_absent_nodes(snapshot) - &absent_before));
+        let notes = self.stored.note().into_iter().chain(admission.notes()).chain(autoscalers.notes());
+        Ok(notes.chain(absent).collect())
     }
 
     /// Of several versions of a workload the last counts. The one that runs is the cluster's, or else a saved one.
@@ -241,6 +244,22 @@ impl Manifests {
         lay_over(records, read_all(&self.objects, kind, compact)?, key);
         Ok(())
     }
+}
+
+/// The pods whose `nodeName` names no node, each with that name.
+fn on_absent_nodes(snapshot: &Snapshot) -> BTreeSet<(PodKey, Name)> {
+    let nodes: BTreeSet<_> = snapshot.nodes.iter().map(|node| &node.name).collect();
+    let absent = snapshot.pods.iter().filter_map(|pod| match &pod.placement {
+        Placement::Bound(node) if !nodes.contains(node) => Some((pod.key.clone(), node.clone())),
+        _ => None,
+    });
+    absent.collect()
+}
+
+fn note_on_absent_nodes(pods: &BTreeSet<(PodKey, Name)>) -> Option<String> {
+    let pods: Vec<_> = pods.iter().map(|(pod, node)| format!("{pod} on {node}")).collect();
+    let named = some_of(&pods, passed_over::MOST_NAMED);
+    (!pods.is_empty()).then(|| format!("nothing is bought for pods whose nodeName names no node: {named}"))
 }
 
 fn pod(pod: &Pod, admission: &mut Admission, names: &mut Interner) -> Option<planner::Pod> {

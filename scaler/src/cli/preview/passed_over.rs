@@ -59,7 +59,7 @@ const KINDS: &[(&str, FindUnknownKeys)] = &[
 ];
 
 /// A saved cluster can have the same fault in thousands of objects.
-const MOST_NAMED: usize = 10;
+pub(super) const MOST_NAMED: usize = 10;
 
 pub(super) fn is_of_a_read_kind(object: &Value) -> bool {
     KINDS.iter().any(|(kind, _)| is_kind(object, kind))

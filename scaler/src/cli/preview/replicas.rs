@@ -126,7 +126,8 @@ impl<'a> PodIndex<'a> {
     }
 
     fn make(&mut self, workload: &Workload, ordinal: usize) {
-        let (pod, claims) = workload.pod(ordinal);
+        let (mut pod, claims) = workload.pod(ordinal);
+        pod.metadata.labels.get_or_insert_default().extend(workload.labels_of(ordinal));
         self.made.extend(waiting(&pod, self.names).map(Arc::new));
         for claim in claims.iter().filter_map(|claim| compact::claim(claim, self.names)) {
             if self.claims.insert(claim.key.clone()) {

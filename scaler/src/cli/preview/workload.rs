@@ -19,6 +19,9 @@ pub(super) const KINDS: [&str; 5] =
 
 /// Kubernetes puts a Job's name on its pods under these.
 const JOB_LABELS: [&str; 2] = ["job-name", "batch.kubernetes.io/job-name"];
+const POD_NAME_LABEL: &str = "statefulset.kubernetes.io/pod-name";
+const POD_INDEX_LABEL: &str = "apps.kubernetes.io/pod-index";
+const JOB_INDEX_LABEL: &str = "batch.kubernetes.io/job-completion-index";
 /// Kubernetes cuts what it generates a pod's name from to this length.
 const LONGEST_PREFIX: usize = 58;
 
@@ -39,6 +42,7 @@ struct WorkloadSpec {
     replicas: Option<usize>,
     parallelism: Option<usize>,
     completions: Option<usize>,
+    completion_mode: Option<String>,
     suspend: Option<bool>,
     paused: Option<bool>,
     ordinals: Option<Ordinals>,
@@ -131,7 +135,19 @@ impl Workload {
         format!("{}-{ordinal}", self.name())
     }
 
-    /// One of its pods, and the claims that are made for it.
+    /// The labels that its controller gives this pod alone.
+    pub fn labels_of(&self, ordinal: usize) -> Vec<(String, String)> {
+        let index = |key: &str| (key.to_owned(), ordinal.to_string());
+        match (self.kind, self.spec.completion_mode.as_deref()) {
+            ("StatefulSet", _) => {
+                vec![(POD_NAME_LABEL.to_owned(), self.pod_name(ordinal)), index(POD_INDEX_LABEL)]
+            }
+            ("Job", Some("Indexed")) => vec![index(JOB_INDEX_LABEL)],
+            _ => Vec::new(),
+        }
+    }
+
+    /// One of its pods as the template has it, and the claims that are made for it.
     pub fn pod(&self, ordinal: usize) -> (Pod, Vec<PersistentVolumeClaim>) {
         let name = self.pod_name(ordinal);
         let named = |name: String| ObjectMeta {

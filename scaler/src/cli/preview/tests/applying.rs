@@ -53,6 +53,28 @@ fn an_autoscaler_bounds_its_workload_s_replicas() {
 }
 
 #[test]
+fn pods_get_the_labels_that_tell_them_apart() {
+    let values = |app: String, key: &str| -> Vec<String> {
+        let pods = preview(&[&app]).view.snapshot.pods;
+        pods.iter().filter_map(|pod| Some(pod.shape.labels.get(key)?.to_string())).collect()
+    };
+    let set = || workload("StatefulSet", "db", "1", "replicas: 2\n  ordinals: {start: 4}");
+    assert_eq!(values(set(), "statefulset.kubernetes.io/pod-name"), ["db-4", "db-5"]);
+    assert_eq!(values(set(), "apps.kubernetes.io/pod-index"), ["4", "5"]);
+    let job = workload("Job", "run", "1", "parallelism: 2\n  completionMode: Indexed");
+    assert_eq!(values(job, "batch.kubernetes.io/job-completion-index"), ["0", "1"]);
+}
+
+#[test]
+fn a_pod_that_names_an_absent_node_is_named() {
+    let pinned = with_spec(&workload("Deployment", "db", "1", ""), "nodeName: gone");
+    assert_eq!(
+        preview(&[NODE, &running("web-a", "1"), &pinned]).notes(),
+        ["nothing is bought for pods whose nodeName names no node: default/db-0 on gone"]
+    );
+}
+
+#[test]
 fn a_claim_template_can_name_its_class_in_an_annotation() {
     let class = "kind: StorageClass\nmetadata: {name: fast}\nprovisioner: csi.hetzner.cloud";
     let template =
