@@ -1,5 +1,7 @@
 //! CEL device selectors, with what Kubernetes adds to the language for them.
 
+mod cost;
+
 use std::cmp::Ordering;
 use std::collections::HashMap;
 use std::sync::{Arc, LazyLock, OnceLock};
@@ -14,7 +16,9 @@ use semver::Version;
 use slipway_api::quantity;
 use slipway_planner::{Device, DeviceAttribute, DeviceSelector, Name};
 
-/// The API server bounds a stored selector's cost. Nothing bounds that of one in a file.
+/// The API server's limit, which a selector in a file has not passed.
+const MOST_BYTES: usize = 10 << 10;
+const LONGEST_RANGE: usize = 10_000;
 const MOST_ITERATIONS: u64 = 100_000;
 const MOST_UNKNOWN_DOMAINS: usize = 8;
 /// Whoever may create a claim writes these, and a stack overflow would end the scaler.
@@ -25,9 +29,11 @@ const PARSER_STACK_BYTES: usize = 32 << 20;
 static ENVIRONMENT: LazyLock<Arc<Env>> = LazyLock::new(|| {
     let mut environment = Env::stdlib();
     environment.set_options(RuntimeOptions::default().with_max_iterations(MOST_ITERATIONS));
-    for extension in [extensions::bindings, extensions::strings, extensions::sets, extensions::lists] {
-        environment.add_extension(extension).expect("the library's own extensions go together");
+    for extension in [extensions::bindings, extensions::strings, extensions::sets, cost::extension] {
+        environment.add_extension(extension).expect("the extensions go together");
     }
+    let lists = extensions::Lists::default().with_max_range_size(LONGEST_RANGE);
+    environment.add_library(lists).expect("the extensions go together");
     Arc::new(environment)
 });
 
@@ -52,11 +58,13 @@ impl DeviceSelector for CelSelector {
     fn selects(&self, device: &Device) -> Option<bool> {
         let program = self.program.get_or_init(|| parse(self.expression.clone())).as_ref()?;
         let mut context = context().ok()?;
+        cost::start(&mut context);
         // In Kubernetes, a domain that the device lacks is an empty map. Which are asked for shows only by trying.
         let mut unknown_domains = Vec::new();
         loop {
             context.add_variable_from_value("device", value_of(device, &unknown_domains)?);
             match Value::resolve(program, &context) {
+                _ if cost::is_over_limit() => return None,
                 Ok(Value::Bool(answer)) => return Some(answer),
                 Err(ExecutionError::NoSuchKey(key))
                     if !unknown_domains.contains(&key) && unknown_domains.len() < MOST_UNKNOWN_DOMAINS =>
@@ -70,7 +78,14 @@ impl DeviceSelector for CelSelector {
 }
 
 fn parse(expression: Name) -> Option<IdedExpr> {
-    let parse = move || ENVIRONMENT.parser().max_recursion_depth(MOST_NESTING).parse(&expression).ok();
+    if expression.len() > MOST_BYTES {
+        return None;
+    }
+    let parse = move || {
+        let mut program = ENVIRONMENT.parser().max_recursion_depth(MOST_NESTING).parse(&expression).ok()?;
+        cost::add_charges(&mut program, &ENVIRONMENT);
+        Some(program)
+    };
     std::thread::Builder::new().stack_size(PARSER_STACK_BYTES).spawn(parse).ok()?.join().ok()?
 }
 
@@ -211,6 +226,14 @@ mod tests {
             ("device.attributes['other.lab'].model == 'L4'", None),
             ("device.attributes['gpu.lab'].speed > 1", None),
             ("!device.allowMultipleAllocations", Some(true)),
+            ("device.driver.replace('.', '-').split('-').join('/') == 'gpu/lab'", Some(true)),
+            ("sets.contains(['gpu.lab', 'a'], [device.driver]) && type(device.driver) == string", Some(true)),
+            ("lists.range(9).filter(n, n > 6).map(n, {'n': n}).sortBy(m, -m.n)[0].n == 8", Some(true)),
+            (
+                "device.attributes.exists_one(d, device.attributes[d].exists(name, name == 'lanes'))",
+                Some(true),
+            ),
+            ("optional.of(1).optMap(n, n + 1).value() == 2", Some(true)),
             ("device.driver", None),
             ("device.driver ==", None),
         ] {
@@ -219,9 +242,41 @@ mod tests {
     }
 
     #[test]
+    fn a_selector_that_would_take_much_memory_or_time_is_refused() {
+        let answer = |expression: String| CelSelector::new(expression.into()).selects(&Device::default());
+        for (first, step) in [
+            ("'ab'", "a + a + a + a"),
+            ("[1]", "a + a + a + a"),
+            ("1", "[a, a, a, a]"),
+            ("1", "{1: a, 2: optional.of(a), 3: a, 4: a}"),
+            ("'ab'", "a.replace('', a)"),
+            ("'ab'", "a.split('').join(a + a)"),
+            ("'ab'", "'%x%x'.format([a, a])"),
+            ("[1, 2]", "a.map(each, a + a)"),
+        ] {
+            let grown = |times: usize| {
+                let steps = format!("cel.bind(a, {step}, ").repeat(times);
+                format!("cel.bind(a, {first}, {steps}size(a) > 0{}) || true", ")".repeat(times))
+            };
+            assert!(parse(grown(12).into()).is_some());
+            assert_eq!([answer(grown(2)), answer(grown(12))], [Some(true), None], "{step}");
+        }
+        for (many, expression) in [
+            (9000, "lists.range(N).all(n, lists.range(N)[0] == 0)"),
+            (9000, "lists.range(N).distinct().size() > 0"),
+            (200, "lists.range(N).all(n, 'a'.matches('a'))"),
+        ] {
+            let answers = [10, many].map(|count| answer(expression.replace('N', &count.to_string())));
+            assert_eq!(answers, [Some(true), None], "{expression}");
+        }
+        let answers = [10_000, 11_000].map(|length| answer(format!("'{}' != ''", "a".repeat(length))));
+        assert_eq!(answers, [Some(true), None]);
+    }
+
+    #[test]
     fn deep_nesting_is_refused_and_does_not_overflow_the_stack() {
         let answer = |expression: String| CelSelector::new(expression.into()).selects(&Device::default());
-        for (depth, expected) in [(20, Some(true)), (200, None)] {
+        for (depth, expected) in [(28, Some(true)), (200, None)] {
             assert_eq!(answer(format!("{}true{}", "(".repeat(depth), ")".repeat(depth))), expected);
             assert_eq!(answer(format!("1{} > 0", " + 1".repeat(depth))), expected);
         }

@@ -165,8 +165,10 @@ impl<'a> Devices<'a> {
         let Some(first) = claims.first() else { return Ok(()) };
         let mut requests = Vec::new();
         for DeviceClaimUse { spec, .. } in claims {
-            let failed =
-                FilterFailure::Claim(&spec.key.name, "has a selector that cannot be evaluated for a device");
+            let failed = FilterFailure::Claim(
+                &spec.key.name,
+                "has a selector that fails on a device, or is too long or too costly to evaluate",
+            );
             for alternatives in &spec.requests {
                 let alternatives = alternatives.iter().map(|request| self.alternative(request, free));
                 requests.push(alternatives.collect::<Option<_>>().ok_or(failed)?);
