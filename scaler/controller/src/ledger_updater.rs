@@ -94,12 +94,15 @@ impl LedgerUpdater {
 
     pub async fn run(self: Arc<Self>) {
         self.open().await;
-        let (mut usage, mut due, mut last_failure) = (Usage::default(), Instant::now(), None);
+        let (mut usage, mut due, mut last_failure) = (None, Instant::now(), None);
         loop {
             _ = timeout_at(due, self.passed.notified()).await;
             let (is_due, uncounted) = (Instant::now() >= due, self.state().uncounted.take());
-            let changed = self.accrue(&usage, is_due);
-            usage = uncounted.map_or(usage, |snapshot| Usage::of(&snapshot));
+            let counted = uncounted.map(|snapshot| Usage::of(&snapshot));
+            // The first count also stands for the moments before it, which were not idle.
+            let changed =
+                self.accrue(usage.as_ref().or(counted.as_ref()).unwrap_or(&Usage::default()), is_due);
+            usage = counted.or(usage);
             if is_due || changed.is_some() {
                 due = Instant::now() + WRITE_EVERY;
             }

@@ -24,6 +24,7 @@ use slipway_planner::ledger::{Day, Ledger, MONTHS_KEPT, VERSION};
 
 /// The rows of what no pod is charged for. No Kubernetes name has brackets.
 pub(crate) const IDLE: &str = "(idle)";
+pub(crate) const REST_OF_HOUR: &str = "(rest of hour)";
 pub(crate) const GAPS: &str = "(gaps)";
 
 /// Not the scaler's own label, by which every `slipway status` would download them all.

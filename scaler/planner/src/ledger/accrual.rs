@@ -70,7 +70,11 @@ impl Ledger {
         for meter in self.meters.values() {
             let Some(price) = &meter.price else { continue };
             let index = today.open_pool(&meter.pool, &price.currency);
-            today.pools[index].billed += meter.cost(meter.accrued_until, meter.paid_until(self.until));
+            let rest = meter.cost(meter.accrued_until, meter.paid_until(self.until));
+            today.pools[index].billed += rest;
+            if meter.ends.is_none() {
+                today.pools[index].rest_of_hour += rest;
+            }
         }
         days
     }

@@ -42,6 +42,9 @@ pub struct PoolDay {
     pub billed: Money,
     /// The part of that which fell in gaps, where nobody saw the pods.
     pub in_gaps: Money,
+    /// The part that is for time yet to come, in hours that running servers have started. Pods share it as it passes.
+    #[serde(skip)]
+    pub rest_of_hour: Money,
     /// In millionths, and sorted. A small pod's share of a few seconds is less than one.
     shares: Vec<(Consumer, f64)>,
 }
@@ -57,9 +60,9 @@ pub struct Consumer {
 }
 
 impl PoolDay {
-    /// With [`Self::idle`] and `in_gaps`, they add up to `billed`.
+    /// With [`Self::idle`], `in_gaps` and `rest_of_hour`, they add up to `billed`.
     pub fn shares(&self) -> impl Iterator<Item = (&Consumer, Money)> {
-        let mut left = self.billed - self.in_gaps;
+        let mut left = self.billed - self.in_gaps - self.rest_of_hour;
         self.shares.iter().map(move |(consumer, millionths)| {
             let share = Money(*millionths as i64).min(left);
             left = left - share;
@@ -69,7 +72,7 @@ impl PoolDay {
 
     /// What no pod requested, and paid time that was not used.
     pub fn idle(&self) -> Money {
-        self.billed - self.in_gaps - self.shares().map(|(_, share)| share).sum()
+        self.billed - self.in_gaps - self.rest_of_hour - self.shares().map(|(_, share)| share).sum()
     }
 
     pub(super) fn charge(&mut self, consumer: &Consumer, millionths: f64) {

@@ -11,7 +11,7 @@ use slipway_planner::ledger::{Ledger, MonthlyBill, PoolDay};
 use tokio::sync::watch;
 
 use super::gauges::{GaugeSample, encode_gauges};
-use crate::report::ledger::{GAPS, IDLE};
+use crate::report::ledger::{GAPS, IDLE, REST_OF_HOUR};
 
 #[derive(Debug, Clone, Default)]
 pub(crate) struct Costs(watch::Sender<Figures>);
@@ -71,7 +71,8 @@ impl Collector for Costs {
 
 /// Prometheus would rename a label called `namespace`, which it sets to the scaler's own.
 fn by_workload(pool: &PoolDay) -> Vec<GaugeSample> {
-    let mut costs = BTreeMap::from([((IDLE, IDLE), pool.idle()), ((GAPS, GAPS), pool.in_gaps)]);
+    let rest = [(IDLE, pool.idle()), (REST_OF_HOUR, pool.rest_of_hour), (GAPS, pool.in_gaps)];
+    let mut costs = BTreeMap::from(rest.map(|(name, cost)| ((name, name), cost)));
     for (consumer, share) in pool.shares() {
         *costs.entry((&consumer.namespace, &consumer.workload)).or_default() += share;
     }

@@ -80,6 +80,7 @@ fn a_node_is_shared_out_by_requests_and_the_rest_is_idle() {
     sim.deploy(Workload::new("api", 1, 950, 0));
     sim.run_for(seconds(10));
     assert_near(accrued(&sim, |pool| pool.billed), 0.01, 0.0);
+    assert_near(accrued(&sim, |pool| pool.rest_of_hour), 0.01, 1.0);
     sim.run_for(hours(30) - minutes(1));
     assert_near(accrued(&sim, |pool| share_of(pool, "/web")), 0.15, 0.5);
     assert_near(accrued(&sim, |pool| share_of(pool, "/api")), 0.075, 0.5);

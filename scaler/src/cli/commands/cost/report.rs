@@ -14,7 +14,7 @@ use slipway_api::time::to_kube;
 use slipway_planner::ledger::{Consumer, Day, Gap, Ledger, MonthlyBill, OTHER, PoolDay};
 use slipway_planner::{Money, Name, Time};
 
-use crate::report::ledger::{GAPS, IDLE, date_of};
+use crate::report::ledger::{GAPS, IDLE, REST_OF_HOUR, date_of};
 
 /// A leader writes every minute.
 const STALE_AFTER: Duration = Duration::from_mins(3);
@@ -62,6 +62,7 @@ pub(super) struct Row {
 pub(super) enum Kind {
     Requested,
     Idle,
+    RestOfHour,
     Gaps,
 }
 
@@ -127,7 +128,11 @@ impl Grouping {
                 |name| if *self == Self::Pool { format!("{} {name}", pool.pool) } else { String::from(name) };
             let shares =
                 pool.shares().map(|(consumer, share)| (Kind::Requested, self.name(pool, consumer), share));
-            let rest = [(Kind::Idle, rest(IDLE), pool.idle()), (Kind::Gaps, rest(GAPS), pool.in_gaps)];
+            let rest = [
+                (Kind::Idle, rest(IDLE), pool.idle()),
+                (Kind::RestOfHour, rest(REST_OF_HOUR), pool.rest_of_hour),
+                (Kind::Gaps, rest(GAPS), pool.in_gaps),
+            ];
             for (kind, name, cost) in
                 shares.chain(rest).filter(|(kind, _, cost)| *kind == Kind::Idle || cost.0 > 0)
             {

@@ -25,7 +25,8 @@ Spent from 2026-12-27 to 2027-01-03 (UTC), net of tax
       EUR  SHARE  NAMESPACE
      6.33    51%  shop
      3.33    27%  007
-     2.34    19%  (idle)
+     2.09    17%  (idle)
+     0.25     2%  (rest of hour)
      0.50     4%  (gaps)
     12.50   100%  total
 
@@ -48,9 +49,9 @@ Servers of unknown price are left out, in these pools: burst.
 #[test]
 fn every_grouping_adds_up_to_the_same_total() {
     for (by, names) in [
-        ("pool", "workers|workers (idle)|workers (gaps)"),
-        ("workload", "shop/Deployment/web|007/Job/build-*|(idle)|(gaps)"),
-        ("label=team", "sales|(no label)|(idle)|(gaps)"),
+        ("pool", "workers|workers (idle)|workers (rest of hour)|workers (gaps)"),
+        ("workload", "shop/Deployment/web|007/Job/build-*|(idle)|(rest of hour)|(gaps)"),
+        ("label=team", "sales|(no label)|(idle)|(rest of hour)|(gaps)"),
     ] {
         let report = report(by);
         assert_eq!(Vec::from_iter(report.rows.iter().map(|row| row.name.as_str())).join("|"), names);
@@ -61,7 +62,7 @@ fn every_grouping_adds_up_to_the_same_total() {
 #[test]
 fn csv_has_exact_amounts_and_no_total() {
     let expected = "namespace,kind,currency,cost\nshop,requested,EUR,6.333333\n'007,requested,EUR,3.333333\n\
-                    (idle),idle,EUR,2.333334\n(gaps),gaps,EUR,0.50\n";
+                    (idle),idle,EUR,2.083334\n(rest of hour),restOfHour,EUR,0.25\n(gaps),gaps,EUR,0.50\n";
     assert_eq!(spreadsheet::write(&report("namespace")).unwrap(), expected);
 }
 
