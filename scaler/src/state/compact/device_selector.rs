@@ -23,6 +23,8 @@ const MOST_ITERATIONS: u64 = 100_000;
 const MOST_UNKNOWN_DOMAINS: usize = 8;
 /// Whoever may create a claim writes these, and a stack overflow would end the scaler.
 const MOST_NESTING: u16 = 32;
+/// With its charges. Unless optimised, each level takes 35 KiB of a thread's 2 MiB.
+const DEEPEST_PROGRAM: usize = 44;
 /// The parser takes up to 256 KiB for each level.
 const PARSER_STACK_BYTES: usize = 32 << 20;
 
@@ -83,8 +85,7 @@ fn parse(expression: Name) -> Option<IdedExpr> {
     }
     let parse = move || {
         let mut program = ENVIRONMENT.parser().max_recursion_depth(MOST_NESTING).parse(&expression).ok()?;
-        cost::add_charges(&mut program, &ENVIRONMENT);
-        Some(program)
+        (cost::add_charges(&mut program, &ENVIRONMENT) <= DEEPEST_PROGRAM).then_some(program)
     };
     std::thread::Builder::new().stack_size(PARSER_STACK_BYTES).spawn(parse).ok()?.join().ok()?
 }
@@ -276,10 +277,11 @@ mod tests {
     #[test]
     fn deep_nesting_is_refused_and_does_not_overflow_the_stack() {
         let answer = |expression: String| CelSelector::new(expression.into()).selects(&Device::default());
-        for (depth, expected) in [(28, Some(true)), (200, None)] {
+        for (depth, expected) in [(20, Some(true)), (200, None)] {
             assert_eq!(answer(format!("{}true{}", "(".repeat(depth), ")".repeat(depth))), expected);
             assert_eq!(answer(format!("1{} > 0", " + 1".repeat(depth))), expected);
         }
+        assert_eq!(answer(format!("1{} > 0", " + 1".repeat(28))), None);
         assert_eq!(answer(format!("{}true", "false || ".repeat(200))), Some(true));
     }
 }

@@ -102,9 +102,11 @@ fn wrap(operand: &mut IdedExpr, charge: &str) {
     operand.expr = Expr::Call(CallExpr { func_name: charge.to_owned(), target: None, args });
 }
 
-pub(super) fn add_charges(program: &mut IdedExpr, environment: &Env) {
-    let visit = |operand: &mut IdedExpr, charge: Option<&str>| {
-        add_charges(operand, environment);
+/// Returns how deep the program then is.
+pub(super) fn add_charges(program: &mut IdedExpr, environment: &Env) -> usize {
+    let mut below = 0;
+    let mut visit = |operand: &mut IdedExpr, charge: Option<&str>| {
+        below = below.max(add_charges(operand, environment) + usize::from(charge.is_some()));
         charge.into_iter().for_each(|charge| wrap(operand, charge));
     };
     match &mut program.expr {
@@ -124,6 +126,7 @@ pub(super) fn add_charges(program: &mut IdedExpr, environment: &Env) {
             // These build a value that their operands were not charged for.
             if matches!(func_name.as_str(), "range" | operators::OPT_INDEX | operators::OPT_SELECT) {
                 wrap(program, LINEAR);
+                below += 1;
             }
         }
         Expr::Comprehension(comprehension) => {
@@ -149,4 +152,5 @@ pub(super) fn add_charges(program: &mut IdedExpr, environment: &Env) {
         // No struct type is declared, so one fails before its fields are evaluated.
         Expr::Struct(_) | Expr::Ident(_) | Expr::Literal(_) | Expr::Unspecified => {}
     }
+    below + 1
 }
