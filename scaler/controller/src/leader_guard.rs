@@ -2,6 +2,7 @@
 
 use std::future::{pending, poll_fn};
 use std::pin::pin;
+use std::sync::Arc;
 use std::task::Poll;
 
 use tokio::sync::watch;
@@ -9,20 +10,33 @@ use tokio::time::Instant;
 
 /// Until when this replica may act, by the last renewal of its Lease.
 #[derive(Clone)]
-pub struct LeaderGuard(watch::Receiver<Instant>);
+pub struct LeaderGuard {
+    acts_until: watch::Receiver<Instant>,
+    holder: Option<Arc<str>>,
+}
 
 impl LeaderGuard {
     pub fn new(acts_until: watch::Receiver<Instant>) -> Self {
-        Self(acts_until)
+        Self { acts_until, holder: None }
+    }
+
+    pub fn with_holder(self, holder: &str) -> Self {
+        Self { holder: Some(holder.into()), ..self }
+    }
+
+    /// The name under which this replica holds the Lease.
+    pub fn holder(&self) -> Option<&str> {
+        self.holder.as_deref()
     }
 
     pub fn is_held(&self) -> bool {
-        Instant::now() < *self.0.borrow()
+        Instant::now() < *self.acts_until.borrow()
     }
 
     /// Returns at once while the Lease is held, and never after it is lost.
     pub async fn held(&self) {
-        if !self.is_held() && self.0.clone().wait_for(|until| Instant::now() < *until).await.is_err() {
+        if !self.is_held() && self.acts_until.clone().wait_for(|until| Instant::now() < *until).await.is_err()
+        {
             pending().await
         }
     }

@@ -17,6 +17,8 @@ use crate::support::events::Events;
 pub(super) struct Backend {
     pub(super) context: Arc<Context>,
     pub(super) client: Client,
+    /// This replica's name in the Lease, if it leads.
+    pub(super) lease_holder: Option<String>,
     pub(super) cluster: Arc<ClusterCache>,
     /// As the last snapshot had them.
     pub(super) pools: watch::Receiver<ResolvedPools>,

@@ -16,12 +16,12 @@ use crate::state::cluster::{self, WatchedKind};
 #[async_trait]
 impl LiveReads for Backend {
     async fn holds_lease(&self) -> ApiResult<bool> {
-        let (identity, Some(candidate)) = (&self.context.identity, &self.context.candidate) else {
+        let (identity, Some(holder)) = (&self.context.identity, &self.lease_holder) else {
             return Ok(false);
         };
         let leases = Api::<Lease>::namespaced(self.client.clone(), &identity.namespace);
         let lease = leases.get_opt(&identity.lease).await.map_err(api_error)?;
-        Ok(lease.and_then(|lease| lease.spec?.holder_identity).as_ref() == Some(&candidate.holder))
+        Ok(lease.and_then(|lease| lease.spec?.holder_identity).as_ref() == Some(holder))
     }
 
     async fn read_node(&self, node: &Name) -> ApiResult<Option<Arc<planner::Node>>> {

@@ -47,6 +47,7 @@ impl Controller {
         let ledger = ConfigMapStore::new(&context, outputs.metrics.clone());
         let backend = Backend {
             client: context.candidate.as_ref().map_or(&context.client, |candidate| &candidate.client).clone(),
+            lease_holder: leader_guard.as_ref().and_then(LeaderGuard::holder).map(str::to_owned),
             cluster,
             pools: observer.pools(),
             steering: observer.steering(),

@@ -39,8 +39,6 @@ pub struct Context {
 /// What a replica needs in order to lead.
 pub struct LeaderCandidate {
     pub(crate) leader_guard: LeaderGuard,
-    /// Its name in the Lease.
-    pub(crate) holder: String,
     /// Repeats no request by itself. A PodDisruptionBudget refuses with 429, which must reach the planner.
     pub(crate) client: Client,
 }

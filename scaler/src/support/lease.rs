@@ -62,12 +62,7 @@ impl Election {
 
     /// Good whenever this replica leads, and only then.
     pub(crate) fn leader_guard(&self) -> LeaderGuard {
-        LeaderGuard::new(self.acts_until.subscribe())
-    }
-
-    /// The name under which this replica holds the Lease.
-    pub(crate) fn holder(&self) -> &str {
-        &self.holder
+        LeaderGuard::new(self.acts_until.subscribe()).with_holder(&self.holder)
     }
 
     /// Waits until this replica leads.

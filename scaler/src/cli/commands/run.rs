@@ -64,11 +64,8 @@ impl RunArgs {
         let mut context = self.scaler.context(client, identity, self.dry_run, &mut registry);
         let mut unretried = config;
         unretried.default_retry = false;
-        context.candidate = Some(LeaderCandidate {
-            leader_guard: election.leader_guard(),
-            holder: election.holder().to_owned(),
-            client: unretried.try_into()?,
-        });
+        context.candidate =
+            Some(LeaderCandidate { leader_guard: election.leader_guard(), client: unretried.try_into()? });
         context.flag_user_data = std::mem::take(&mut groups.user_data);
         let mut mirror = FlagMirror::new(&context, &self.upstream, groups);
         match self.dry_run {
