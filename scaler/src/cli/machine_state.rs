@@ -1,6 +1,6 @@
 //! What a Machine is doing and why, in one word and one sentence.
 
-use slipway_planner::{Machine, Phase};
+use slipway_planner::{Machine, Phase, ReasonCode};
 
 use crate::report::status::MachineReason;
 
@@ -30,10 +30,12 @@ pub(super) fn describe(
             Some(stage) => {
                 state(stage, boot.failure.as_deref().unwrap_or("its agent is joining the cluster"))
             }
-            None => state("Booting", "its server is booting"),
+            None => state(ReasonCode::Booting.as_str(), "its server is booting"),
         },
         (Phase::Joining, None) => state(&phase, "its Node has registered, and is not usable yet"),
-        (Phase::Ready, None) if !is_node_ready => state("NotReady", "its Node is NotReady or missing"),
+        (Phase::Ready, None) if !is_node_ready => {
+            state(ReasonCode::NotReady.as_str(), "its Node is NotReady or missing")
+        }
         (Phase::Ready, None) => state(&phase, "whether it is needed has yet to be decided"),
     }
 }
@@ -41,7 +43,7 @@ pub(super) fn describe(
 /// For a Node that none of this scaler's Machines stands for.
 pub(super) fn unmanaged() -> MachineReason {
     MachineReason {
-        reason: "Unmanaged".into(),
+        reason: ReasonCode::Unmanaged.as_str().into(),
         message: "this scaler does not manage it, and never removes it".into(),
     }
 }

@@ -25,7 +25,7 @@ pub const HEARTBEAT: Duration = Duration::from_mins(1);
 /// What the messages about Machines may take together of the ConfigMap's 1 MiB.
 const MACHINE_MESSAGE_BYTES: usize = 400_000;
 /// Stands in place of the phase Ready for Machines whose Node is NotReady or missing.
-const NOT_READY: &str = "NotReady";
+pub(crate) const NOT_READY: &str = "NotReady";
 
 #[derive(Debug, Clone, Default, PartialEq, Serialize, Deserialize)]
 #[serde(default, rename_all = "camelCase")]

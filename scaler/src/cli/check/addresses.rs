@@ -5,14 +5,15 @@
 use std::net::IpAddr;
 
 use slipway_api::{NodePool, NodePoolSpec};
+use slipway_planner::ReasonCode;
 
-use super::report::CheckReport;
+use super::report::{CheckReport, Severity};
 use crate::join_server::JoinServer;
 
 pub(super) async fn check(subject: &str, pool: &NodePool, join: &JoinServer, report: &mut CheckReport) {
     let (scalers, server) = match join.destinations(pool).await {
         Ok(destinations) => destinations,
-        Err(problem) => return report.error(subject, &problem.reason, problem.to_string()),
+        Err(problem) => return report.add(Severity::Error, subject, &problem.reason, problem.to_string()),
     };
     let routes = [
         ("the scaler", scalers.as_slice(), "spec.boot.agent.scalerURLs"),
@@ -25,15 +26,15 @@ pub(super) async fn check(subject: &str, pool: &NodePool, join: &JoinServer, rep
             Some([why, ..]) => {
                 report.warn(
                     subject,
-                    "NoRoute",
+                    ReasonCode::NoRoute,
                     format!("its servers may not reach {what} at {list}: {why}, or set {field}"),
                 );
             }
-            _ => report.ok(subject, "Routable", format!("its servers look for {what} at {list}")),
+            _ => report.ok(subject, ReasonCode::Routable, format!("its servers look for {what} at {list}")),
         }
     }
     if let Some(why) = cut_off(&pool.spec) {
-        report.warn(subject, "NoInternet", format!("its servers may not reach a registry: {why}"));
+        report.warn(subject, ReasonCode::NoInternet, format!("its servers may not reach a registry: {why}"));
     }
 }
 
@@ -43,7 +44,7 @@ pub(super) fn check_firewall(subject: &str, pool: &NodePoolSpec, report: &mut Ch
     let is_public = hetzner.public_ipv4 != Some(false) || hetzner.public_ipv6 != Some(false);
     if is_public && hetzner.firewalls.is_empty() && hetzner.server_labels.is_empty() {
         let message = "its servers get public addresses and no firewall; set spec.hetzner.firewalls";
-        report.warn(subject, "NoFirewall", message);
+        report.warn(subject, ReasonCode::NoFirewall, message);
     }
 }
 

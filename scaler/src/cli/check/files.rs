@@ -8,6 +8,7 @@ use kube::ResourceExt;
 use serde_json::Value;
 use slipway_api::input::{self, Objects};
 use slipway_api::{NodePool, UserDataSpec};
+use slipway_planner::ReasonCode;
 
 use super::report::CheckReport;
 use crate::cli::object::{decode, is_kind};
@@ -20,7 +21,7 @@ pub(crate) struct Unapplied {
 impl Unapplied {
     pub fn read(paths: &[PathBuf], report: &mut CheckReport) -> Result<Self> {
         let Objects { items, notes } = Objects::read(paths, false)?;
-        notes.into_iter().for_each(|note| report.warn("files", "PassedOver", note));
+        notes.into_iter().for_each(|note| report.warn("files", ReasonCode::PassedOver, note));
         let all = |kind: &'static str| items.iter().filter(move |object| is_kind(object, kind));
         ensure!(paths.is_empty() || all("NodePool").next().is_some(), "the files hold no NodePool");
         let secrets = all("Secret").filter_map(|object| decode(object).ok());
@@ -37,11 +38,12 @@ fn read_pool(object: &Value, report: &mut CheckReport) -> Option<NodePool> {
     let mut fields = object.as_object().cloned().unwrap_or_default();
     fields.retain(|key, _| !["apiVersion", "kind", "status"].contains(&key.as_str()));
     let decoded = input::decode::<NodePool>(fields.into());
-    let decoded =
-        decoded.inspect_err(|error| report.error(&subject, "InvalidSpec", error.to_string())).ok()?;
+    let decoded = decoded
+        .inspect_err(|error| report.error(&subject, ReasonCode::InvalidSpec, error.to_string()))
+        .ok()?;
     for key in decoded.unknown_keys {
         let message = format!("{key}: there is no such field; see `kubectl explain nodepool.spec`");
-        report.error(&subject, "UnknownField", message);
+        report.error(&subject, ReasonCode::UnknownField, message);
     }
     Some(NodePool::new(name, decoded.value.spec))
 }

@@ -10,6 +10,7 @@ use kube::{Api, Client, ResourceExt};
 use slipway_api::{AgentSpec, CloudSpec, POOL_LABEL};
 use slipway_join::Distribution;
 use slipway_planner as planner;
+use slipway_planner::ReasonCode;
 
 use super::report::CheckReport;
 use crate::state::snapshot::ClusterView;
@@ -28,20 +29,24 @@ pub(super) async fn check(client: &Client, view: &ClusterView, report: &mut Chec
         match missing_overlay(distribution, &arguments) {
             Some(fix) => report.warn(
                 SUBJECT,
-                "OverlayUnknown",
+                ReasonCode::OverlayUnknown,
                 format!("{cause}, so pods must reach each other between sites: {fix}; see docs/hybrid.md"),
             ),
-            None => report.ok(SUBJECT, "Overlay", "k3s carries pod traffic between the sites"),
+            None => report.ok(SUBJECT, ReasonCode::Overlay, "k3s carries pod traffic between the sites"),
         }
         report.warn(
             SUBJECT,
-            "Ports",
+            ReasonCode::Ports,
             format!("not checked: between the sites, open {}; --probe tests them", ports(distribution)),
         );
     }
     for (name, pool) in &view.pools {
         if let Some(fix) = pool.object.spec.agent().and_then(|agent| unmatched_setting(&agent, &arguments)) {
-            report.warn(&format!("pool/{name}"), "OverlayMismatch", format!("{fix}; see docs/hybrid.md"));
+            report.warn(
+                &format!("pool/{name}"),
+                ReasonCode::OverlayMismatch,
+                format!("{fix}; see docs/hybrid.md"),
+            );
         }
     }
     let deployments =
@@ -49,7 +54,7 @@ pub(super) async fn check(client: &Client, view: &ClusterView, report: &mut Chec
     if deployments.iter().any(manages_hetzner_routes) {
         let message = "Hetzner's cloud controller manages routes, and will mark nodes elsewhere network-unavailable; \
                        give it HCLOUD_NETWORK_ROUTES_ENABLED=false and use an overlay";
-        report.error(SUBJECT, "HetznerRoutes", message);
+        report.error(SUBJECT, ReasonCode::HetznerRoutes, message);
     }
     Ok(())
 }

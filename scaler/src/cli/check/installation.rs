@@ -10,6 +10,7 @@ use kube::api::ListParams;
 use kube::{Api, Client, CustomResourceExt, ResourceExt};
 use serde_json::{Value, json};
 use slipway_api::{Identity, Machine, NodePool, POOL_LABEL};
+use slipway_planner::ReasonCode;
 
 use super::access::{Access, FOR_STEERING};
 use super::report::CheckReport;
@@ -36,7 +37,7 @@ pub async fn check_installation(
     {
         report.warn(
             subject,
-            "NotChecked",
+            ReasonCode::NotChecked,
             format!("not checked: {error}; use an administrator's kubeconfig"),
         );
     }
@@ -50,7 +51,7 @@ async fn crds(client: &Client, report: &mut CheckReport) -> Result<()> {
         else {
             report.error(
                 "crds",
-                "CRDMissing",
+                ReasonCode::CRDMissing,
                 format!("they are not installed; install the chart, or run `{APPLY_CRDS}`"),
             );
             return Ok(());
@@ -65,10 +66,10 @@ async fn crds(client: &Client, report: &mut CheckReport) -> Result<()> {
     match lacking.first() {
         Some(lack) => report.error(
             "crds",
-            "CRDOutdated",
+            ReasonCode::CRDOutdated,
             format!("{lack}, which would be dropped in silence; run `{APPLY_CRDS}`"),
         ),
-        None => report.ok("crds", "Installed", "installed, with every field of this release"),
+        None => report.ok("crds", ReasonCode::Installed, "installed, with every field of this release"),
     }
     Ok(())
 }
@@ -98,13 +99,13 @@ async fn roles(client: &Client, identity: &Identity, report: &mut CheckReport) -
             "bursts cost more, as {namespace}/{service_account} may not {FOR_STEERING}; upgrade the chart, or run `{}`",
             access.fix()
         );
-        report.warn("rbac", "SteeringNotAllowed", message);
+        report.warn("rbac", ReasonCode::SteeringNotAllowed, message);
     }
     let message = match missing.as_slice() {
         [] => {
             report.ok(
                 "rbac",
-                "Granted",
+                ReasonCode::Granted,
                 format!("{namespace}/{service_account} may do all that the scaler needs"),
             );
             return Ok(());
@@ -118,17 +119,17 @@ async fn roles(client: &Client, identity: &Identity, report: &mut CheckReport) -
             access.fix()
         ),
     };
-    report.error("rbac", "PermissionMissing", message);
+    report.error("rbac", ReasonCode::PermissionMissing, message);
     Ok(())
 }
 
 async fn policy(client: &Client, identity: &Identity, report: &mut CheckReport) -> Result<()> {
     let name = format!("slipway.{}.{}", identity.namespace, identity.lease);
     match Api::<ValidatingAdmissionPolicyBinding>::all(client.clone()).get_opt(&name).await? {
-        Some(_) => report.ok("policy", "Enforced", "the scaler can write no Secret but its own and workers' join tokens"),
+        Some(_) => report.ok("policy", ReasonCode::Enforced, "the scaler can write no Secret but its own and workers' join tokens"),
         None => report.warn(
             "policy",
-            "PolicyMissing",
+            ReasonCode::PolicyMissing,
             "nothing limits the Secrets that the scaler writes; on Kubernetes 1.30 or later, apply the chart's admission policy",
         ),
     }
@@ -146,7 +147,7 @@ async fn placement(client: &Client, identity: &Identity, report: &mut CheckRepor
                 "a replica runs on {node}, a node of the pool {pool}, where the chart's default affinity lets \
                  none start again; keep a node outside every pool for it, or set the chart's affinity"
             );
-            report.warn("scaler", "OnPoolNode", message);
+            report.warn("scaler", ReasonCode::OnPoolNode, message);
         }
     }
     Ok(())
@@ -171,15 +172,15 @@ async fn leader(
         })
     });
     match (holder, status.filter(|status| status.is_current())) {
-        (Some(holder), Some(status)) => report.ok("scaler", "Leading", format!("{holder} leads, at release {}", status.version)),
+        (Some(holder), Some(status)) => report.ok("scaler", ReasonCode::Leading, format!("{holder} leads, at release {}", status.version)),
         (Some(holder), None) => report.warn(
             "scaler",
-            "OtherLeader",
+            ReasonCode::OtherLeader,
             format!("{holder} holds the Lease {name} but publishes no status; if it is cluster-autoscaler, Slipway waits until it stops"),
         ),
         (None, _) => report.warn(
             "scaler",
-            "NoLeader",
+            ReasonCode::NoLeader,
             format!("nobody holds the Lease {name}, so nothing is bought; see `kubectl -n {namespace} get pods`"),
         ),
     }

@@ -5,11 +5,11 @@ use std::sync::Arc;
 
 use anyhow::{Context as _, Result};
 use kube::ResourceExt;
-use slipway_planner::{CloudErrorKind, Pool};
+use slipway_planner::{CloudErrorKind, ConditionType, Pool, ReasonCode};
 
-use super::report::CheckReport;
+use super::report::{CheckReport, Severity};
 use super::{addresses, hybrid, worker_profile};
-use crate::report::status::Status;
+use crate::report::status::{NOT_READY, Status};
 use crate::state::context::Context;
 use crate::state::pools::ResolvedPool;
 use crate::state::snapshot::{ClusterState, ClusterView};
@@ -28,22 +28,22 @@ pub async fn check_pools(
             Some(error) if error.kind == CloudErrorKind::Misconfigured => {
                 report.error(
                     &subject,
-                    "CredentialsRefused",
+                    ReasonCode::CredentialsRefused,
                     format!("{error} (this command uses the credentials of your shell)"),
                 );
             }
             Some(error) => report.error(
                 &subject,
-                "CloudUnavailable",
+                ReasonCode::CloudUnavailable,
                 format!("{error}; try again, or see the cloud's status page"),
             ),
-            None => report.ok(&subject, "Reachable", "it accepts the credentials"),
+            None => report.ok(&subject, ReasonCode::Reachable, "it accepts the credentials"),
         }
     }
     if view.pools.is_empty() {
         report.warn(
             "pools",
-            "NoPools",
+            ReasonCode::NoPools,
             "this scaler has no NodePool, so it buys nothing; apply one, or check one with -f",
         );
     }
@@ -63,7 +63,7 @@ pub async fn check_pools(
     if let Err(error) = hybrid::check(&context.client, &view, report).await {
         report.warn(
             "hybrid",
-            "NotChecked",
+            ReasonCode::NotChecked,
             format!("not checked: {error}; use an administrator's kubeconfig"),
         );
     }
@@ -86,27 +86,31 @@ fn mixed_currencies(pools: &[Arc<Pool>], report: &mut CheckReport) {
                 "{} have weight {weight}, so their prices are compared at face value; give each currency its own spec.weight",
                 rivals.join(", ")
             );
-            report.warn("pools", "MixedCurrencies", message);
+            report.warn("pools", ReasonCode::MixedCurrencies, message);
         }
     }
 }
 
 fn examined(subject: &str, pool: &ResolvedPool, report: &mut CheckReport) {
     match &pool.planned.fault {
-        Some(fault) => report.error(subject, &fault.code, &fault.message),
+        Some(fault) => report.add(Severity::Error, subject, &fault.code, fault.message.clone()),
         None => {
             let images: Vec<_> =
                 pool.images.iter().map(|image| format!("{} for {}", image.id, image.architecture)).collect();
             let count = pool.planned.offerings.len();
             report.ok(
                 subject,
-                "Valid",
+                ReasonCode::Valid,
                 format!("it has {count} offering(s), and boots image {}", images.join(" and ")),
             );
         }
     }
-    pool.raised_maximum().into_iter().for_each(|remark| report.warn(subject, "MaxNodesUnset", remark));
-    pool.warnings.iter().for_each(|problem| report.warn(subject, &problem.reason, problem.to_string()));
+    pool.raised_maximum()
+        .into_iter()
+        .for_each(|remark| report.warn(subject, ReasonCode::MaxNodesUnset, remark));
+    for problem in &pool.warnings {
+        report.add(Severity::Warning, subject, &problem.reason, problem.to_string());
+    }
 }
 
 /// The scaler has credentials and a network of its own, and knows how its last servers fared.
@@ -120,17 +124,23 @@ fn as_the_scaler_sees_it(
     for published in
         pools.filter(|published| published.name == pool.planned.name && published.is_in_trouble())
     {
-        for condition in published.conditions.iter().filter(|condition| condition.kind != "Degraded") {
+        for condition in
+            published.conditions.iter().filter(|condition| condition.kind != ConditionType::Degraded.as_str())
+        {
             match condition.kind.as_str() {
-                "NotReady" if pool.planned.fault.is_some() => {}
-                "NotReady" => report.error(
+                NOT_READY if pool.planned.fault.is_some() => {}
+                NOT_READY => report.add(
+                    Severity::Error,
                     subject,
                     &condition.reason,
                     format!("the scaler finds: {}", condition.message),
                 ),
-                kind => {
-                    report.warn(subject, kind, format!("the scaler reports {kind}: {}", condition.message))
-                }
+                kind => report.add(
+                    Severity::Warning,
+                    subject,
+                    kind,
+                    format!("the scaler reports {kind}: {}", condition.message),
+                ),
             }
         }
     }

@@ -90,13 +90,13 @@ impl Probe {
             _ = tokio::signal::ctrl_c() => Err(anyhow!("interrupted")),
         };
         if let Err(error) = outcome {
-            report.error(SUBJECT, "NotJoined", format!("{error:#}"));
+            report.error(SUBJECT, ReasonCode::NotJoined, format!("{error:#}"));
         }
         match self.remove().await {
-            Ok(()) => report.ok(SUBJECT, "Removed", "nothing of the probe is left"),
+            Ok(()) => report.ok(SUBJECT, ReasonCode::Removed, "nothing of the probe is left"),
             Err(error) => report.error(
                 SUBJECT,
-                "NotRemoved",
+                ReasonCode::NotRemoved,
                 format!("{error:#}; run `kubectl delete nodepool {}`", self.name),
             ),
         }
@@ -112,18 +112,22 @@ impl Probe {
         let node = self.boot_node().await?;
         report.ok(
             SUBJECT,
-            "Joined",
+            ReasonCode::Joined,
             format!("{node} was Ready {} s after it was asked for", started.elapsed().as_secs()),
         );
 
         self.start_test("dns", &["nc", "-z", "-w", "3", "kubernetes.default.svc", "443"]).await?;
         match self.await_ready("dns").await {
-            Ok(_) => report.ok(SUBJECT, "DNS", "its pods resolve and reach the Service kubernetes.default"),
+            Ok(_) => report.ok(
+                SUBJECT,
+                ReasonCode::Dns,
+                "its pods resolve and reach the Service kubernetes.default",
+            ),
             Err(why) => {
                 let fix = "open the pod network's ports between nodes, and see that CoreDNS runs";
                 report.error(
                     SUBJECT,
-                    "DNS",
+                    ReasonCode::Dns,
                     format!("a pod on it did not reach kubernetes.default by name ({why:#}); {fix}"),
                 );
             }
@@ -131,18 +135,18 @@ impl Probe {
         let Some(peer) = &self.peer else {
             report.warn(
                 SUBJECT,
-                "PodTraffic",
+                ReasonCode::PodTraffic,
                 "not checked: there is no other node; probe again when there is one",
             );
             return Ok(());
         };
         match self.download_from(peer).await {
-            Ok(()) => report.ok(SUBJECT, "PodTraffic", format!("its pods reach pods on {peer}")),
+            Ok(()) => report.ok(SUBJECT, ReasonCode::PodTraffic, format!("its pods reach pods on {peer}")),
             Err(why) => {
                 let fix = "check the firewall, the interface that the pod network uses, and the MTU";
                 report.error(
                     SUBJECT,
-                    "PodTraffic",
+                    ReasonCode::PodTraffic,
                     format!("a pod on it got no file from one on {peer} ({why:#}); {fix}"),
                 );
             }

@@ -1,6 +1,7 @@
 //! The results of the checks.
 
 use serde::Serialize;
+use slipway_planner::ReasonCode;
 
 #[derive(Debug, Clone, Copy, PartialEq, Eq, Serialize)]
 #[serde(rename_all = "lowercase")]
@@ -35,23 +36,24 @@ impl CheckReport {
     pub fn stand_in_the_way_of(&self, pool: &str) -> bool {
         self.findings.iter().any(|finding| match finding.subject.split_once('/') {
             Some((kind, name)) => (kind, name) == ("pool", pool) && finding.severity == Severity::Error,
-            None => finding.severity == Severity::Error || finding.reason == "NoLeader",
+            None => finding.severity == Severity::Error || finding.reason == ReasonCode::NoLeader.as_str(),
         })
     }
 
-    pub(super) fn ok(&mut self, subject: &str, reason: &str, message: impl Into<String>) {
-        self.add(Severity::Ok, subject, reason, message.into());
+    pub(super) fn ok(&mut self, subject: &str, reason: ReasonCode, message: impl Into<String>) {
+        self.add(Severity::Ok, subject, reason.as_str(), message.into());
     }
 
-    pub(super) fn warn(&mut self, subject: &str, reason: &str, message: impl Into<String>) {
-        self.add(Severity::Warning, subject, reason, message.into());
+    pub(super) fn warn(&mut self, subject: &str, reason: ReasonCode, message: impl Into<String>) {
+        self.add(Severity::Warning, subject, reason.as_str(), message.into());
     }
 
-    pub(super) fn error(&mut self, subject: &str, reason: &str, message: impl Into<String>) {
-        self.add(Severity::Error, subject, reason, message.into());
+    pub(super) fn error(&mut self, subject: &str, reason: ReasonCode, message: impl Into<String>) {
+        self.add(Severity::Error, subject, reason.as_str(), message.into());
     }
 
-    fn add(&mut self, severity: Severity, subject: &str, reason: &str, message: String) {
+    /// For a reason that arrives as text, perhaps from another release.
+    pub(super) fn add(&mut self, severity: Severity, subject: &str, reason: &str, message: String) {
         if !self.findings.iter().any(|earlier| earlier.subject == subject && earlier.message == message) {
             self.findings.push(CheckResult {
                 severity,

@@ -6,6 +6,7 @@ use k8s_openapi::api::core::v1::ConfigMap;
 use kube::{Api, Client};
 use serde_json::Value;
 use slipway_join::{Distribution, Version};
+use slipway_planner::ReasonCode;
 
 use super::report::CheckReport;
 use crate::state::pools::ResolvedPool;
@@ -19,10 +20,10 @@ pub(super) async fn check(subject: &str, pool: &ResolvedPool, client: &Client, r
     for release in k0s_releases(pool) {
         let name = format!("worker-config-{profile}-{release}");
         match maps.get_opt(&name).await {
-            Ok(Some(_)) => report.ok(subject, "WorkerProfile", format!("k0s has the ConfigMap {name}")),
+            Ok(Some(_)) => report.ok(subject, ReasonCode::WorkerProfile, format!("k0s has the ConfigMap {name}")),
             Ok(None) => report.error(
                 subject,
-                "WorkerProfileMissing",
+                ReasonCode::WorkerProfileMissing,
                 format!(
                     "its workers would wait for the ConfigMap kube-system/{name}, which exists only if the \
                      controllers have run k0s {release} with that profile; build an image of their release, or \
@@ -31,7 +32,7 @@ pub(super) async fn check(subject: &str, pool: &ResolvedPool, client: &Client, r
             ),
             Err(error) => report.warn(
                 subject,
-                "NotChecked",
+                ReasonCode::NotChecked,
                 format!("{name} is not checked: {error}; use an administrator's kubeconfig"),
             ),
         }
