@@ -13,6 +13,7 @@ use serde_json::{Value, json};
 use slipway_api::{
     DisruptionSpec, Identity, Limits, Machine, MachineStatus, NodePool, NodePoolSpec, POOL_LABEL, Taint,
 };
+use slipway_planner::ReasonCode;
 use tokio::time::{Instant, sleep};
 
 use super::report::CheckReport;
