@@ -3,9 +3,23 @@ use std::process::ExitCode;
 use slipway::cli::Cli;
 use slipway_join::text::printable_lines;
 
+fn main() -> ExitCode {
+    #[cfg(all(target_os = "linux", target_env = "gnu"))]
+    share_one_heap();
+    execute()
+}
+
+/// glibc gives each thread a heap, and each keeps what the largest list or pass on that thread took.
+#[cfg(all(target_os = "linux", target_env = "gnu"))]
+#[allow(unsafe_code)]
+fn share_one_heap() {
+    // SAFETY: it takes two integers, and no other thread runs yet.
+    unsafe { libc::mallopt(libc::M_ARENA_MAX, 1) };
+}
+
 // Two threads keep joins and the Lease going while a long pass plans.
 #[tokio::main(worker_threads = 2)]
-async fn main() -> ExitCode {
+async fn execute() -> ExitCode {
     slipway_providers::install_tls_provider();
     Cli::from_environment().execute().await.unwrap_or_else(|error| {
         eprintln!("slipway: {}", for_a_terminal(&format!("{error:#}")));

@@ -3,14 +3,13 @@
 use std::sync::{Mutex, MutexGuard, PoisonError};
 use std::time::Duration;
 
-use kube::Resource;
+use kube::core::ObjectMeta;
 use tokio::sync::Notify;
 
 use super::kinds::{Tables, WatchedKind};
 use super::table::ResourceVersion;
 
-pub(super) fn identify(object: &impl Resource) -> Option<(String, ResourceVersion)> {
-    let metadata = object.meta();
+pub(super) fn identify(metadata: &ObjectMeta) -> Option<(String, ResourceVersion)> {
     let version = metadata.resource_version.as_deref()?.parse().ok()?;
     Some((key(metadata.namespace.as_deref(), metadata.name.as_deref()?), version))
 }
@@ -57,7 +56,7 @@ impl ClusterCache {
 
     /// Makes the API server's reply to a write part of the next snapshot, however far the watch lags.
     pub fn wrote<K: WatchedKind>(&self, object: K) {
-        let Some((key, version)) = identify(&object) else { return };
+        let Some((key, version)) = identify(object.meta()) else { return };
         self.update(|tables| {
             if let Some(record) = object.compact(&key, tables) {
                 K::table(tables).wrote(&key, version, record);

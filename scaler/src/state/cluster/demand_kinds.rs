@@ -9,7 +9,7 @@ use k8s_openapi::api::core::v1::{PodTemplate, ReplicationController, ResourceQuo
 use k8s_openapi::api::resource::v1::{DeviceClass, ResourceClaim, ResourceClaimTemplate, ResourceSlice};
 use slipway_planner::{self as planner, DemandKind, DemandSettings, Name, Snapshot};
 
-use super::kinds::{KindVisitor, Tables, WatchedKind};
+use super::kinds::{Kind, Tables};
 use super::table::Table;
 use crate::state::compact::{CapacityBuffer, ProvisioningRequest, TemplateOf};
 
@@ -59,33 +59,37 @@ impl DemandKinds {
         kinds
     }
 
-    pub(super) fn for_each(&self, visitor: &mut impl KindVisitor) {
-        for kind in &self.0 {
-            match &**kind {
-                "ProvisioningRequest" => visitor.visit::<ProvisioningRequest>(),
-                "CapacityBuffer" => visitor.visit::<CapacityBuffer>(),
-                "ResourceQuota" => visitor.visit::<ResourceQuota>(),
-                "PodTemplate" => visitor.visit::<TemplateOf<PodTemplate>>(),
-                "Deployment" => visitor.visit::<TemplateOf<Deployment>>(),
-                "ReplicaSet" => visitor.visit::<TemplateOf<ReplicaSet>>(),
-                "StatefulSet" => visitor.visit::<TemplateOf<StatefulSet>>(),
-                "Job" => visitor.visit::<TemplateOf<Job>>(),
-                "ReplicationController" => visitor.visit::<TemplateOf<ReplicationController>>(),
-                "ResourceClaim" => visitor.visit::<ResourceClaim>(),
-                "ResourceClaimTemplate" => visitor.visit::<ResourceClaimTemplate>(),
-                "DeviceClass" => visitor.visit::<DeviceClass>(),
-                "ResourceSlice" => visitor.visit::<ResourceSlice>(),
-                _ => {}
-            }
-        }
+    pub(super) fn iter(&self) -> impl Iterator<Item = Kind> {
+        self.0.iter().filter_map(|kind| {
+            Some(match &**kind {
+                "ProvisioningRequest" => Kind::of::<ProvisioningRequest>(),
+                "CapacityBuffer" => Kind::of::<CapacityBuffer>(),
+                "ResourceQuota" => Kind::of::<ResourceQuota>(),
+                "PodTemplate" => Kind::of::<TemplateOf<PodTemplate>>(),
+                "Deployment" => Kind::of::<TemplateOf<Deployment>>(),
+                "ReplicaSet" => Kind::of::<TemplateOf<ReplicaSet>>(),
+                "StatefulSet" => Kind::of::<TemplateOf<StatefulSet>>(),
+                "Job" => Kind::of::<TemplateOf<Job>>(),
+                "ReplicationController" => Kind::of::<TemplateOf<ReplicationController>>(),
+                "ResourceClaim" => Kind::of::<ResourceClaim>(),
+                "ResourceClaimTemplate" => Kind::of::<ResourceClaimTemplate>(),
+                "DeviceClass" => Kind::of::<DeviceClass>(),
+                "ResourceSlice" => Kind::of::<ResourceSlice>(),
+                _ => return None,
+            })
+        })
     }
 
     /// Why each kind that cannot be read cannot. `None` until all have had a first answer: before that, the nodes
     /// that hold their room would look empty.
     pub fn unreadable(&self, tables: &Tables) -> Option<BTreeMap<Name, String>> {
-        let mut answers = Answers { tables, unreadable: Some(BTreeMap::new()) };
-        self.for_each(&mut answers);
-        answers.unreadable
+        let mut unreadable = BTreeMap::new();
+        for kind in self.iter() {
+            if let Err(why) = tables.answers.get(&kind.id)? {
+                unreadable.insert(kind.resource.kind.into(), why.clone());
+            }
+        }
+        Some(unreadable)
     }
 
     /// Adds the records of the kinds that can be read, if all have had an answer.
@@ -108,20 +112,5 @@ impl DemandKinds {
         });
         snapshot.unreadable_kinds = unreadable;
         Some(())
-    }
-}
-
-struct Answers<'t> {
-    tables: &'t Tables,
-    unreadable: Option<BTreeMap<Name, String>>,
-}
-
-impl KindVisitor for Answers<'_> {
-    fn visit<K: WatchedKind>(&mut self) {
-        match (self.tables.answers.get(&TypeId::of::<K>()), &mut self.unreadable) {
-            (None, _) => self.unreadable = None,
-            (Some(Err(why)), Some(unreadable)) => _ = unreadable.insert(K::kind(&()).into(), why.clone()),
-            _ => {}
-        }
     }
 }

@@ -3,10 +3,9 @@
 use anyhow::Context;
 use serde::Deserialize;
 use serde_json::value::RawValue;
-use tokio::sync::Notify;
 
 use super::cache::{ClusterCache, identify, key};
-use super::kinds::WatchedKind;
+use super::kinds::{Change, Kind, WatchedKind};
 use super::table::ResourceVersion;
 
 #[derive(Deserialize)]
@@ -35,15 +34,19 @@ pub(super) struct Metadata {
 impl ClusterCache {
     /// Takes in one line of a watch, and returns how far the watch has come.
     pub fn take_event<K: WatchedKind>(&self, line: &str) -> anyhow::Result<ResourceVersion> {
+        self.take_event_of(&Kind::of::<K>(), line)
+    }
+
+    pub(super) fn take_event_of(&self, kind: &Kind, line: &str) -> anyhow::Result<ResourceVersion> {
         let event: WatchEvent<'_> = serde_json::from_str(line)?;
         let metadata = || serde_json::from_str::<Header>(event.object.get()).map(|header| header.metadata);
         match event.kind {
-            "ADDED" | "MODIFIED" => self.take_object::<K>(event.object),
+            "ADDED" | "MODIFIED" => self.take_object(kind, event.object),
             "DELETED" => {
                 let metadata = metadata()?;
                 let version = metadata.version()?;
-                if K::table(&mut self.lock()).observe_deletion(&metadata.key(), version) {
-                    self.signal_for::<K>(None).notify_one();
+                if (kind.table)(&mut self.lock()).observe_deletion(&metadata.key(), version) {
+                    self.signal(Change { is_routine: kind.is_deletion_routine });
                 }
                 Ok(version)
             }
@@ -52,28 +55,28 @@ impl ClusterCache {
         }
     }
 
-    fn signal_for<K: WatchedKind>(&self, record: Option<&K::Record>) -> &Notify {
-        if K::is_routine(record) { &self.routine_change } else { &self.changed }
+    fn signal(&self, change: Change) {
+        if change.is_routine { self.routine_change.notify_one() } else { self.changed.notify_one() }
     }
 
-    pub(super) fn take_object<K: WatchedKind>(&self, raw: &RawValue) -> anyhow::Result<ResourceVersion> {
-        let object = serde_json::from_str::<K>(raw.get()).or_else(|error| K::salvage(raw.get()).ok_or(error));
-        match object {
+    pub(super) fn take_object(&self, kind: &Kind, raw: &RawValue) -> anyhow::Result<ResourceVersion> {
+        match (kind.decode)(raw.get()) {
             Ok(object) => {
-                let (key, version) = identify(&object).context("an object has no name or version")?;
-                let mut tables = self.lock();
-                let record = object.compact(&key, &mut tables);
-                let signal = self.signal_for::<K>(record.as_ref());
-                if K::table(&mut tables).observe(&key, version, record) {
-                    signal.notify_one();
+                let (key, version) =
+                    identify(object.metadata()).context("an object has no name or version")?;
+                if let Some(change) = object.observe(&key, version, &mut self.lock()) {
+                    self.signal(change);
                 }
                 Ok(version)
             }
             Err(error) => {
                 let metadata = serde_json::from_str::<Header>(raw.get())?.metadata;
                 let (key, version) = (metadata.key(), metadata.version()?);
-                tracing::warn!("cannot read {} {key}, so its changes are ignored: {error}", K::kind(&()));
-                K::table(&mut self.lock()).observe_unreadable(&key, version);
+                tracing::warn!(
+                    "cannot read {} {key}, so its changes are ignored: {error}",
+                    kind.resource.kind
+                );
+                (kind.table)(&mut self.lock()).observe_unreadable(&key, version);
                 Ok(version)
             }
         }

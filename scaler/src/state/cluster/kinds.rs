@@ -15,12 +15,13 @@ use k8s_openapi::api::policy::v1::PodDisruptionBudget;
 use k8s_openapi::api::resource::v1::{DeviceClass, ResourceClaim, ResourceClaimTemplate, ResourceSlice};
 use k8s_openapi::api::storage::v1::{CSINode, StorageClass};
 use kube::Resource;
+use kube::core::{ApiResource, ObjectMeta};
 use serde::de::DeserializeOwned;
 use serde_json::{Value, json};
 use slipway_api::{Machine, NodePool, time};
 use slipway_planner::{self as planner, Placement};
 
-use super::table::Table;
+use super::table::{AnyTable, ResourceVersion, Table};
 use crate::state::compact::{self, Interner};
 use crate::state::machines::KnownMachine;
 
@@ -45,9 +46,55 @@ pub trait WatchedKind: Resource<DynamicType = ()> + DeserializeOwned + Send + 's
     }
 }
 
-/// A closure that is generic over the kind.
-pub(super) trait KindVisitor {
-    fn visit<K: WatchedKind>(&mut self);
+/// A [`WatchedKind`] as a value, so that listing and watching are compiled once and not once for each kind.
+pub(super) struct Kind {
+    pub id: TypeId,
+    pub resource: ApiResource,
+    pub fields: Option<&'static str>,
+    pub is_deletion_routine: bool,
+    pub table: fn(&mut Tables) -> &mut dyn AnyTable,
+    pub decode: fn(&str) -> serde_json::Result<Box<dyn AnyObject>>,
+}
+
+impl Kind {
+    pub fn of<K: WatchedKind>() -> Self {
+        Self {
+            id: TypeId::of::<K>(),
+            resource: ApiResource::erase::<K>(&()),
+            fields: K::FIELDS,
+            is_deletion_routine: K::is_routine(None),
+            table: |tables| K::table(tables),
+            decode: |json| {
+                let object =
+                    serde_json::from_str::<K>(json).or_else(|error| K::salvage(json).ok_or(error))?;
+                Ok(Box::new(object))
+            },
+        }
+    }
+}
+
+/// A decoded object of any watched kind.
+pub(super) trait AnyObject {
+    fn metadata(&self) -> &ObjectMeta;
+
+    /// Puts its record in its table. `None` if the table reads as it did.
+    fn observe(self: Box<Self>, key: &str, version: ResourceVersion, tables: &mut Tables) -> Option<Change>;
+}
+
+pub(super) struct Change {
+    pub is_routine: bool,
+}
+
+impl<K: WatchedKind> AnyObject for K {
+    fn metadata(&self) -> &ObjectMeta {
+        self.meta()
+    }
+
+    fn observe(self: Box<Self>, key: &str, version: ResourceVersion, tables: &mut Tables) -> Option<Change> {
+        let record = (*self).compact(key, tables);
+        let change = Change { is_routine: K::is_routine(record.as_ref()) };
+        K::table(tables).observe(key, version, record).then_some(change)
+    }
 }
 
 /// Declares each table once: its field, its watch and its part in being synced.
@@ -73,8 +120,8 @@ macro_rules! tables {
             }
         }
 
-        pub(super) fn for_each_kind(visitor: &mut impl KindVisitor) {
-            $(visitor.visit::<$kind>();)*
+        pub(super) fn required_kinds() -> Vec<Kind> {
+            vec![$(Kind::of::<$kind>(),)*]
         }
     };
 }
@@ -120,11 +167,8 @@ pub(super) struct DeviceTables {
     pub slices: Table<planner::ResourceSlice>,
 }
 
-pub(super) fn for_each_workload_kind(visitor: &mut impl KindVisitor) {
-    visitor.visit::<ReplicaSet>();
-    visitor.visit::<StatefulSet>();
-    visitor.visit::<Job>();
-    visitor.visit::<ResourceQuota>();
+pub(super) fn workload_kinds() -> [Kind; 4] {
+    [Kind::of::<ReplicaSet>(), Kind::of::<StatefulSet>(), Kind::of::<Job>(), Kind::of::<ResourceQuota>()]
 }
 
 impl Tables {

@@ -61,17 +61,6 @@ impl<T: PartialEq> Table<T> {
         self.records().cloned().collect()
     }
 
-    pub(super) fn begin_list(&mut self) {
-        self.round += 1;
-        self.watched_to = None;
-    }
-
-    pub(super) fn end_list(&mut self, version: ResourceVersion) {
-        let round = self.round;
-        self.rows.retain(|_, row| row.round == round && (row.listed || row.version > version));
-        self.watched_to = Some(version);
-    }
-
     /// Takes in an object from a list or the watch, and tells whether the table now reads differently.
     pub(super) fn observe(&mut self, key: &str, version: ResourceVersion, record: Option<T>) -> bool {
         self.advance(version);
@@ -81,22 +70,6 @@ impl<T: PartialEq> Table<T> {
             row.listed = true;
         }
         changed
-    }
-
-    /// An object that could not be read keeps the record it had.
-    pub(super) fn observe_unreadable(&mut self, key: &str, version: ResourceVersion) {
-        self.advance(version);
-        self.met_unreadable = true;
-        if let Some(row) = self.rows.get_mut(key) {
-            (row.version, row.round, row.listed) = (version, self.round, true);
-        }
-    }
-
-    pub(super) fn observe_deletion(&mut self, key: &str, version: ResourceVersion) -> bool {
-        self.advance(version);
-        let recreated =
-            self.rows.get(key).is_some_and(|row| row.round == self.round && row.version > version);
-        !recreated && self.rows.remove(key).is_some_and(|row| row.record.is_some())
     }
 
     /// Takes in the API server's reply to a write, unless the watch is already past it.
@@ -137,6 +110,44 @@ impl<T: PartialEq> Table<T> {
             row.record = Some(Arc::new(record));
         }
         changed
+    }
+}
+
+/// What a watch does to a table, whatever its records are.
+pub(super) trait AnyTable {
+    fn begin_list(&mut self);
+    fn end_list(&mut self, version: ResourceVersion);
+    /// An object that could not be read keeps the record it had.
+    fn observe_unreadable(&mut self, key: &str, version: ResourceVersion);
+    /// Tells whether the table now reads differently.
+    fn observe_deletion(&mut self, key: &str, version: ResourceVersion) -> bool;
+}
+
+impl<T: PartialEq> AnyTable for Table<T> {
+    fn begin_list(&mut self) {
+        self.round += 1;
+        self.watched_to = None;
+    }
+
+    fn end_list(&mut self, version: ResourceVersion) {
+        let round = self.round;
+        self.rows.retain(|_, row| row.round == round && (row.listed || row.version > version));
+        self.watched_to = Some(version);
+    }
+
+    fn observe_unreadable(&mut self, key: &str, version: ResourceVersion) {
+        self.advance(version);
+        self.met_unreadable = true;
+        if let Some(row) = self.rows.get_mut(key) {
+            (row.version, row.round, row.listed) = (version, self.round, true);
+        }
+    }
+
+    fn observe_deletion(&mut self, key: &str, version: ResourceVersion) -> bool {
+        self.advance(version);
+        let recreated =
+            self.rows.get(key).is_some_and(|row| row.round == self.round && row.version > version);
+        !recreated && self.rows.remove(key).is_some_and(|row| row.record.is_some())
     }
 }
 

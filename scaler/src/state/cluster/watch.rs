@@ -3,23 +3,22 @@
 //! kube's own watcher keeps to itself the two things that the tables need: the version of a list, and
 //! whether the watch is connected.
 
-use std::any::TypeId;
 use std::ops::RangeInclusive;
 use std::sync::Arc;
 use std::time::Duration;
 
 use backon::{BackoffBuilder, ExponentialBuilder};
 use futures::{AsyncBufReadExt, StreamExt};
-use kube::Client;
-use kube::api::{ListParams, WatchParams};
-use kube::core::Request;
+use kube::api::{DynamicObject, ListParams, WatchParams};
+use kube::core::{ApiResource, Request};
+use kube::{Client, Resource};
 use serde::Deserialize;
 use serde_json::value::RawValue;
 use tokio::time::{Instant, timeout, timeout_at};
 
 use super::cache::ClusterCache;
 use super::ingest::Metadata;
-use super::kinds::WatchedKind;
+use super::kinds::{Kind, WatchedKind};
 use super::table::ResourceVersion;
 use crate::support::rights;
 
@@ -29,7 +28,7 @@ pub(crate) async fn read<K: WatchedKind>(
     fields: Option<&str>,
 ) -> anyhow::Result<Vec<Arc<K::Record>>> {
     let scratch = ClusterCache::default();
-    list::<K>(client, fields, &scratch).await?;
+    list(&Kind::of::<K>(), client, fields, &scratch).await?;
     let mut tables = scratch.lock();
     let table = K::table(&mut tables);
     anyhow::ensure!(!table.met_unreadable(), "some of the {} cannot be decoded", K::plural(&()));
@@ -78,11 +77,11 @@ impl Need {
     }
 }
 
-pub(super) struct Watch<K> {
+pub(super) struct Watch {
     pub client: Client,
     pub shared: Arc<ClusterCache>,
     pub need: Need,
-    pub kind: std::marker::PhantomData<fn() -> K>,
+    pub kind: Kind,
 }
 
 #[derive(Deserialize)]
@@ -92,7 +91,7 @@ struct Page<'a> {
     items: Option<Vec<&'a RawValue>>,
 }
 
-impl<K: WatchedKind> Watch<K> {
+impl Watch {
     pub async fn run(self) {
         let backoff = ExponentialBuilder::new()
             .with_min_delay(Duration::from_millis(200))
@@ -108,27 +107,31 @@ impl<K: WatchedKind> Watch<K> {
                     self.follow(version).await
                 }
                 Err(error) if self.need == Need::IfInstalled && status_code(&error) == Some(404) => {
-                    return self.shared.update(|tables| K::table(tables).end_list(0));
+                    return self.shared.update(|tables| (self.kind.table)(tables).end_list(0));
                 }
                 Err(error)
                     if matches!(self.need, Need::ForDemand { .. })
                         && matches!(status_code(&error), Some(403 | 404)) =>
                 {
                     if !std::mem::replace(&mut has_warned, true) {
-                        tracing::warn!("{}s are ignored: {}", K::kind(&()), describe::<K>(&error));
+                        tracing::warn!(
+                            "{}s are ignored: {}",
+                            self.kind.resource.kind,
+                            describe(&self.kind, &error)
+                        );
                     }
-                    self.note_answer(Err(describe::<K>(&error)), true);
+                    self.note_answer(Err(describe(&self.kind, &error)), true);
                     let is_forbidden = status_code(&error) == Some(403);
                     tokio::time::sleep(if is_forbidden { RETRY_FORBIDDEN } else { RETRY_NOT_INSTALLED })
                         .await;
                     continue;
                 }
                 Err(error) if self.need == Need::ForBuyingAhead && status_code(&error) == Some(403) => {
-                    self.note_answer(Err(describe::<K>(&error)), true);
+                    self.note_answer(Err(describe(&self.kind, &error)), true);
                     if !std::mem::replace(&mut has_warned, true) {
                         tracing::warn!(
                             "nodes are bought only for pods that exist: {}",
-                            describe::<K>(&error)
+                            describe(&self.kind, &error)
                         );
                     }
                     tokio::time::sleep(RETRY_FORBIDDEN).await;
@@ -137,11 +140,11 @@ impl<K: WatchedKind> Watch<K> {
                 Err(error) => Err(error),
             };
             // Anything may have happened behind a broken connection, even an etcd restore: list again.
-            self.shared.update(|tables| K::table(tables).begin_list());
+            self.shared.update(|tables| (self.kind.table)(tables).begin_list());
             if let Err(error) = result.or_else(ignore_expiry) {
-                self.note_answer(Err(describe::<K>(&error)), false);
+                self.note_answer(Err(describe(&self.kind, &error)), false);
                 if !self.need.is_optional() {
-                    self.shared.report_failure(describe::<K>(&error));
+                    self.shared.report_failure(describe(&self.kind, &error));
                 }
                 tokio::time::sleep(delays.next().unwrap_or_default()).await;
             }
@@ -150,7 +153,7 @@ impl<K: WatchedKind> Watch<K> {
 
     /// After a failure that is likely to pass, the records of the last list stay in use.
     fn note_answer(&self, answer: Result<(), String>, is_lasting: bool) {
-        let kind = TypeId::of::<K>();
+        let kind = self.kind.id;
         let is_news = self.shared.lock().answers.get(&kind).is_none_or(|last| is_lasting && *last != answer);
         if self.need.is_optional() && is_news {
             self.shared.update(|tables| _ = tables.answers.insert(kind, answer));
@@ -158,36 +161,37 @@ impl<K: WatchedKind> Watch<K> {
     }
 
     async fn list(&self) -> anyhow::Result<ResourceVersion> {
-        K::table(&mut self.shared.lock()).begin_list();
+        (self.kind.table)(&mut self.shared.lock()).begin_list();
         anyhow::ensure!(!self.lacks_right_to_status().await, StatusForbidden);
-        let version = list::<K>(&self.client, K::FIELDS, &self.shared).await?;
-        self.shared.update(|tables| K::table(tables).end_list(version));
+        let version = list(&self.kind, &self.client, self.kind.fields, &self.shared).await?;
+        self.shared.update(|tables| (self.kind.table)(tables).end_list(version));
         Ok(version)
     }
 
     /// cluster-autoscaler's own role may read CapacityBuffers, but not patch their status.
     async fn lacks_right_to_status(&self) -> bool {
-        if self.need != (Need::ForDemand { writes_status: true }) || K::group(&()) != DEMAND_GROUP {
+        if self.need != (Need::ForDemand { writes_status: true }) || self.kind.resource.group != DEMAND_GROUP
+        {
             return false;
         }
-        let status = format!("{}/status", K::plural(&()));
+        let status = format!("{}/status", self.kind.resource.plural);
         let review = rights::is_allowed(&self.client, "patch", DEMAND_GROUP, &status);
         matches!(timeout(PAGE_TIMEOUT, review).await, Ok(Ok(false)))
     }
 
     /// Returns only with the reason why it cannot go on.
     async fn follow(&self, mut version: ResourceVersion) -> anyhow::Result<()> {
-        let field_selector = K::FIELDS.map(str::to_owned);
+        let field_selector = self.kind.fields.map(str::to_owned);
         let params = WatchParams { field_selector, timeout: Some(WATCH_SECONDS), ..WatchParams::default() };
         let silent = |_| anyhow::anyhow!("the API server has sent nothing for {LONGEST_SILENCE:?}");
         loop {
-            let request = request::<K>().watch(&params, &version.to_string())?;
+            let request = request(&self.kind).watch(&params, &version.to_string())?;
             let mut deadline = Instant::now() + LONGEST_SILENCE;
             let stream =
                 timeout_at(deadline, self.client.request_stream(request)).await.map_err(silent)??;
             let mut lines = std::pin::pin!(stream.lines());
             while let Some(line) = timeout_at(deadline, lines.next()).await.map_err(silent)? {
-                version = self.shared.take_event::<K>(&line?)?;
+                version = self.shared.take_event_of(&self.kind, &line?)?;
                 deadline = Instant::now() + LONGEST_SILENCE;
             }
             // An API server that is shutting down ends every watch at once.
@@ -197,7 +201,8 @@ impl<K: WatchedKind> Watch<K> {
 }
 
 /// Takes every page into the tables, and returns the version of the list.
-pub(super) async fn list<K: WatchedKind>(
+async fn list(
+    kind: &Kind,
     client: &Client,
     fields: Option<&str>,
     into: &ClusterCache,
@@ -206,10 +211,10 @@ pub(super) async fn list<K: WatchedKind>(
     let mut listed = 0;
     loop {
         params.limit = Some((listed / LISTED_PER_PAGE_ITEM).clamp(*PAGE_SIZES.start(), *PAGE_SIZES.end()));
-        let body = timeout(PAGE_TIMEOUT, client.request_text(request::<K>().list(&params)?)).await??;
+        let body = timeout(PAGE_TIMEOUT, client.request_text(request(kind).list(&params)?)).await??;
         let page: Page<'_> = serde_json::from_str(&body)?;
         for item in page.items.unwrap_or_default() {
-            into.take_object::<K>(item)?;
+            into.take_object(kind, item)?;
             listed += 1;
         }
         if page.metadata.next_page.is_empty() {
@@ -219,8 +224,8 @@ pub(super) async fn list<K: WatchedKind>(
     }
 }
 
-fn request<K: WatchedKind>() -> Request {
-    Request::new(K::url_path(&(), None))
+fn request(kind: &Kind) -> Request {
+    Request::new(DynamicObject::url_path(&kind.resource, None))
 }
 
 fn status_code(error: &anyhow::Error) -> Option<u16> {
@@ -234,21 +239,18 @@ fn ignore_expiry(error: anyhow::Error) -> anyhow::Result<()> {
     if status_code(&error) == Some(EXPIRED) { Ok(()) } else { Err(error) }
 }
 
-fn describe<K: WatchedKind>(error: &anyhow::Error) -> String {
-    let plural = K::plural(&());
+fn describe(kind: &Kind, error: &anyhow::Error) -> String {
+    let ApiResource { group, api_version, plural, .. } = &kind.resource;
     match status_code(error) {
         _ if error.is::<StatusForbidden>() => {
             format!("not allowed to patch {plural}/status; {}", slipway_api::INSTALL_HINT)
         }
         Some(403) => format!("not allowed to watch {plural}; {}", slipway_api::INSTALL_HINT),
-        Some(404) if K::group(&()) == DEMAND_GROUP => {
-            format!(
-                "the cluster has no {plural} of {}; apply their CRD, from cluster-autoscaler",
-                K::api_version(&())
-            )
+        Some(404) if group == DEMAND_GROUP => {
+            format!("the cluster has no {plural} of {api_version}; apply their CRD, from cluster-autoscaler")
         }
-        Some(404) if K::group(&()) == "resource.k8s.io" => {
-            format!("the cluster has no {plural} of {}, which came with Kubernetes 1.34", K::api_version(&()))
+        Some(404) if group == "resource.k8s.io" => {
+            format!("the cluster has no {plural} of {api_version}, which came with Kubernetes 1.34")
         }
         Some(404) => format!("the cluster has no {plural}; {}", slipway_api::INSTALL_HINT),
         _ => format!("cannot watch {plural}: {error}"),
