@@ -2,10 +2,11 @@
 
 use std::time::Duration;
 
-use slipway_api::{AgentSpec, CloudSpec, NodePool, Problem};
+use slipway_api::{AgentSpec, CloudSpec, HetznerSpec, NodePool, Problem};
 use slipway_join::{BootFile, Cloud, DefaultRoute, PrivateNetwork, Secret};
 
 use super::agent_spec::{agent_of, field};
+use super::user_data::UserDataFormat;
 
 /// The part of the boot file that the pool alone decides.
 pub fn template(pool: &NodePool) -> Result<BootFile, Problem> {
@@ -41,6 +42,14 @@ fn private_network(pool: &NodePool, agent: &AgentSpec) -> Result<Option<PrivateN
             None => Ok(None),
         };
     };
+    let has_public = pool.spec.hetzner.as_ref().is_some_and(HetznerSpec::has_public_interface);
+    if has_public
+        && agent.private_interface.as_deref() == Some("eth0")
+        && UserDataFormat::of(pool)? == UserDataFormat::CloudInit
+    {
+        let message = "cloud-init gives the public interface that name; choose another, such as eth1";
+        return Err(Problem::invalid(field("privateInterface"), message));
+    }
     let route = |via: &str| match via.parse() {
         _ if via == "gateway" => Ok(DefaultRoute { via: None }),
         Ok(address) => Ok(DefaultRoute { via: Some(address) }),

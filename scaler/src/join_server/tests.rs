@@ -283,6 +283,7 @@ fn a_mistake_in_the_boot_settings_names_its_field() {
         (json!({ "extraUserData": { "ignition": {} } }), "extraUserData"),
         (json!({ "extraUserData": { "runcmd": [] }, "format": "ignition" }), "extraUserData"),
         (json!({ "privateInterface": "-eth1" }), "privateInterface"),
+        (json!({ "privateInterface": "eth0" }), "privateInterface"),
         (json!({ "defaultRoute": "10.0.0.1 dev lo" }), "defaultRoute"),
         (json!({ "nameservers": ["dns.example"] }), "nameservers"),
     ];

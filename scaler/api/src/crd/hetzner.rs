@@ -50,6 +50,12 @@ pub struct HetznerSpec {
     pub node_group: Option<String>,
 }
 
+impl HetznerSpec {
+    pub fn has_public_interface(&self) -> bool {
+        self.public_ipv4 != Some(false) || self.public_ipv6 != Some(false)
+    }
+}
+
 #[derive(Debug, Clone, Default, PartialEq, Serialize, Deserialize, JsonSchema)]
 pub struct PrimaryIps {
     /// A label selector over Primary IPs, such as `role=egress`.

@@ -41,7 +41,7 @@ pub(super) async fn check(subject: &str, pool: &NodePool, join: &JoinServer, rep
 /// A firewall can also pick servers by their labels, so a pool with `serverLabels` may well have one.
 pub(super) fn check_firewall(subject: &str, pool: &NodePoolSpec, report: &mut CheckReport) {
     let Some(hetzner) = &pool.hetzner else { return };
-    let is_public = hetzner.public_ipv4 != Some(false) || hetzner.public_ipv6 != Some(false);
+    let is_public = hetzner.has_public_interface();
     if is_public && hetzner.firewalls.is_empty() && hetzner.server_labels.is_empty() {
         let message = "its servers get public addresses and no firewall; set spec.hetzner.firewalls";
         report.warn(subject, ReasonCode::NoFirewall, message);

@@ -155,6 +155,8 @@ impl InstalledSettings {
             shell.files.remove(&path);
             for (key, value) in config {
                 let name = key.trim_end_matches('+');
+                // k3s reads YAML 1.1, in which `yes` and `off` are booleans.
+                let value = input::decode::<bool>(value.clone()).map_or(value, |flag| flag.value.into());
                 let earlier = merged.remove(name).filter(|_| name != key);
                 let value = match earlier {
                     Some(earlier) => [as_list(earlier), as_list(value)].concat().into(),

@@ -3,7 +3,9 @@
 use std::collections::{BTreeMap, BTreeSet};
 
 use serde_json::{Map, Value};
-use slipway_api::{AgentSpec, CloudController, FileSpec, NodePoolSpec, ResourceList, Taint, go_bool};
+use slipway_api::{
+    AgentSpec, CloudController, FileSpec, HetznerSpec, NodePoolSpec, ResourceList, Taint, go_bool,
+};
 
 use super::imported::text_of;
 use super::installation::{as_list, read_yaml};
@@ -28,7 +30,16 @@ const REFUSED: [&str; 5] =
 /// system-upgrade-controller drains each node that has one of these, however new the node is.
 const UPGRADE_LABELS: [&str; 2] = ["k3s_upgrade", "rke2_upgrade"];
 /// Their value is a file that has to be on the node.
-const NAMING_A_FILE: [&str; 4] = ["config", "config-dir", "resolv-conf", "image-credential-provider-config"];
+const NAMING_A_FILE: [&str; 6] = [
+    "config",
+    "config-dir",
+    "resolv-conf",
+    "image-credential-provider-config",
+    "flannel-conf",
+    "flannel-cni-conf",
+];
+/// The names that Hetzner's public interface has with cloud-init, and without it on new and old server types.
+const PUBLIC_INTERFACES: [&str; 3] = ["eth0", "enp1s0", "ens3"];
 /// The kubelet adds up the values of these when they are given more than once.
 const KUBELET_LISTS: [&str; 10] = [
     "allowed-unsafe-sysctls",
@@ -109,13 +120,16 @@ impl<'a> WorkerImport<'a> {
             "enable-cloud-provider" => self.wait_for_cloud_controller(),
             // The agent finds the private network's interface by itself.
             "flannel-iface" if is_variable(&text_of(value)) => drop(self.set_per_node.insert(key.to_owned())),
+            "vpn-auth" | "vpn-auth-file" => {
+                self.leave(key, "put its key in a Secret, and name that in spec.boot.agent.tailscale")
+            }
             _ if value.is_null() || !self.can_carry(key, &text_of(value)) => {}
             "selinux" => match go_bool(&text_of(value)) {
                 Ok(confined) => self.agent.selinux = Some(confined),
                 Err(_) => self.leave(key, "it is neither true nor false"),
             },
             "server" => self.agent.server = Some(text_of(value)),
-            "flannel-iface" => self.agent.private_interface = Some(text_of(value)),
+            "flannel-iface" => self.set_flannel_interface(&text_of(value)),
             _ => {
                 let value = match self.agent.settings.remove(key).filter(|_| may_be_repeated(key)) {
                     Some(earlier) => [as_list(earlier), as_list(value.clone())].concat().into(),
@@ -123,6 +137,25 @@ impl<'a> WorkerImport<'a> {
                 };
                 self.agent.settings.insert(key.to_owned(), value);
             }
+        }
+    }
+
+    /// `privateInterface` renames the private network's interface, so it must not get the name of any other.
+    fn set_flannel_interface(&mut self, name: &str) {
+        let hetzner = self.pool.hetzner.as_ref();
+        let has_network = hetzner.is_none_or(|hetzner| hetzner.network.is_some());
+        let has_public = hetzner.is_none_or(HetznerSpec::has_public_interface);
+        self.agent.private_interface = None;
+        self.agent.settings.remove("flannel-iface");
+        if has_public && PUBLIC_INTERFACES.contains(&name) {
+            self.agent.settings.insert("flannel-iface".to_owned(), PUBLIC_INTERFACES[0].into());
+        } else if has_network && (name.starts_with("eth") || name.starts_with("en")) {
+            self.agent.private_interface = Some(name.to_owned());
+        } else {
+            let why = format!(
+                "{name} is on no network of the pool; if new nodes have it too, set it in spec.boot.agent.settings"
+            );
+            self.leave("flannel-iface", &why);
         }
     }
 

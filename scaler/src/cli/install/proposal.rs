@@ -112,8 +112,7 @@ impl Discovery {
 
         let agent = spec.boot.agent.get_or_insert_default();
         agent.server = Some(server.to_owned());
-        agent.private_interface =
-            private_interface(&model.server, agent.private_interface.take(), &mut notes);
+        agent.private_interface = private_interface(&model.server, agent.private_interface.take());
         if model.server.public_ipv4.is_none() {
             agent.nameservers = NAMESERVERS.map(str::to_owned).into();
         }
@@ -213,21 +212,11 @@ fn cap(offers: &[&SurveyedOffer]) -> Money {
 }
 
 /// The name to give the private network's interface, where the cluster depends on one.
-fn private_interface(
-    model: &SurveyedServer,
-    flannels: Option<String>,
-    notes: &mut Vec<String>,
-) -> Option<String> {
+fn private_interface(model: &SurveyedServer, flannels: Option<String>) -> Option<String> {
     let is_kube_hetzner = ["provisioner", "engine"].iter().all(|key| model.labels.contains_key(*key));
-    match flannels.or(is_kube_hetzner.then(|| "eth1".to_owned()))? {
-        // The kernel's own name differs between server types, and the agent finds it.
-        name if name.starts_with("en") => None,
-        name if name.starts_with("eth") && name != "eth0" && !model.networks.is_empty() => Some(name),
-        name => {
-            notes.push(format!("{} runs flannel over {name}; if new nodes must too, set flannel-iface in spec.boot.agent.settings", model.name));
-            None
-        }
-    }
+    let name = flannels.or(is_kube_hetzner.then(|| "eth1".to_owned()))?;
+    // The kernel's own name differs between server types, and the agent finds it.
+    (name.starts_with("eth") && !model.networks.is_empty()).then_some(name)
 }
 
 #[cfg(test)]
@@ -308,6 +297,17 @@ mod tests {
         assert_eq!(
             spec["boot"]["agent"],
             json!({"server": "https://10.0.0.9:6443", "externalIP": true, "selinux": false})
+        );
+    }
+
+    #[test]
+    fn upgrade_plans_are_kept_away_from_new_nodes() {
+        let worker = member("worker", 2.0, started_with("agent --node-label k3s_upgrade=true"));
+        let cluster =
+            Discovery { has_upgrade_controller: true, ..cluster(member("cp", 2.0, None), vec![worker], &[]) };
+        assert_eq!(
+            proposed(&cluster)["node"]["labels"],
+            json!({"plan.upgrade.cattle.io/k3s-agent": "disabled"})
         );
     }
 

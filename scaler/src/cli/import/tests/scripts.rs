@@ -133,6 +133,52 @@ fn a_flag_that_may_be_repeated_keeps_every_value() {
 }
 
 #[test]
+fn only_the_private_network_s_interface_is_renamed_for_flannel() {
+    let (private, public) = (json!({"network": "a"}), json!({}));
+    let private_only = json!({"network": "a", "publicIPv4": false, "publicIPv6": false});
+    for (name, hetzner, renamed, setting) in [
+        ("eth1", &private, Some("eth1"), None),
+        ("enp7s0", &private, Some("enp7s0"), None),
+        ("eth0", &private_only, Some("eth0"), None),
+        ("eth0", &private, None, Some("eth0")),
+        ("enp1s0", &private, None, Some("eth0")),
+        ("eth0", &public, None, Some("eth0")),
+        ("enp7s0", &public, None, None),
+        ("wg0", &private, None, None),
+        ("tailscale0", &private, None, None),
+    ] {
+        let mut spec = json!({"hetzner": {"serverTypes": [], "locations": [], "image": {}}});
+        spec["hetzner"].as_object_mut().unwrap().extend(hetzner.as_object().unwrap().clone());
+        let (mut pool, mut import) =
+            (NodePool::new("ci", serde_json::from_value(spec).unwrap()), Import::default());
+        let user_data = format!("#!/bin/sh\n{INSTALL} --flannel-iface {name}");
+        cloud_init::convert(&user_data, &mut pool, "infra", &mut import).unwrap();
+        let agent = pool.spec.boot.agent.unwrap();
+        let carried = agent.settings.get("flannel-iface").and_then(Value::as_str);
+        assert_eq!((agent.private_interface.as_deref(), carried), (renamed, setting), "{name} {hetzner}");
+        assert_eq!(says(&import, "flannel-iface is not carried over"), renamed.or(setting).is_none());
+    }
+}
+
+#[test]
+fn flannel_s_files_come_with_their_settings_and_a_vpn_is_pointed_to_its_field() {
+    let flags = "--flannel-conf /etc/net.json --flannel-cni-conf /etc/cni.json --vpn-auth name=tailscale,joinKey=TOKEN_HERE";
+    let (spec, import) = script(&format!("echo net >/etc/net.json\n{INSTALL} {flags}"));
+    assert_eq!(spec["boot"]["agent"]["settings"], json!({"flannel-conf": "/etc/net.json"}));
+    assert_eq!(spec["boot"]["agent"]["files"], json!([{"path": "/etc/net.json", "content": "net\n"}]));
+    assert!(says(&import, "flannel-cni-conf is not carried over") && says(&import, "agent.tailscale"));
+}
+
+#[test]
+fn yes_and_no_in_a_config_yaml_are_booleans() {
+    let config = "selinux: no\nprotect-kernel-defaults: yes\ndebug: Off\nv: 1\nsnapshotter: native";
+    let (spec, _) = script(&format!("cat >/etc/rancher/k3s/config.yaml <<E\n{config}\nE\n{INSTALL}"));
+    let settings = json!({"protect-kernel-defaults": true, "debug": false, "v": 1, "snapshotter": "native"});
+    assert_eq!(spec["boot"]["agent"]["settings"], settings);
+    assert_eq!(spec["boot"]["agent"]["selinux"], false);
+}
+
+#[test]
 fn the_subcommand_is_no_flag_s_value() {
     let (spec, _) = script(&format!("{INSTALL} --selinux agent"));
     assert_eq!(spec["boot"]["agent"]["selinux"], true);
