@@ -230,6 +230,16 @@ async fn helm_takes_over_what_init_installed_and_uninstall_removes_the_release(l
         let cap = r#"[{"op": "add", "path": "/spec/template/spec/containers/0/args/-", "value": "--max-monthly-cost=90"}]"#;
         at.run(&format!("kubectl -n kube-system patch deployment slipway --type=json -p '{cap}'")).await?;
         assert!(changes_nothing(at, "slipway init").await?.contains("nothing to change"));
+        at.run(
+            "kubectl cordon $(kubectl get nodes -o name)
+            kubectl -n kube-system delete pods -l app.kubernetes.io/name=slipway --force
+            kubectl -n kube-system wait deployment/slipway --for=jsonpath={.status.unavailableReplicas}=2 --timeout=3m",
+        )
+        .await?;
+        assert!(
+            at.refusal("slipway init --timeout 1s").await?.contains("gave up waiting for the scaler's pods")
+        );
+        at.run("kubectl uncordon $(kubectl get nodes -o name); slipway init").await?;
         let with_another_token = format!("HCLOUD_TOKEN={} slipway init --yes", lab.hetzner.another_token());
         let shown = changes_nothing(at, &with_another_token).await?;
         assert!(shown.contains("to replace it, edit the Secret kube-system/slipway-hetzner"));
@@ -262,6 +272,30 @@ async fn helm_takes_over_what_init_installed_and_uninstall_removes_the_release(l
         at.run(mark).await?;
         at.answer("yes", &commands("install", "Uninstall")?).await?;
         assert!(lab.api.list("Pod").await?.iter().all(|pod| pod["metadata"]["annotations"].is_null()));
+        no_trace_is_left(at).await
+    };
+    with_scalers(at, steps).await
+}
+
+in_the_lab!(a_server_that_is_booting_still_joins_when_uninstall_keeps_it);
+async fn a_server_that_is_booting_still_joins_when_uninstall_keeps_it(lab: &Lab) -> Result<()> {
+    let at = &cluster(lab).await?;
+    let steps = async {
+        at.run(r#"slipway init --image "$IMAGE" --yes"#).await?;
+        lab.hosts.on_boot(|hardware, options| match hardware.hostname.starts_with("static") {
+            true => options.boot = Boot::Never,
+            false => options.delay = Duration::from_secs(10),
+        });
+        lab.api.patch("NodePool", "workers", json!({"spec": {"limits": {"minNodes": 1}}})).await?;
+        wait::until("a server is bought", async || {
+            let machines = lab.api.list("Machine").await?;
+            ensure!(machines.iter().any(|machine| machine["status"]["providerID"].is_string()));
+            Ok(())
+        })
+        .await?;
+        let shown = at.answer("keep", "slipway uninstall").await?;
+        assert!(!shown.contains("has not joined"), "{shown}");
+        assert_eq!(lab.api.list("Node").await?.len(), 3);
         no_trace_is_left(at).await
     };
     with_scalers(at, steps).await

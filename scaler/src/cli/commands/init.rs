@@ -64,13 +64,16 @@ impl InitArgs {
 
         let changes = setup.changes().await?;
         Progress::say(&changes.describe()?);
+        let progress = Progress { timeout: self.timeout };
         if changes.is_empty() {
+            // An earlier run may have applied everything, and then given up on the pods.
+            changes.await_pods(progress).await?;
             Progress::say("Slipway is installed, and there is nothing to change.");
         } else {
             if !self.yes {
                 confirm(changes.question())?;
             }
-            changes.make(Progress { timeout: self.timeout }).await?;
+            changes.make(progress).await?;
         }
         Progress::say("Running `slipway check`\n");
         CheckArgs::of(self.connection, self.clouds)?.execute().await

@@ -2,7 +2,7 @@
 
 use anyhow::{Result, bail};
 use serde_json::Value;
-use slipway_api::{Identity, POOL_LABEL};
+use slipway_api::{Identity, POOL_LABEL, SCALER_LABEL};
 
 use super::autoscaler::Autoscaler;
 use super::chart::{NAME_LABEL, OWN_TOKEN_SECRET, RELEASE_LABEL};
@@ -102,10 +102,12 @@ impl<'a> Leftovers<'a> {
     }
 
     async fn is_last_scaler(&self) -> Result<bool> {
-        let client = &self.installed.client;
+        let Installed { client, identity, .. } = self.installed;
+        // Not by their number, which grows whenever this scaler buys a server.
+        let of_others = format!("{SCALER_LABEL}!={}", identity.scaler);
         Ok(self.installed.other_scalers.is_empty()
             && objects::list(client, POOLS, None, "").await?.len() <= self.pools.len()
-            && objects::list(client, MACHINES, None, "").await?.len() <= self.machines.len())
+            && objects::list(client, MACHINES, None, &of_others).await?.is_empty())
     }
 
     async fn add(

@@ -77,12 +77,17 @@ impl Leftovers<'_> {
         let Installed { client, identity, .. } = self.installed;
         match servers {
             Servers::Delete => self.have_servers_deleted(progress).await?,
-            Servers::Keep => self.let_deletions_finish(progress).await?,
+            Servers::Keep => self.let_boots_and_deletions_finish(progress).await?,
         }
         self.stop_scaler(progress).await?;
         for node in self.being_deleted().await? {
             Progress::say(&format!(
                 "warning: the server of {node} was being deleted; if it is gone, run `kubectl delete node {node}`"
+            ));
+        }
+        for server in self.booting().await? {
+            Progress::say(&format!(
+                "warning: the server {server} has not joined, and is billed until you delete it in the cloud's console"
             ));
         }
         Progress::say("Deleting its objects");
@@ -151,24 +156,34 @@ impl Leftovers<'_> {
         progress.wait("the servers to be drained and deleted", left).await
     }
 
-    /// A paused scaler buys and deletes no more servers, but still deletes the Nodes of those that are gone.
-    async fn let_deletions_finish(&self, progress: Progress) -> Result<()> {
+    /// A paused scaler buys and deletes no more servers, but still deletes the Nodes of those that are gone,
+    /// and answers those that are booting, which cannot join without it.
+    async fn let_boots_and_deletions_finish(&self, progress: Progress) -> Result<()> {
         let Installed { client, identity, .. } = self.installed;
         if !self.installed.is_running().await? {
             return Ok(());
         }
         Progress::say("Pausing the scaler; if you stop here, `slipway resume --all` undoes that");
         set_paused(client, &identity.scaler, true).await?;
-        if !self.being_deleted().await?.is_empty() {
-            let left = async || {
-                let nodes = self.being_deleted().await?;
-                Ok((!nodes.is_empty()).then(|| format!("these are left: {}", nodes.join(", "))))
-            };
+        let left = async || {
+            let names = [self.booting().await?, self.being_deleted().await?].concat();
+            anyhow::Ok((!names.is_empty()).then(|| format!("these are left: {}", names.join(", "))))
+        };
+        if left().await?.is_some() {
             let progress = Progress { timeout: progress.timeout.min(LONGEST_CLEAN_UP) };
-            // A deletion that is stuck must not stop the rest. It is named afterwards.
-            _ = progress.wait("the deletions that are under way", left).await;
+            // One that is stuck must not stop the rest. It is named afterwards.
+            _ = progress.wait("the boots and deletions that are under way", left).await;
         }
         Ok(())
+    }
+
+    /// The servers that were bought and have no Node yet.
+    async fn booting(&self) -> Result<Vec<String>> {
+        let is_booting = |status: &Value| {
+            status["providerID"].is_string() && status["nodeName"].is_null() && status["phase"] != "Deleting"
+        };
+        let machines = self.installed.machines().await?;
+        Ok(machines.iter().filter(|it| is_booting(&it["status"])).map(|it| name(it).to_owned()).collect())
     }
 
     /// The Nodes whose servers may be gone already.

@@ -324,15 +324,20 @@ impl Changes<'_> {
         if let Some(service) = &self.service {
             service.start().await?;
         }
-        if let Some(deployment) = self.setup.scaler.iter().find(|object| object["kind"] == "Deployment") {
-            progress.wait("the scaler's pods", async || self.unavailable(deployment).await).await?;
-        }
+        self.await_pods(progress).await?;
         self.take_over(progress, earlier.as_ref()).await?;
         for pool in &pools.created {
             objects::apply(&installed.client, "slipway", &json!(pool)).await?;
         }
         for pool in &pools.moved_to_agent {
             objects::replace_spec(&installed.client, &json!(pool)).await?;
+        }
+        Ok(())
+    }
+
+    pub async fn await_pods(&self, progress: Progress) -> Result<()> {
+        if let Some(deployment) = self.setup.scaler.iter().find(|object| object["kind"] == "Deployment") {
+            progress.wait("the scaler's pods", async || self.unavailable(deployment).await).await?;
         }
         Ok(())
     }
