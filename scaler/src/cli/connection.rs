@@ -2,11 +2,9 @@
 
 use std::ffi::OsString;
 use std::fs::File;
-use std::io::IsTerminal;
-use std::os::unix::fs::FileTypeExt;
 use std::path::{Path, PathBuf};
 
-use anyhow::Context;
+use anyhow::{Context, ensure};
 use kube::config::{KubeConfigOptions, Kubeconfig};
 use kube::{Client, Config};
 use slipway_api::{Identity, input};
@@ -40,34 +38,38 @@ impl Connection {
     }
 
     pub async fn config(&self) -> anyhow::Result<Config> {
-        let Some(path) = &self.kubeconfig else {
-            check_sizes(std::env::var_os("KUBECONFIG"), std::env::home_dir())?;
-            return Config::infer().await.context("found no cluster; pass --kubeconfig or set KUBECONFIG");
+        let paths = match &self.kubeconfig {
+            Some(path) => vec![path.clone()],
+            None => default_paths(std::env::var_os("KUBECONFIG"), std::env::home_dir()),
         };
-        let unusable = || unusable(path);
-        let kubeconfig = read_kubeconfig(path).with_context(unusable)?;
-        Config::from_custom_kubeconfig(kubeconfig, &KubeConfigOptions::default()).await.with_context(unusable)
+        let names: Vec<_> = paths.iter().map(|path| path.display().to_string()).collect();
+        let unusable = |name: &str| format!("cannot use the kubeconfig {name}");
+        let mut merged = Kubeconfig::default();
+        for (path, name) in paths.iter().zip(&names) {
+            merged = merged.merge(read_kubeconfig(path).with_context(|| unusable(name))?)?;
+        }
+        if self.kubeconfig.is_none() && merged.current_context.as_deref().is_none_or(str::is_empty) {
+            return Config::incluster().context("found no cluster; pass --kubeconfig or set KUBECONFIG");
+        }
+        current_context(merged).await.with_context(|| unusable(&names.join(":")))
     }
 }
 
-/// kube reads these files whatever their size. It also passes over those that it cannot open.
-fn check_sizes(variable: Option<OsString>, home: Option<PathBuf>) -> anyhow::Result<()> {
-    let paths: Vec<_> = match variable.filter(|list| !list.is_empty()) {
+/// Like kubectl, it passes over those that do not exist.
+fn default_paths(variable: Option<OsString>, home: Option<PathBuf>) -> Vec<PathBuf> {
+    let mut paths: Vec<_> = match variable.filter(|list| !list.is_empty()) {
         Some(list) => std::env::split_paths(&list).collect(),
         None => home.into_iter().map(|home| home.join(".kube/config")).collect(),
     };
-    // A pipe or a terminal cannot be read twice.
-    let is_rereadable = |kind: std::fs::FileType| kind.is_file() || kind.is_char_device();
-    for path in paths.iter().filter(|path| path.metadata().is_ok_and(|it| is_rereadable(it.file_type()))) {
-        if let Some(file) = File::open(path).ok().filter(|file| !file.is_terminal()) {
-            input::bounded(file, MAX_KUBECONFIG_BYTES).with_context(|| unusable(path))?;
-        }
-    }
-    Ok(())
+    paths.retain(|path| path.exists());
+    paths
 }
 
-fn unusable(path: &Path) -> String {
-    format!("cannot use the kubeconfig {}", path.display())
+async fn current_context(kubeconfig: Kubeconfig) -> anyhow::Result<Config> {
+    let config = Config::from_custom_kubeconfig(kubeconfig, &KubeConfigOptions::default()).await?;
+    let server = &config.cluster_url;
+    ensure!(server.scheme().is_some(), "its server is {server}; write https://{server}");
+    Ok(config)
 }
 
 fn read_kubeconfig(path: &Path) -> anyhow::Result<Kubeconfig> {
@@ -99,14 +101,23 @@ mod tests {
     }
 
     #[test]
-    fn so_is_one_that_is_found_without_the_flag() {
+    fn without_the_flag_files_that_are_missing_are_passed_over() {
         let home = tempfile::tempdir().unwrap();
+        let found = |variable: &str| default_paths(Some(variable.into()), Some(home.path().into()));
+        assert!(found("").is_empty());
+        let default = home.path().join(".kube/config");
         std::fs::create_dir(home.path().join(".kube")).unwrap();
-        let default = File::create(home.path().join(".kube/config")).unwrap();
-        let is_refused =
-            |variable: &str| check_sizes(Some(variable.into()), Some(home.path().into())).is_err();
-        assert!(!is_refused(""));
-        default.set_len(MAX_KUBECONFIG_BYTES as u64 + 1).unwrap();
-        assert_eq!(["", "/dev/null:/missing", "/dev/null:/dev/zero"].map(is_refused), [true, false, true]);
+        File::create(&default).unwrap();
+        assert_eq!(found(""), [default]);
+        assert_eq!(found("/missing::/dev/null"), [Path::new("/dev/null")]);
+    }
+
+    #[tokio::test]
+    async fn a_server_without_a_scheme_is_refused() {
+        let yaml = "current-context: a
+contexts: [{name: a, context: {cluster: a}}]
+clusters: [{name: a, cluster: {server: '127.0.0.1:1'}}]";
+        let refusal = current_context(Kubeconfig::from_yaml(yaml).unwrap()).await.unwrap_err();
+        assert_eq!(refusal.to_string(), "its server is 127.0.0.1:1; write https://127.0.0.1:1");
     }
 }
