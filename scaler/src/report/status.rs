@@ -17,6 +17,7 @@ use super::schedules::ScheduleStatus;
 use crate::state::context::Context;
 use crate::state::overview::{Overview, PoolOverview};
 use crate::state::pools::reason_of;
+use crate::support::lease;
 
 /// The key in the status ConfigMap.
 pub const KEY: &str = "slipway.json";
@@ -168,6 +169,20 @@ impl Status {
         let statuses =
             maps.into_iter().filter_map(|map| serde_json::from_str::<Self>(map.data?.get(KEY)?).ok());
         Ok(statuses.max_by_key(|status| status.time))
+    }
+
+    /// Whether a scaler still leads. The Lease shows a stop minutes before the missing heartbeats do.
+    pub(crate) async fn is_live(&self, client: &Client, identity: &Identity) -> bool {
+        // Whoever may not read the Lease goes by the heartbeats.
+        self.is_current() && !matches!(lease::holder(client, identity).await, Ok(None))
+    }
+
+    /// `None` unless a scaler leads.
+    pub(crate) async fn read_live(client: &Client, identity: &Identity) -> kube::Result<Option<Self>> {
+        Ok(match Self::read(client, identity).await? {
+            Some(status) if status.is_live(client, identity).await => Some(status),
+            _ => None,
+        })
     }
 
     /// False once its writer has missed two heartbeats.

@@ -30,6 +30,18 @@ pub struct LeaseArgs {
     retry_period: Duration,
 }
 
+/// Who holds the Lease and still renews it, as an onlooker sees it.
+pub(crate) async fn holder(client: &Client, identity: &Identity) -> kube::Result<Option<String>> {
+    let lease =
+        Api::<Lease>::namespaced(client.clone(), &identity.namespace).get_opt(&identity.lease).await?;
+    Ok(lease.and_then(|lease| lease.spec).and_then(|spec| {
+        let silence = Timestamp::now().duration_since(spec.renew_time?.0).as_secs();
+        // Twice its duration, as this machine's clock may differ from the holder's.
+        let is_renewed = silence < 2 * i64::from(spec.lease_duration_seconds.unwrap_or(15));
+        spec.holder_identity.filter(|holder| !holder.is_empty() && is_renewed)
+    }))
+}
+
 pub struct Election {
     leases: Api<Lease>,
     name: String,

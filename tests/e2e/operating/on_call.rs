@@ -12,7 +12,7 @@ async fn every_report_follows_a_node_through_its_death_and_its_pools_deletion(la
     let tokenless = user.clone().env("HCLOUD_TOKEN", "");
     lab.apply_pool("workers", json!({"disruption": {"idleAfter": "1h"}})).await?;
     lab.apply_pool("others", json!({"node": {"labels": {"team": "others"}}, "weight": -1})).await?;
-    lab.start_scaler().await?;
+    let scaler = lab.start_scaler().await?;
     lab.deploy("web", 1, "1", json!({})).await?;
     let machine = lab.await_machines(1).await?.remove(0);
     let (name, node) = (machine.name(), format!("node/{}", machine.name()));
@@ -69,5 +69,10 @@ async fn every_report_follows_a_node_through_its_death_and_its_pools_deletion(la
     lab.hetzner
         .edit("servers", lab.server(name)?.id, |server| server["protection"]["delete"] = json!(true))?;
     lab.api.delete("NodePool", "workers").await?;
-    await_status("a pool that is being deleted is not ready", "ready", json!(false)).await
+    await_status("a pool that is being deleted is not ready", "ready", json!(false)).await?;
+
+    scaler.stop().await?;
+    assert_eq!(report(&tokenless, &["status"]).await?.1["current"], false);
+    assert_eq!(report(&user, &["explain", &node]).await?.1["fromScaler"], false);
+    Ok(())
 }

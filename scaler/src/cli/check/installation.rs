@@ -2,7 +2,6 @@
 
 use anyhow::{Context, Result};
 use k8s_openapi::api::admissionregistration::v1::ValidatingAdmissionPolicyBinding;
-use k8s_openapi::api::coordination::v1::Lease;
 use k8s_openapi::api::core::v1::{Node, Pod};
 use k8s_openapi::api::rbac::v1::ClusterRoleBinding;
 use k8s_openapi::apiextensions_apiserver::pkg::apis::apiextensions::v1::CustomResourceDefinition;
@@ -15,6 +14,7 @@ use slipway_planner::ReasonCode;
 use super::access::{Access, FOR_STEERING};
 use super::report::CheckReport;
 use crate::report::status::Status;
+use crate::support::lease;
 
 const APPLY_CRDS: &str = "slipway crds | kubectl apply --server-side --force-conflicts -f -";
 
@@ -160,17 +160,7 @@ async fn leader(
     report: &mut CheckReport,
 ) -> Result<()> {
     let Identity { namespace, lease: name, .. } = identity;
-    let lease = Api::<Lease>::namespaced(client.clone(), namespace)
-        .get_opt(name)
-        .await
-        .context("cannot read the Lease")?;
-    let holder = lease.and_then(|lease| lease.spec).and_then(|spec| {
-        let silence = jiff::Timestamp::now().duration_since(spec.renew_time?.0).as_secs();
-        // Twice its duration, as this machine's clock may differ from the holder's.
-        spec.holder_identity.filter(|holder| {
-            !holder.is_empty() && silence < 2 * i64::from(spec.lease_duration_seconds.unwrap_or(15))
-        })
-    });
+    let holder = lease::holder(client, identity).await.context("cannot read the Lease")?;
     match (holder, status.filter(|status| status.is_current())) {
         (Some(holder), Some(status)) => report.ok("scaler", ReasonCode::Leading, format!("{holder} leads, at release {}", status.version)),
         (Some(holder), None) => report.warn(

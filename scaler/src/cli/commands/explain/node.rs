@@ -54,8 +54,8 @@ pub(super) fn is_called(machine: &planner::Machine, name: &str) -> bool {
 /// `None` if no scaler is running, or there is no such node.
 pub(super) async fn as_published(connection: &Connection, name: &str) -> Result<Option<NodeReport>> {
     let (client, identity) = connection.connect().await?;
-    let status = Status::read(&client, &identity).await.context("cannot read the status ConfigMap")?;
-    let Some(status) = status.filter(Status::is_current) else { return Ok(None) };
+    let status = Status::read_live(&client, &identity).await.context("cannot read the status ConfigMap")?;
+    let Some(status) = status else { return Ok(None) };
     let machines =
         cluster::read::<slipway_api::Machine>(&client, None).await.context("cannot list Machines")?;
     let ours = machines.iter().filter(|it| it.object.spec.scaler == identity.scaler);

@@ -48,7 +48,7 @@ pub struct StatusArgs {
 struct StatusReport {
     #[serde(flatten)]
     status: Status,
-    /// False if the scaler has stopped publishing.
+    /// False if no scaler leads.
     current: bool,
     pending_pods: Vec<PendingPod>,
     boot_times: Vec<BootTimes>,
@@ -90,7 +90,7 @@ impl StatusReport {
         })?;
         let pending_pods = pending_pods(client).await.context("cannot list pending pods")?;
         let boot_times = boot_times(client, identity).await.context("cannot list Machines")?;
-        Ok(Self { current: status.is_current(), status, pending_pods, boot_times })
+        Ok(Self { current: status.is_live(client, identity).await, status, pending_pods, boot_times })
     }
 
     async fn next(&self, client: &Client, identity: &Identity) -> Self {
@@ -153,7 +153,8 @@ pub(super) async fn pending_pods(client: &Client) -> kube::Result<Vec<PendingPod
 impl fmt::Display for StatusReport {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         let status = &self.status;
-        let stale = if self.current { "" } else { ": no scaler has led since" };
+        let stale =
+            if self.current { "" } else { ": no scaler has led since, so nothing below is up to date" };
         writeln!(
             f,
             "Slipway {} in cluster {}, at {}{stale}",

@@ -87,14 +87,15 @@ impl Source<'_> {
 
     async fn read(&self, listed: Option<Vec<PendingPod>>) -> Result<Frame> {
         let snapshot = self.snapshot().await?;
-        let status =
-            Status::read(&self.client, &self.identity).await.context("cannot read the status ConfigMap")?;
+        let status = Status::read_live(&self.client, &self.identity)
+            .await
+            .context("cannot read the status ConfigMap")?;
         let pending = match listed {
             _ if snapshot.pods.iter().all(|pod| matches!(pod.placement, Placement::Bound(_))) => Vec::new(),
             Some(listed) => listed,
             None => pending_pods(&self.client).await.context("cannot list pending pods")?,
         };
-        Ok(Frame::new(&snapshot, status.filter(Status::is_current).as_ref(), pending))
+        Ok(Frame::new(&snapshot, status.as_ref(), pending))
     }
 
     async fn snapshot(&self) -> Result<Snapshot> {
