@@ -55,7 +55,7 @@ impl<'a> PodIndex<'a> {
         if workload.is_paused() && own.is_empty() {
             return Ok(());
         }
-        let wanted = autoscalers.bound(&workload.id(), workload.wanted(own.len()));
+        let wanted = autoscalers.bound(&workload.id(), workload.wanted(own.len(), previous));
         let room = MOST_PODS.saturating_sub(self.present.len() + self.made.len());
         ensure!(wanted <= room, "it would make over {MOST_PODS} pods in all");
 

@@ -22,6 +22,7 @@ const JOB_LABELS: [&str; 2] = ["job-name", "batch.kubernetes.io/job-name"];
 const POD_NAME_LABEL: &str = "statefulset.kubernetes.io/pod-name";
 const POD_INDEX_LABEL: &str = "apps.kubernetes.io/pod-index";
 const JOB_INDEX_LABEL: &str = "batch.kubernetes.io/job-completion-index";
+const LAST_APPLIED: &str = "kubectl.kubernetes.io/last-applied-configuration";
 /// Kubernetes cuts what it generates a pod's name from to this length.
 const LONGEST_PREFIX: usize = 58;
 
@@ -83,14 +84,23 @@ impl Workload {
         self.spec.template.spec.iter_mut().for_each(|pod| admission.admit(&namespace, pod));
     }
 
-    /// Without `replicas`, applying leaves the number as it is, perhaps to an autoscaler.
-    pub fn wanted(&self, present: usize) -> usize {
+    /// Without `replicas`, applying leaves the number as it is, perhaps to an autoscaler. But a field that
+    /// the last `kubectl apply` set goes back to its default.
+    pub fn wanted(&self, present: usize, previous: Option<&Self>) -> usize {
         let WorkloadSpec { replicas, parallelism, completions, suspend, .. } = &self.spec;
         if self.kind == "Job" {
             let running = parallelism.unwrap_or(1).min(completions.unwrap_or(usize::MAX));
             return if *suspend == Some(true) { 0 } else { running };
         }
-        replicas.unwrap_or(present.max(1))
+        let is_reset = previous.is_some_and(Self::was_applied_with_replicas);
+        replicas.unwrap_or(if is_reset { 1 } else { present.max(1) })
+    }
+
+    fn was_applied_with_replicas(&self) -> bool {
+        let applied =
+            self.metadata.annotations.as_ref().and_then(|annotations| annotations.get(LAST_APPLIED));
+        let applied = applied.and_then(|text| serde_json::from_str::<Value>(text).ok());
+        applied.is_some_and(|object| object["spec"]["replicas"].is_number())
     }
 
     pub fn is_paused(&self) -> bool {

@@ -154,6 +154,21 @@ fn where_the_running_template_is_known_it_alone_tells_whether_pods_are_made_anew
 }
 
 #[test]
+fn replicas_left_out_stay_as_they_are_unless_the_last_apply_set_them() {
+    let web = workload("Deployment", "web", "100m", "");
+    let pods_after = |last_applied: Value| {
+        let annotations =
+            json!({"kubectl.kubernetes.io/last-applied-configuration": last_applied.to_string()});
+        let saved =
+            web.replace("{name: web}", &format!("{{name: web, uid: saved, annotations: {annotations}}}"));
+        let (one, other) = (running("web-a", "100m"), running("web-b", "100m"));
+        preview(&[NODE, &one, &other, &saved, &web]).view.snapshot.pods.len()
+    };
+    assert_eq!(pods_after(json!({"spec": {}})), 2);
+    assert_eq!(pods_after(json!({"spec": {"replicas": 2}})), 1);
+}
+
+#[test]
 fn each_controller_makes_the_pods_that_it_would() {
     let pod = running("web-a", "1");
     let old_style = workload("ReplicationController", "web", "1", "replicas: 2")
