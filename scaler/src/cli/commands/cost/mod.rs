@@ -10,8 +10,9 @@ use std::process::ExitCode;
 
 use anyhow::{Context, Result, ensure};
 use jiff::civil::Date;
-use slipway_api::{parse_duration, time};
-use slipway_planner::Time;
+use jiff::tz::TimeZone;
+use jiff::{Span, Timestamp};
+use slipway_api::time;
 
 use self::report::{CostReport, Grouping};
 use crate::cli::connection::Connection;
@@ -79,8 +80,21 @@ impl CostArgs {
     }
 }
 
-fn parse_day(text: &str) -> Result<Date, String> {
-    let ago = |_| parse_duration(text).map(|ago| date_of((time::now() - ago).max(Time(0))));
-    let refusal = |_| "write a date such as 2026-11-01, or a duration such as 36h, 7d or 4w".to_owned();
-    text.trim().parse().or_else(ago).map_err(refusal)
+fn parse_day(text: &str) -> Result<Date, &'static str> {
+    day_at(text.trim(), Timestamp::now())
+}
+
+fn day_at(text: &str, now: Timestamp) -> Result<Date, &'static str> {
+    const REFUSAL: &str =
+        "write a date such as 2026-11-01, `today`, or a duration such as 36h, 7d, 4w or 3mo";
+    let in_utc = |time: Timestamp| time.to_zoned(TimeZone::UTC);
+    if let Ok(day) = text.parse().map(|time| in_utc(time).date()).or_else(|_| text.parse()) {
+        return Ok(day);
+    }
+    let ago: Span = if text == "today" { Span::new() } else { text.parse().map_err(|_| REFUSAL)? };
+    // Whoever writes 3m here probably means months.
+    if ago.is_negative() || ago.get_minutes() != 0 {
+        return Err(REFUSAL);
+    }
+    Ok(in_utc(now).saturating_sub(ago).max(in_utc(Timestamp::UNIX_EPOCH)).date())
 }

@@ -68,7 +68,19 @@ fn csv_has_exact_amounts_and_no_total() {
 
 #[test]
 fn a_day_is_a_date_or_a_duration() {
-    assert_eq!(parse_day("2026-11-01"), Ok(date(2026, 11, 1)));
-    assert_eq!(parse_day("100000d"), Ok(date(1970, 1, 1)));
-    assert!(["7", "-1d", "01/11/2026", ""].into_iter().all(|text| parse_day(text).is_err()));
+    let day = |text| day_at(text, "2026-12-31T06:00:00Z".parse().unwrap());
+    for (text, expected) in [
+        ("2026-11-01", date(2026, 11, 1)),
+        ("2026-12-30T10:00:00Z", date(2026, 12, 30)),
+        ("2026-12-30T23:30:00-05:00", date(2026, 12, 31)),
+        ("today", date(2026, 12, 31)),
+        ("36h", date(2026, 12, 29)),
+        ("4w", date(2026, 12, 3)),
+        ("3mo", date(2026, 9, 30)),
+        ("1y", date(2025, 12, 31)),
+        ("100000d", date(1970, 1, 1)),
+    ] {
+        assert_eq!(day(text), Ok(expected), "{text}");
+    }
+    assert!(["7", "-1d", "3m", "01/11/2026", ""].into_iter().all(|text| day(text).is_err()));
 }
