@@ -32,7 +32,7 @@ impl<'a> Disruptor<'_, 'a> {
             let deadline = since + node.pool.join_timeout + DAEMON_START;
             match self.make_room_for(node, replacements, deadline) {
                 Ok(()) => {
-                    let reason = Reason::of(ReasonCode::MachineDeleted, "the Machine was deleted");
+                    let reason = Reason::of(ReasonCode::MachineDeleted, node.machine.replacement.cause());
                     self.start_removal(node, Removal::Drain, reason);
                 }
                 Err(waiting) => self.await_replacement(node, waiting, since, deadline),

@@ -173,7 +173,7 @@ impl<'a> Reconciler<'a> {
     /// Why a person wants the Machine gone.
     pub fn deletion_by_user(&self) -> Option<Reason> {
         if self.inputs.machine.deletion_requested {
-            Some(Reason::of(ReasonCode::MachineDeleted, "the Machine was deleted"))
+            Some(Reason::of(ReasonCode::MachineDeleted, self.inputs.machine.replacement.cause()))
         } else {
             let message = || format!("NodePool {} was deleted", self.inputs.pool.name);
             self.inputs.pool.deleting.then(|| Reason::of(ReasonCode::PoolDeleted, message()))

@@ -42,6 +42,17 @@ pub enum Replacement {
     Never,
 }
 
+impl Replacement {
+    /// What a person did to a Machine that is deleted with this.
+    pub(crate) fn cause(self) -> &'static str {
+        match self {
+            Self::IfNeeded => "the Machine was deleted",
+            Self::Always => "the Machine was deleted by `slipway replace`",
+            Self::Never => "the Machine was deleted by `slipway remove`",
+        }
+    }
+}
+
 /// Never changes.
 #[derive(Debug, Clone, Default, PartialEq)]
 pub struct MachineSpec {
