@@ -171,6 +171,18 @@ async fn a_private_only_node_joins_from_ignition_with_the_pools_route_and_dns(la
     lab.await_object("Machine", machine.name(), "shows the end of its join", has_joined).await.map(drop)
 }
 
+in_the_lab!(a_pools_images_to_pull_come_with_the_token);
+async fn a_pools_images_to_pull_come_with_the_token(lab: &Lab) -> Result<()> {
+    lab.hosts.on_boot(|_, options| options.boot = Boot::Never);
+    lab.apply_pool("workers", pool_with(json!({"prePullImages": ["registry.invalid/app:1"]}))).await?;
+    let scaler = lab.start_scaler().await?;
+    let caller = JoinClient::of(lab, &scaler, &lab.await_purchases(1).await?[0]).await?;
+    let answer =
+        caller.post("/v1/join", json!({"capabilities": ["k3s", "private-network", "pre-pull"]})).await?;
+    assert_eq!(answer["worker"]["prePullImages"], json!(["registry.invalid/app:1"]));
+    Ok(())
+}
+
 in_the_lab!(an_agent_that_would_drop_a_setting_is_refused_with_that_reason);
 async fn an_agent_that_would_drop_a_setting_is_refused_with_that_reason(lab: &Lab) -> Result<()> {
     lab.hosts.on_boot(|_, options| options.boot = Boot::Never);

@@ -265,37 +265,42 @@ async fn one_packer_build_makes_snapshots_for_both_architectures_that_the_scaler
 #[tokio::test]
 #[cfg_attr(not(feature = "root"), ignore = "needs root on amd64")]
 async fn debian_is_built_on_the_clouds_own_image_while_the_cx_and_cax_lines_are_sold_out() -> Result<()> {
-    isolated(async || {
-        let (line, power) = unbounded_channel();
-        let hetzner = Hetzner::start_with(0, line)?;
-        for server_type in ["cx23", "cx33", "cax11", "cax21"] {
-            for location in ["fsn1", "nbg1", "hel1"] {
-                hetzner.sell_out(server_type, location, SoldOut::AtCall);
-            }
+    isolated(async || builds_on_the_clouds_own_image("debian", "debian-13").await).await
+}
+
+#[tokio::test]
+#[cfg_attr(not(feature = "root"), ignore = "needs root on amd64")]
+async fn so_is_ubuntu() -> Result<()> {
+    isolated(async || builds_on_the_clouds_own_image("ubuntu", "ubuntu-24.04").await).await
+}
+
+async fn builds_on_the_clouds_own_image(os: &str, base_image: &str) -> Result<()> {
+    let (line, power) = unbounded_channel();
+    let hetzner = Hetzner::start_with(0, line)?;
+    for server_type in ["cx23", "cx33", "cax11", "cax21"] {
+        for location in ["fsn1", "nbg1", "hel1"] {
+            hetzner.sell_out(server_type, location, SoldOut::AtCall);
         }
-        let builders =
-            build(&hetzner, power, &["amd64"], json!({"os": "debian", "bundled_images": "all"})).await?;
+    }
+    let builders = build(&hetzner, power, &["amd64"], json!({"os": os, "bundled_images": "all"})).await?;
 
-        let Builder { hardware, system, .. } = &builders[0];
-        let images = hetzner.all("images");
-        let id: u64 = hardware.image.parse()?;
-        let base = images.iter().find(|image| image["id"] == id);
-        assert_eq!(base.context("the base image is unknown")?["name"], "debian-13");
-        assert!(!hetzner.traffic().log().iter().any(|it| it.call.is("POST /actions/enable_rescue")));
-        let snapshot =
-            images.iter().find(|image| image["type"] == "snapshot").context("there is no snapshot")?;
-        assert_eq!(snapshot["disk_size"], 40);
-        assert_eq!(snapshot["labels"]["slipway.dev/os"], "debian");
-        assert_eq!(snapshot["labels"]["slipway.dev/selinux"], "disabled");
+    let Builder { hardware, system, .. } = &builders[0];
+    let images = hetzner.all("images");
+    let id: u64 = hardware.image.parse()?;
+    let base = images.iter().find(|image| image["id"] == id);
+    assert_eq!(base.context("the base image is unknown")?["name"], base_image);
+    assert!(!hetzner.traffic().log().iter().any(|it| it.call.is("POST /actions/enable_rescue")));
+    let snapshot = images.iter().find(|image| image["type"] == "snapshot").context("there is no snapshot")?;
+    assert_eq!(snapshot["disk_size"], 40);
+    assert_eq!(snapshot["labels"]["slipway.dev/os"], os);
+    assert_eq!(snapshot["labels"]["slipway.dev/selinux"], "disabled");
 
-        assert!(system.read("/calls")?.starts_with("cloud-init status --wait\napt-get "));
-        assert!(!system.has("/etc/rancher/k3s/config.yaml.d"), "k3s is told to use SELinux");
-        let units = "systemctl is-enabled systemd-networkd.service apt-daily-upgrade.timer || true";
-        assert_eq!(system.run(units).await?, "enabled\nmasked\n");
-        assert_eq!(stored_images(system, "/var/lib/rancher/k3s/agent").await?.len(), 2);
-        Ok(())
-    })
-    .await
+    assert!(system.read("/calls")?.starts_with("cloud-init status --wait\napt-get "));
+    assert!(!system.has("/etc/rancher/k3s/config.yaml.d"), "k3s is told to use SELinux");
+    let units = "systemctl is-enabled systemd-networkd.service apt-daily-upgrade.timer || true";
+    assert_eq!(system.run(units).await?, "enabled\nmasked\n");
+    assert_eq!(stored_images(system, "/var/lib/rancher/k3s/agent").await?.len(), 2);
+    Ok(())
 }
 
 #[test]

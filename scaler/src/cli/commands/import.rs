@@ -20,7 +20,7 @@ use crate::cli::output::Output;
 Examples:
   slipway import > pools.yaml                   from the cluster's cluster-autoscaler
   slipway import --agent -f autoscaler.yaml     join through the agent, without the cluster token
-  slipway import -f k0sctl.yaml --server-type cax21 --location fsn1 --network my-cluster")]
+  slipway import -f k0sctl.yaml --server-type cax21,cpx32 --location fsn1 --network my-cluster")]
 pub struct ImportArgs {
     /// A k0sctl.yaml, or manifests with a Deployment and what it refers to. Repeatable; - is standard input
     /// [default: ask the cluster]
@@ -91,7 +91,7 @@ impl ServerArgs {
     fn pool(self, image: HetznerImage) -> Result<NodePoolSpec> {
         ensure!(
             !self.server_type.is_empty() && !self.location.is_empty(),
-            "a k0sctl.yaml does not say which servers to buy; add, for example, --server-type cax21,cx33 --location fsn1"
+            "a k0sctl.yaml does not say which servers to buy; add, for example, --server-type cax21,cpx32 --location fsn1"
         );
         let lower = |names: Vec<String>| names.iter().map(|name| name.trim().to_lowercase()).collect();
         let hetzner = HetznerSpec {
