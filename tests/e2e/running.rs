@@ -75,10 +75,8 @@ async fn a_dry_run_says_what_it_would_buy_and_writes_nothing(lab: &Lab) -> Resul
     Ok(())
 }
 
-in_the_lab!(a_scaler_without_its_crds_names_the_manifest_and_starts_once_they_are_there);
-async fn a_scaler_without_its_crds_names_the_manifest_and_starts_once_they_are_there(
-    lab: &Lab,
-) -> Result<()> {
+in_the_lab!(a_scaler_without_its_crds_names_the_fix_and_starts_once_they_are_there);
+async fn a_scaler_without_its_crds_names_the_fix_and_starts_once_they_are_there(lab: &Lab) -> Result<()> {
     lab.api.delete("CustomResourceDefinition", "machines.slipway.dev").await?;
     wait::until("the CRD is gone", async || {
         ensure!(lab.api.get("CustomResourceDefinition", "machines.slipway.dev").await.is_err());
@@ -86,7 +84,7 @@ async fn a_scaler_without_its_crds_names_the_manifest_and_starts_once_they_are_t
     })
     .await?;
     let scaler = lab.start_scaler().await?;
-    await_log(&scaler, "drop-in.yaml").await?;
+    await_log(&scaler, "apply the CRDs and RBAC as `slipway check` says").await?;
 
     lab.install_crds().await?;
     lab.apply_pool("workers", json!({"limits": {"minNodes": 1}})).await?;

@@ -5,9 +5,8 @@ use kube::CustomResourceExt;
 use super::machine::Machine;
 use super::node_pool::NodePool;
 
-/// The fix for a missing CRD or permission.
-pub const INSTALL_HINT: &str =
-    "apply Slipway's CRDs and RBAC: kubectl apply -f scaler/chart/manifests/drop-in.yaml";
+/// The fix for a missing CRD or permission. It names no file, as one for another account would take the roles away.
+pub const INSTALL_HINT: &str = "upgrade the chart, or apply the CRDs and RBAC as `slipway check` says";
 
 /// Both CustomResourceDefinitions, as one YAML stream.
 pub fn crds_yaml() -> anyhow::Result<String> {

@@ -4,7 +4,7 @@
 //! whether the watch is connected.
 
 use std::ops::RangeInclusive;
-use std::sync::Arc;
+use std::sync::{Arc, Once};
 use std::time::Duration;
 
 use backon::{BackoffBuilder, ExponentialBuilder};
@@ -48,6 +48,9 @@ const EXPIRED: u16 = 410;
 /// Roles are seldom changed, and each refusal is a line in the cluster's audit log.
 const RETRY_FORBIDDEN: Duration = Duration::from_mins(5);
 const RETRY_NOT_INSTALLED: Duration = Duration::from_mins(1);
+
+/// An old role lacks every workload kind, and one fix grants them all.
+static BUYING_AHEAD_WARNING: Once = Once::new();
 
 /// That of ProvisioningRequests and CapacityBuffers.
 const DEMAND_GROUP: &str = "autoscaling.x-k8s.io";
@@ -128,12 +131,10 @@ impl Watch {
                 }
                 Err(error) if self.need == Need::ForBuyingAhead && status_code(&error) == Some(403) => {
                     self.note_answer(Err(describe(&self.kind, &error)), true);
-                    if !std::mem::replace(&mut has_warned, true) {
-                        tracing::warn!(
-                            "nodes are bought only for pods that exist: {}",
-                            describe(&self.kind, &error)
-                        );
-                    }
+                    BUYING_AHEAD_WARNING.call_once(|| {
+                        let cause = describe(&self.kind, &error);
+                        tracing::warn!("nodes are bought only for pods that exist: {cause}");
+                    });
                     tokio::time::sleep(RETRY_FORBIDDEN).await;
                     continue;
                 }
