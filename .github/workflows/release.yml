@@ -14,6 +14,8 @@ jobs:
       - uses: actions/checkout@v5
         with:
           persist-credentials: false
+          # The upgrade tests build the first release from the history.
+          fetch-depth: 0
       - name: Check that the tag, the crates and the chart name one version
         run: |
           version=${GITHUB_REF_NAME#v}

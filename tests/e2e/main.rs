@@ -80,3 +80,4 @@ mod talos;
 mod termination;
 mod tickets;
 mod unmanaged_nodes;
+mod upgrade;

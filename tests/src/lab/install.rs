@@ -29,6 +29,12 @@ impl Lab {
         self.grant(OBJECTS.get_or_try_init(async || to_apply(&std::fs::read_to_string(path)?)).await?).await
     }
 
+    /// Puts another manifest's roles and policies in place of those of the same names.
+    pub async fn install_roles_of(&self, manifest: &str) -> Result<()> {
+        self.plane.discard_afterwards();
+        self.grant(&to_apply(manifest)?).await.map(drop)
+    }
+
     /// Installs the chart once more, for a second scaler with a Lease and an account of its own.
     pub async fn another_scaler(&self, lease: &str) -> Result<Launch> {
         self.another_scaler_with(lease, "").await

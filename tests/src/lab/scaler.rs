@@ -91,6 +91,11 @@ impl Launch {
         self
     }
 
+    /// Runs this program in place of the workspace's own build.
+    pub fn program(self, program: PathBuf) -> Self {
+        Self { program, ..self }
+    }
+
     /// Starts replicas with these arguments in place of `run`.
     pub fn started_with(self, arguments: &[String]) -> Self {
         Self { opening: arguments.to_vec(), ..self }
