@@ -40,8 +40,9 @@ impl Machine {
         qemu.args(["-m", &format!("{}B", server.memory_bytes)]);
         qemu.args("-nodefaults -display none -serial file:/dev/stdout -device virtio-rng-pci".split(' '));
         qemu.arg("-kernel").arg(&disk.kernel).arg("-initrd").arg(&disk.initrd).arg("-append");
+        // Emulated cores now and then crash a kernel that patches its own code at boot. It then starts again.
         qemu.arg(format!(
-            "root=/dev/vda ro console=ttyS0 quiet systemd.show_status=error mitigations=off {security}"
+            "root=/dev/vda ro console=ttyS0 quiet panic=1 systemd.show_status=error mitigations=off {security}"
         ));
         qemu.args(["-drive", &format!("if=virtio,format=raw,snapshot=on,file={}", disk.image.display())]);
         qemu.args(["-drive", "if=virtio,format=raw,readonly=on,file=fat:seed,file.label=cidata"]);
