@@ -103,7 +103,7 @@ impl<'a> PoolOffering<'a> {
 
     /// Why it is not bought for this pod even if the pod fits.
     pub fn objection(&self, pod: SimulatedPod) -> Option<Reason> {
-        if pod.headroom_of().is_none() && self.pool.disruption.ignores(pod.shape) {
+        if pod.is_ignored_by(self.pool) {
             return Some(Reason::of(
                 ReasonCode::Ignored,
                 "the pool lists it among the pods that buy no node",

@@ -92,7 +92,9 @@ impl<'a> LeavingNodes<'a> {
             let Some(recallers) = member.and_then(|member| drained.recallers(pass, member)) else {
                 return true;
             };
+            let pool = member.and_then(|member| member.pool);
             let mut may_recall = |pod: SimulatedPod| match recallers {
+                _ if pool.is_some_and(|pool| pod.is_ignored_by(pool)) => false,
                 Recallers::Any => true,
                 Recallers::Own(own) => pod.demand.is_none() && own.contains(workloads.of(pod.shape)),
             };

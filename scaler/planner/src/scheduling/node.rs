@@ -143,6 +143,11 @@ impl<'a> SimulatedPod<'a> {
         }
     }
 
+    /// Whether the pool lists it among the pods that neither buy nor keep a node.
+    pub fn is_ignored_by(&self, pool: &Pool) -> bool {
+        self.headroom_of().is_none() && pool.disruption.ignores(self.shape)
+    }
+
     pub fn stands_for(&self, demand: &Demand) -> bool {
         self.demand.is_some_and(|own| std::ptr::eq(own, demand))
     }

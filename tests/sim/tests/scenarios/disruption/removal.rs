@@ -168,6 +168,18 @@ fn ignored_pods_let_a_pool_reach_zero_but_not_from_under_the_scaler() {
 }
 
 #[test]
+fn the_pending_successor_of_an_ignored_pod_does_not_call_off_the_drain() {
+    let dns = Workload { shutdown: seconds(20), ..small(1) };
+    let ignored = PodMatch { namespace: None, selector: dns.selector() };
+    let mut sim = started(plain_pool(PER_SECOND), [big(1), dns]);
+    set(&mut sim, |rules| rules.ignored_pods = vec![ignored]);
+    sim.scale("big", 0);
+    sim.run_for(hours(1));
+    assert_eq!(sim.said("DrainCancelled"), [""; 0]);
+    assert_eq!((sim.servers().len(), sim.bought().count()), (0, 1));
+}
+
+#[test]
 fn the_scaler_s_own_node_goes_only_once_its_pod_has_somewhere_to_go() {
     let mut sim = started(plain_pool(PER_SECOND), [small(1)]);
     sim.scalers[0].settings.own_node = Some(nodes(&sim)[0].clone());
