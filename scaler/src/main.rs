@@ -3,6 +3,11 @@ use std::process::ExitCode;
 use slipway::cli::Cli;
 use slipway_join::text::printable_lines;
 
+/// The static build's C library needs half as much memory again for the same records.
+#[cfg(target_env = "musl")]
+#[global_allocator]
+static ALLOCATOR: dlmalloc::GlobalDlmalloc = dlmalloc::GlobalDlmalloc;
+
 fn main() -> ExitCode {
     #[cfg(all(target_os = "linux", target_env = "gnu"))]
     share_one_heap();
