@@ -23,10 +23,10 @@ bench-live: lab-programs ## Deployments applied while the scaler runs; LIVE="--p
 	LAB_BIN_DIR=$(TARGET_DIR)/release $(BENCH_ISOLATE) \
 		$(TARGET_DIR)/debug/bench-live $(if $(PEER),--peer '$(PEER)') $(LIVE)
 
-bench-lab: kubernetes-tools ## The scaler in the lab; ROWS="reaction idle-100" picks scenarios
-	$(CARGO) build --release -p slipway --bin slipway
+bench-lab: kubernetes-tools ## The static scaler in the lab; ROWS="reaction idle-100" picks scenarios
+	make/cross-build.sh slipway slipway release $(HOST_ARCH) $(TARGET_DIR)/static/slipway
 	$(call build_lab_program,bench-lab)
-	LAB_BIN_DIR=$(TARGET_DIR)/release LAB_PATIENCE_SECONDS=600 $(BENCH_ISOLATE) \
+	LAB_BIN_DIR=$(TARGET_DIR)/static LAB_PATIENCE_SECONDS=600 $(BENCH_ISOLATE) \
 		$(TARGET_DIR)/debug/bench-lab $(if $(PEER),--peer '$(PEER)') $(ROWS)
 
 bench-quick: ## Only the rows that are timed by the wall clock, and so need a quiet machine
