@@ -34,7 +34,8 @@ struct Awaited {
     workload: Workload,
     /// How many pods it has been planned with, those that exist included.
     replicas: u32,
-    /// When it was first planned for.
+    /// How many its controller wants, and since when that number has not risen.
+    desired: u32,
     since: Time,
     stalls_at: Time,
 }
@@ -78,7 +79,9 @@ impl BuyAhead {
             let last_progress =
                 if target.template.is_some() { queue.last_created } else { replicas.last_created };
             let stalls_at = last_progress + STALLED_AFTER;
-            let awaited_since = earlier.get(&id).map(|awaited| awaited.since);
+            let was_awaited = earlier.contains_key(&id);
+            let unraised = earlier.get(&id).filter(|awaited| target.replicas <= awaited.desired);
+            let since = unraised.map_or(pass.now, |awaited| awaited.since);
             let wanted = |awaited: &Awaited| awaited.replicas.min(target.replicas);
             if let Some(mut awaited) = earlier.remove(&id).filter(|it| replicas.count < wanted(it)) {
                 // Its newest pod may have finished since.
@@ -89,12 +92,12 @@ impl BuyAhead {
                     false => missed_replicas::record(pass, awaited.workload, awaited.replicas),
                 }
             }
-            let is_expected = awaited_since.is_some() || queue.is_predictable(target);
+            let is_expected = was_awaited || queue.is_predictable(target);
             let is_creating = pass.now < stalls_at && !target.is_refused;
             let Some(shape) = replicas.shape(target, is_expected, snapshot).filter(|_| is_creating) else {
                 continue;
             };
-            let model = replicas.model(shape, awaited_since.unwrap_or(pass.now));
+            let model = replicas.model(shape, since);
             let workload = workloads.of(&model.shape);
             if distrusted.contains(workload) {
                 continue;
@@ -106,8 +109,8 @@ impl BuyAhead {
             let count = untried + charge_quotas(&mut quotas, &model.shape, wanted - untried);
             if count > 0 {
                 let (workload, replicas) = (workload.clone(), replicas.tried + count);
-                let since = awaited_since.unwrap_or(pass.now);
-                self.awaited.insert(id, Awaited { workload, replicas, since, stalls_at });
+                let desired = target.replicas;
+                self.awaited.insert(id, Awaited { workload, replicas, desired, since, stalls_at });
                 pass.wake_at(stalls_at);
             }
             let named = replicas.untried.iter().map(|name| PodKey::upcoming(&target.kind, &target.key, name));
@@ -159,14 +162,10 @@ impl ExistingReplicas<'_> {
         (!has_own_claim && !buys_nothing).then(|| shape.clone())
     }
 
-    /// Pending for as long as any of the workload's pods, so that no batch waits for it.
-    fn model(&self, shape: Arc<Shape>, awaited_since: Time) -> Pod {
-        let (created, since) = match self.oldest_unschedulable {
-            Some(&Pod { created, placement: Placement::Unschedulable { since }, .. }) => {
-                (created.min(awaited_since), since.min(awaited_since))
-            }
-            _ => (awaited_since, awaited_since),
-        };
+    /// Pending since the replicas were last raised, so that a run of small steps is batched as its pods would be. It is
+    /// as old as the workload's pending pods, so that a scale-up delay ends for all of them at once.
+    fn model(&self, shape: Arc<Shape>, since: Time) -> Pod {
+        let created = self.oldest_unschedulable.map_or(since, |pod| pod.created.min(since));
         Pod { shape, created, placement: Placement::Unschedulable { since }, ..Pod::default() }
     }
 }

@@ -150,3 +150,21 @@ fn a_pool_that_does_not_buy_ahead_loses_no_pods_to_one_that_does() {
     sim.run_for(minutes(3));
     assert!(sim.all_running() && sim.machines().iter().all(|machine| &*machine.spec.pool == "preferred"));
 }
+
+#[test]
+fn replicas_that_are_raised_in_small_steps_are_bought_for_in_batches() {
+    // The second controller never catches up with the steps.
+    for creation_interval in [None, Some(Duration::from_millis(60))] {
+        let web = Workload { creation_interval, ..Workload::new("web", 0, 1000, 512) };
+        let mut sim = started(Pool { max_nodes: 100, ..pool("workers", PER_SECOND) }, web);
+        for replicas in (2..=140).step_by(2) {
+            sim.scale("web", replicas);
+            sim.run_for(Duration::from_millis(100));
+        }
+        assert!(!bought(&sim).is_empty(), "the first batch waits for the last step");
+        sim.run_for(minutes(3));
+        assert!(sim.all_running());
+        // Twenty large ones would do, and each batch may end in a smaller one.
+        assert!(bought(&sim).len() <= 24, "{:?}", bought(&sim));
+    }
+}
