@@ -65,7 +65,9 @@ impl<'a> Disruptor<'_, 'a> {
             return Ok(());
         }
         if insists && self.must_go_first(node) {
-            return self.plan_in_its_place(node).and_then(|_| self.may_go_first(node));
+            self.plan_in_its_place(node)?;
+            self.may_go_first(node)?;
+            return self.objection_to_drain_without_room(node).map_or(Ok(()), Err);
         }
         let planned_nodes = match self.plan_replacement(node) {
             Ok(planned_nodes) => planned_nodes,

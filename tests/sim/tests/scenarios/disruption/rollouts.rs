@@ -196,6 +196,20 @@ fn no_node_goes_first_if_a_budget_would_stop_its_drain_halfway() {
 }
 
 #[test]
+fn nor_does_a_node_that_a_person_replaces() {
+    let web = Workload { max_unavailable: Some(1), ..Workload::new("web", 2, 1500, 100) };
+    let mut sim = started(Pool { max_nodes: 1, ..plain_pool(HOURLY) }, [web]);
+    set(&mut sim, |rules| rules.old_node_first_at_cap = true);
+    let old = nodes(&sim);
+    sim.delete_machine_with(&old[0], Replacement::Always);
+    assert!(!sim.run_until(hours(1), |sim| !sim.all_running()));
+    assert!(sim.condition(POOL, "RemovalBlocked").unwrap().contains("with the node's other pods pending"));
+
+    sim.edit_pool(POOL, |pool| pool.max_nodes = 2);
+    sim.wait_for("the end", minutes(10), |sim| sim.all_running() && !nodes(sim).contains(&old[0]));
+}
+
+#[test]
 fn nodes_that_a_person_replaces_at_the_cap_go_one_at_a_time_too() {
     let mut sim = at_its_cap(3);
     let old = nodes(&sim);
