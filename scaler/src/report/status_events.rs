@@ -41,6 +41,7 @@ fn of_notice(Notice { subject, reason, .. }: &Notice, machines: &[Machine]) -> O
         | ReasonCode::LaunchFailed
         | ReasonCode::LaunchAbandoned
         | ReasonCode::CloudUnavailable
+        | ReasonCode::NoFreeAddress
         | ReasonCode::Throttled => (ReasonCode::FailedToScaleUpGroup, true),
         ReasonCode::Empty => (ReasonCode::ScaleDownEmpty, false),
         ReasonCode::Underused => (ReasonCode::ScaleDown, false),

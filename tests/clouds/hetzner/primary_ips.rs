@@ -53,7 +53,7 @@ async fn servers_made_at_once_get_one_address_each_and_never_another_kind() -> R
     let launches = join_all(["one", "two", "three"].map(|name| bench.launch(&pool, name))).await;
 
     let refusals: Vec<_> = launches.into_iter().filter_map(|launch| Some(launch.err()?.kind)).collect();
-    assert_eq!(refusals, [CloudErrorKind::Transient]);
+    assert_eq!(refusals, [CloudErrorKind::NoFreeAddress]);
     assert_eq!((json!(held(&bench, "ipv4")), json!(held(&bench, "ipv6"))), (json!(ipv4), json!(ipv6)));
     let again = bench.launch(&pool, &bench.hetzner.servers()[1].name).await?;
     assert_eq!(*again.server.provider_id, bench.hetzner.servers()[1].provider_id());

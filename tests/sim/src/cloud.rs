@@ -36,6 +36,8 @@ pub struct Cloud {
     pub quota: Option<usize>,
     /// Server types whose own quota is used up.
     pub over_quota: BTreeSet<Name>,
+    /// Pools whose fixed addresses have been taken by someone else.
+    pub out_of_addresses: BTreeSet<Name>,
     /// Every call fails so.
     pub outage: Option<CloudErrorKind>,
     /// The credentials are for some other, empty project.
@@ -87,6 +89,7 @@ impl Cloud {
             refuses_late: false,
             quota: None,
             over_quota: BTreeSet::new(),
+            out_of_addresses: BTreeSet::new(),
             outage: None,
             wrong_project: false,
             create_time: seconds(15),
@@ -257,6 +260,9 @@ impl Sim {
             return Ok(instance.server.clone());
         }
         cloud.admit(&spec.offering.server_type)?;
+        if cloud.out_of_addresses.contains(&spec.pool) {
+            return Err(CloudError::new(CloudErrorKind::NoFreeAddress, "no address is free"));
+        }
         let settings = &self.scalers[scaler].settings;
         let owner = ServerOwner {
             cluster: Some(settings.cluster_id.clone()),

@@ -175,7 +175,7 @@ impl MachineState {
     }
 
     fn launch_failed(&mut self, error: &CloudError, at: Time) {
-        use CloudErrorKind::{OutcomeUnknown, Throttled, Transient};
+        use CloudErrorKind::{NoFreeAddress, OutcomeUnknown, Throttled, Transient};
         let accepted = self.create_call == CreateCall::Accepted;
         self.create_call = CreateCall::Settled;
         match error.kind {
@@ -184,7 +184,7 @@ impl MachineState {
                 self.note_unknown_outcome(at);
                 self.call_failed(error, at);
             }
-            Throttled | Transient if !accepted => self.call_failed(error, at),
+            Throttled | Transient | NoFreeAddress if !accepted => self.call_failed(error, at),
             _ => self.refusal = Some(error.clone()),
         }
     }

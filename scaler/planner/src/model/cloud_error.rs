@@ -27,4 +27,6 @@ pub enum CloudErrorKind {
     Gone,
     /// Only a person can fix it.
     Misconfigured,
+    /// Try again shortly, as a server that has just been deleted may still hold one. Other pools are not affected.
+    NoFreeAddress,
 }

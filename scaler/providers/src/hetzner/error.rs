@@ -46,7 +46,7 @@ impl ErrorBody {
             "resource_limit_exceeded" | "no_subnet_available" | "ip_not_available" => OverQuota,
             "service_error" if said.contains("placement group") => OverQuota,
             "rate_limit_exceeded" => Throttled,
-            "primary_ip_assigned" => Transient,
+            "primary_ip_assigned" => NoFreeAddress,
             "conflict" | "locked" | "maintenance" | "unavailable" | "service_error" => Transient,
             "not_found" => Gone,
             _ => return None,

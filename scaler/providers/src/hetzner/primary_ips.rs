@@ -83,11 +83,10 @@ impl Hetzner {
         let mut chosen = BTreeMap::new();
         for family in families(spec, &all) {
             let Some(free) = usable(&all, family, location).find(|ip| ip.assignee_id.is_none()) else {
-                // A server that has just been deleted keeps its address for some seconds.
                 self.project.syncs.invalidate_all();
                 let message =
                     format!("no {family} Primary IP in {location} that matches {selector:?} is free");
-                return Err(CloudError::new(CloudErrorKind::Transient, message));
+                return Err(CloudError::new(CloudErrorKind::NoFreeAddress, message));
             };
             chosen.insert(family, free);
         }

@@ -63,3 +63,35 @@ fn an_edit_that_is_applied_in_place_frees_no_address() {
     sim.run_for(minutes(10));
     assert_eq!(bought(&sim).len(), 2);
 }
+
+#[test]
+fn addresses_that_someone_else_has_taken_hold_up_no_other_pool() {
+    let mut sim = Sim::new(1);
+    let mut egress = pool("egress", HOURLY);
+    fix(&mut egress, "here", 1);
+    sim.add_pool(egress);
+    sim.add_pool(pool("workers", HOURLY));
+    sim.cloud(HOURLY).out_of_addresses.insert("egress".into());
+    sim.deploy(loners("proxy", 1).in_pool("egress"));
+    for replicas in 1..=10 {
+        sim.run_for(seconds(45));
+        sim.deploy(loners("web", replicas).in_pool("workers"));
+        sim.wait_for("a purchase", seconds(5), |sim| bought(sim).len() == replicas);
+    }
+    assert_eq!(sim.condition("workers", "LaunchesFailing"), None);
+    assert!(sim.condition("egress", "LaunchesFailing").unwrap().contains("no address is free"));
+
+    sim.cloud(HOURLY).out_of_addresses.clear();
+    sim.wait_for("the proxy", minutes(10), Sim::all_running);
+}
+
+#[test]
+fn an_address_that_is_freed_a_little_late_costs_no_machine() {
+    let mut sim = crate::pending(HOURLY, 1);
+    sim.cloud(HOURLY).out_of_addresses.insert("workers".into());
+    sim.run_for(seconds(20));
+    let ordered = sim.machines()[0].name.clone();
+    sim.cloud(HOURLY).out_of_addresses.clear();
+    sim.wait_for("the pod", minutes(2), Sim::all_running);
+    assert_eq!(sim.machines()[0].name, ordered);
+}

@@ -34,7 +34,9 @@ impl Reconciler<'_> {
             self.enter(Phase::Requested, Some(join_by), None);
         }
         if let Some(reason) = self.reason_to_give_up() {
-            self.report_failure(LaunchResult::Outage(reason.clone()));
+            let is_own = reason.is(ReasonCode::NoFreeAddress);
+            let launch_result = if is_own { LaunchResult::Misconfigured } else { LaunchResult::Outage };
+            self.report_failure(launch_result(reason.clone()));
             return self.fail(reason);
         }
         if let Some(error) = &self.state.error {
@@ -85,5 +87,9 @@ impl Reconciler<'_> {
 }
 
 fn delay_code(error: &CloudError) -> ReasonCode {
-    if error.kind == CloudErrorKind::Throttled { ReasonCode::Throttled } else { ReasonCode::CloudUnavailable }
+    match error.kind {
+        CloudErrorKind::Throttled => ReasonCode::Throttled,
+        CloudErrorKind::NoFreeAddress => ReasonCode::NoFreeAddress,
+        _ => ReasonCode::CloudUnavailable,
+    }
 }
