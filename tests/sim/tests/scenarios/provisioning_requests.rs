@@ -3,7 +3,7 @@
 use std::sync::Arc;
 
 use slipway_planner::ProvisioningClass::{AtomicScaleUp, CheckCapacity};
-use slipway_planner::{CloudErrorKind, Phase};
+use slipway_planner::{CloudErrorKind, Labels, Phase, Pool};
 use slipway_sim::*;
 
 use crate::{bought, loners};
@@ -194,4 +194,46 @@ fn nodes_that_cannot_hold_its_pods_are_not_bought_over_and_over() {
     sim.run_for(hours(3));
     assert!(!sim.demand_is("train", "Provisioned"));
     assert!(bought(&sim).len() <= 6 && sim.machines().is_empty(), "{:?}", bought(&sim));
+}
+
+#[test]
+fn a_new_node_provisions_no_request_while_a_taint_keeps_its_pods_out() {
+    let mut sim = empty_pool(1);
+    sim.edit_new_nodes(seconds(0), |node| node.taints.push(no_schedule("dedicated")));
+    sim.edit_new_nodes(seconds(60), |node| node.taints.clear());
+    sim.request("train", AtomicScaleUp, &[loners("job", 1)]);
+    until(&mut sim, "train", "Provisioned");
+    assert!(!sim.cluster.nodes.values().any(|node| node.has_taint("dedicated")));
+    assert_eq!(bought(&sim).len(), 1);
+}
+
+#[test]
+fn nor_before_it_has_a_label_that_they_select() {
+    let mut sim = empty_pool(2);
+    sim.edit_new_nodes(seconds(60), |node| drop(node.labels.insert("disk".into(), "fast".into())));
+    sim.deploy(loners("job", 1));
+    sim.run_for(minutes(10));
+    let node_selector = Labels::from([("disk".into(), "fast".into())]);
+    sim.request("train", AtomicScaleUp, &[Workload { node_selector, ..loners("job", 1) }]);
+    until(&mut sim, "train", "Provisioned");
+    assert_eq!(sim.cluster.nodes.values().filter(|node| node.labels.contains_key("disk")).count(), 2);
+}
+
+#[test]
+fn a_booking_that_has_lost_its_room_says_so_and_stays_provisioned() {
+    let mut sim = empty_pool(1);
+    sim.request("train", AtomicScaleUp, &[loners("job", 1)]);
+    until(&mut sim, "train", "Provisioned");
+
+    let mut scene = scene::Scene::new([Pool { max_nodes: 0, ..pool("workers", PER_SECOND) }]);
+    scene.now = sim.now();
+    scene.snapshot.settings.demand.provisioning_requests = true;
+    scene.snapshot.provisioning_requests = sim.cluster.demand.requests.values().cloned().collect();
+    scene.snapshot.pod_templates = sim.cluster.demand.templates.values().cloned().collect();
+    let report = scene.plan().demands.remove(0);
+    assert!(report.is_refused && report.new_status.is_none());
+    assert_eq!(
+        report.reason.message,
+        "1 of its 1 pods have lost their room; workers: the pool is at its maxNodes of 0"
+    );
 }

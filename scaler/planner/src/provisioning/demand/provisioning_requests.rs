@@ -11,12 +11,12 @@ use super::new_nodes::Shortage;
 use super::templates::Templates;
 use crate::model::DemandCondition::{Accepted, BookingExpired, Failed, NodesRequested, Provisioned};
 use crate::model::{
-    Demand, DemandCondition, DemandReport, DemandSource, DemandStatus, MOST_PLACEHOLDERS, Name, Node,
-    Placement, PodTemplate, ProvisioningClass, ProvisioningRequest, Reason, ReasonCode, Time,
+    Demand, DemandCondition, DemandReport, DemandSource, DemandStatus, MOST_PLACEHOLDERS, Name, Placement,
+    PodTemplate, ProvisioningClass, ProvisioningRequest, Reason, ReasonCode, Time,
 };
 use crate::pass::Pass;
 use crate::provisioning::offerings::Offerings;
-use crate::scheduling::{NodeState, SimulatedCluster, SimulatedPod};
+use crate::scheduling::{SimulatedCluster, SimulatedPod};
 
 /// These two are cluster-autoscaler's.
 const BOOKING: Duration = Duration::from_mins(10);
@@ -161,7 +161,7 @@ pub(crate) fn book<'a>(
         let update = Update::of(request, pass.now);
         let report = if request.status.is(Provisioned) {
             let bound = consumers.of(request).iter().filter(|pod| is_bound(pod)).count();
-            report_booking(update, bound, demand.count())
+            report_booking(update, outcome, bound, demand.count())
         } else {
             match outcome {
                 BookingResult::Booked => {
@@ -179,18 +179,11 @@ pub(crate) fn book<'a>(
     }
 }
 
-/// The pods whose node is not Ready, or has yet to show a device that they need.
+/// The pods whose node is not Ready, or suits them only as it is predicted to become.
 fn waiting_for_their_node<'a>(cluster: &SimulatedCluster<'a>) -> Vec<SimulatedPod<'a>> {
     let mut waiting = Vec::new();
     for node in cluster.nodes().map(|id| cluster.node(id)) {
-        let real = node.node.filter(|_| node.state == NodeState::Ready);
-        let lacks_device = |real: &Node, pod: &SimulatedPod| {
-            pod.requests.other.keys().any(|name| real.allocatable.amount(name) <= 0)
-                || !pod.shape.device_claims.is_empty() && !node.expected_devices.is_empty()
-        };
-        waiting.extend(
-            node.pods.iter().filter(|pod| !is_bound(pod) && real.is_none_or(|real| lacks_device(real, pod))),
-        );
+        waiting.extend(node.pods.iter().filter(|pod| !is_bound(pod) && !node.admits_already(pod)));
     }
     waiting
 }
@@ -199,12 +192,17 @@ fn is_bound(pod: &SimulatedPod) -> bool {
     pod.pod.is_some_and(|pod| matches!(pod.placement, Placement::Bound(_)))
 }
 
-fn report_booking(update: Update, bound: usize, wanted: usize) -> DemandReport {
+fn report_booking(update: Update, outcome: BookingResult, bound: usize, wanted: usize) -> DemandReport {
     if bound >= wanted {
         return update.conclude(
             BookingExpired,
             Reason::of(ReasonCode::CapacityBookingConsumed, "all of its pods are scheduled"),
         );
+    }
+    if let BookingResult::Refused(Shortage { pods, why, pools }) = outcome {
+        let why = if why.is_empty() { "its class buys nothing" } else { &why };
+        let message = format!("{pods} of its {wanted} pods have lost their room; {why}");
+        return update.report(Reason::of(ReasonCode::CapacityIsNotFound, message)).refused(pools);
     }
     let message = format!("its room is booked, and {bound} of its {wanted} pods are scheduled");
     update.report(Reason::of(ReasonCode::CapacityIsProvisioned, message))
@@ -213,8 +211,10 @@ fn report_booking(update: Update, bound: usize, wanted: usize) -> DemandReport {
 /// A cloud can still fail an order that it has taken, so only Ready nodes make a request provisioned.
 fn report_room(update: Update, waits_for_nodes: bool) -> DemandReport {
     if waits_for_nodes {
-        let reason =
-            Reason::of(ReasonCode::NodesBooting, "all of its pods will have room once new nodes are Ready");
+        let reason = Reason::of(
+            ReasonCode::NodesBooting,
+            "all of its pods will have room once new nodes are Ready and set up for them",
+        );
         let requested = Reason::of(ReasonCode::NodesBooting, "new nodes were requested for its pods");
         return update.with(NodesRequested, true, requested).wait(reason);
     }
