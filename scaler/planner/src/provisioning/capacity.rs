@@ -53,23 +53,40 @@ pub(crate) fn of_offering(resource: &LimitedResource, offering: &Offering) -> i6
     resource.amount(&offering.capacity, &offering.node.labels)
 }
 
-/// `--gpu-total` would otherwise hold nothing back, in silence, in a pool that does not name the type of its GPUs.
-pub(crate) fn report_unknown_gpu_types(pass: &mut Pass) {
-    let limits = pass.snapshot.settings.resource_limits.iter().map(|limit| &limit.resource);
-    let limits: Vec<_> = limits.filter(|resource| matches!(resource, LimitedResource::Gpu(_))).collect();
-    let escapes = |offering: &Offering| {
-        gpus(&offering.capacity) > 0
-            && gpu_type(&offering.node.labels).is_none()
-            && limits.iter().all(|resource| of_offering(resource, offering) == 0)
+/// `--gpu-total` would otherwise hold nothing back, in silence: in a pool that does not name the type of its GPUs or
+/// has them as devices for claims, or if the flag is misspelt.
+pub(crate) fn report_uncounted_gpus(pass: &mut Pass) {
+    let snapshot = pass.snapshot;
+    let limits = snapshot.settings.resource_limits.iter().filter_map(|limit| match &limit.resource {
+        LimitedResource::Gpu(kind) => Some((kind, &limit.resource)),
+        _ => None,
+    });
+    if limits.clone().next().is_none() {
+        return;
+    }
+    let offerings = || snapshot.pools.iter().flat_map(|pool| &pool.offerings);
+    let unused = limits.clone().find(|(_, limit)| offerings().all(|it| of_offering(limit, it) == 0));
+    let is_uncounted = |offering: &&Offering| {
+        gpus(&offering.capacity) > 0 && limits.clone().all(|(_, limit)| of_offering(limit, offering) == 0)
     };
-    for pool in
-        pass.snapshot.pools.iter().filter(|pool| !limits.is_empty() && pool.offerings.iter().any(escapes))
-    {
-        let message = format!(
-            "--gpu-total does not count this pool's GPUs; name their type in the node label {}, or limit a \
-             resource, as in --gpu-total=nvidia.com/gpu:0:8",
-            GPU_TYPE_LABELS[0],
-        );
+    for pool in &snapshot.pools {
+        let types = pool.offerings.iter().filter(is_uncounted).map(|it| gpu_type(&it.node.labels));
+        // An offering with no label sorts first.
+        let message = match (types.min(), unused) {
+            (Some(None), _) => format!(
+                "--gpu-total does not count this pool's GPUs; name their type in the node label {}, or limit a \
+                 resource, as in --gpu-total=nvidia.com/gpu:0:8",
+                GPU_TYPE_LABELS[0],
+            ),
+            (Some(Some(own)), Some((kind, _))) => {
+                format!("--gpu-total limits {kind}, which no pool has; this pool's GPUs are of type {own}")
+            }
+            (None, Some(_)) if !pool.devices.is_empty() => {
+                "--gpu-total does not count devices for claims; limit this pool with limits.maxNodes"
+                    .to_owned()
+            }
+            _ => continue,
+        };
         pass.warn_with_condition(
             &pool.name,
             ConditionType::Uncapped,

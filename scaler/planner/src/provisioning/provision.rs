@@ -43,7 +43,7 @@ pub(crate) fn run<'a>(
         return HeldPods::default();
     }
     caps::report_unused_currency(pass);
-    capacity::report_unknown_gpu_types(pass);
+    capacity::report_uncounted_gpus(pass);
     let mut pending = pending_pods(pass, cluster);
     buy_ahead::keep_allowed(pass, cluster, &mut pending);
     let mut held = surplus_pods::hold(pass, &mut pending);

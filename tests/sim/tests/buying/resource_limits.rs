@@ -79,7 +79,7 @@ fn gpus_are_limited_by_type_or_by_resource_and_hold_back_no_other_server() {
         let plan = scene.plan();
         assert_eq!(purchases(&plan).len(), bought, "{kind} {label:?}");
         let warned = plan.conditions.iter().any(|it| &*it.reason.code == "GpuTypeUnknown");
-        assert_eq!(warned, (kind, label) == ("t4", None));
+        assert_eq!(warned, bought == 4);
 
         scene.snapshot.settings.resource_limits[0].max = 0;
         scene.pend(1, shape("web", 1800, 64));
