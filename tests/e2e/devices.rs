@@ -65,3 +65,29 @@ async fn a_claim_buys_the_type_that_has_its_device_and_waits_for_the_driver(lab:
     assert_eq!(lab.purchases(), 1);
     Ok(())
 }
+
+in_the_lab!(a_pending_pod_is_judged_by_its_own_claim_once_the_template_has_changed);
+async fn a_pending_pod_is_judged_by_its_own_claim_once_the_template_has_changed(lab: &Lab) -> Result<()> {
+    let template = |name, count| {
+        let request = json!({"name": "gpu", "exactly": {"deviceClassName": "gpu", "count": count}});
+        object("ResourceClaimTemplate", name, json!({"spec": {"devices": {"requests": [request]}}}))
+    };
+    lab.api.apply(class("gpu", DRIVER)).await?;
+    for (name, count) in [("edited", 4), ("deleted", 1)] {
+        lab.api.apply(template(name, count)).await?;
+        let claims = json!({"resourceClaims": [{"name": "gpu", "resourceClaimTemplateName": name}]});
+        lab.deploy(name, 1, "1500m", claims).await?;
+        lab.await_any("ResourceClaim", "is made", |claim| claim.name().starts_with(name)).await?;
+        lab.api.delete("ResourceClaimTemplate", &format!("default/{name}")).await?;
+    }
+    lab.api.apply(template("edited", 1)).await?;
+    lab.apply_pool("gpu", json!({"devices": [{"driver": DRIVER}]})).await?;
+    lab.start_scaler().await?;
+
+    lab.await_event("Pod", "too few suitable devices").await?;
+    let node = lab.await_any("Node", "is Ready", |node| node.is("Ready")).await?;
+    lab.api.apply(slice(node.name(), DRIVER, vec![json!({"name": "one"})])).await?;
+    lab.await_running("deleted", 1).await?;
+    assert_eq!(lab.purchases(), 1);
+    Ok(())
+}

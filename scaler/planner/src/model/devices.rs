@@ -72,6 +72,8 @@ pub struct ResourceClaim {
     pub allocated: Vec<DeviceId>,
     /// The names of the pods that use it.
     pub reserved_for: Vec<Name>,
+    /// The UID of the pod that it was made for from a template.
+    pub made_for: Option<Name>,
 }
 
 #[derive(Debug, Clone, Default, PartialEq)]

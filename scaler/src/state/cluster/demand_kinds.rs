@@ -9,6 +9,7 @@ use k8s_openapi::api::core::v1::{PodTemplate, ReplicationController, ResourceQuo
 use k8s_openapi::api::resource::v1::{DeviceClass, ResourceClaim, ResourceClaimTemplate, ResourceSlice};
 use slipway_planner::{self as planner, DemandKind, DemandSettings, Name, Snapshot};
 
+use super::generated_claims;
 use super::kinds::{Kind, Tables};
 use super::table::Table;
 use crate::state::compact::{CapacityBuffer, ProvisioningRequest, TemplateOf};
@@ -110,6 +111,9 @@ impl DemandKinds {
             templates: tables.devices.templates.to_vec(),
             slices: tables.devices.slices.to_vec(),
         });
+        if let Some(devices) = &snapshot.devices {
+            generated_claims::prefer_to_templates(&mut snapshot.pods, devices);
+        }
         snapshot.unreadable_kinds = unreadable;
         Some(())
     }

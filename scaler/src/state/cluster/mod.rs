@@ -2,6 +2,7 @@
 
 mod cache;
 mod demand_kinds;
+mod generated_claims;
 mod ingest;
 mod kinds;
 mod table;

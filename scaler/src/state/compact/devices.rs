@@ -12,7 +12,7 @@ use slipway_planner::{
 
 use super::device_selector::CelSelector;
 use super::interner::Interner;
-use super::metadata::{key, list};
+use super::metadata::{annotation, key, list};
 
 pub(super) fn claim_sources(spec: &PodSpec, names: &mut Interner) -> Vec<ClaimSource> {
     let sources = list(&spec.resource_claims).iter().filter_map(|claim| {
@@ -36,6 +36,10 @@ pub(crate) fn resource_claim_template(
 
 pub(crate) fn resource_claim(claim: &api::ResourceClaim, names: &mut Interner) -> Option<ResourceClaim> {
     let mut compacted = unallocated(&claim.metadata, claim.spec.as_ref(), names)?;
+    if annotation(&claim.metadata, "resource.kubernetes.io/pod-claim-name").is_some() {
+        compacted.made_for =
+            list(&claim.metadata.owner_references).first().map(|pod| pod.uid.as_str().into());
+    }
     let Some((status, allocation)) = claim.status.as_ref().and_then(|it| Some((it, it.allocation.as_ref()?)))
     else {
         return Some(compacted);
