@@ -75,7 +75,7 @@ pub struct GroupOrder {
     pub group: String,
     /// The desired capacity that covers this Machine.
     pub target: u32,
-    /// Instances without a Machine that were there before, and so do not fill this order.
+    /// Instances that were there before, and so do not fill this order. One whose Machine goes may be dead, and still listed.
     pub earlier_instances: BTreeSet<String>,
     /// When the group's latest activity began. Only later failures concern this order.
     pub earlier_activity: Option<Timestamp>,

@@ -47,7 +47,8 @@ impl GroupSnapshot {
                 .or_else(|| free.difference(&order.earlier_instances).next().cloned());
             if let Some(id) = &instance {
                 free.remove(id);
-                decision.filled.insert(machine.clone(), GroupOrder { instance, ..order.clone() });
+                let filled = GroupOrder { instance, earlier_instances: BTreeSet::new(), ..order.clone() };
+                decision.filled.insert(machine.clone(), filled);
             }
         }
 
@@ -62,7 +63,7 @@ impl GroupSnapshot {
             let fresh = || GroupOrder {
                 group: self.group.clone(),
                 target,
-                earlier_instances: free.clone(),
+                earlier_instances: self.live.clone(),
                 earlier_activity: self.latest_activity,
                 instance: None,
             };
@@ -134,6 +135,12 @@ mod tests {
         let decision = snapshot.decide();
         assert_eq!(decision.filled["a"].instance.as_deref(), Some("i-young"));
         assert_eq!((decision.filled.len(), decision.open.len(), decision.raise_to), (1, 1, None));
+    }
+
+    #[test]
+    fn a_dead_instance_that_the_group_still_lists_fills_no_order_once_its_machine_has_gone() {
+        let snapshot = GroupSnapshot { desired: 4, taken: ids(&[]), ..recorded(snapshot()) };
+        assert!(snapshot.decide().filled.is_empty());
     }
 
     #[test]
