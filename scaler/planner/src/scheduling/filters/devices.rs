@@ -167,7 +167,7 @@ impl<'a> Devices<'a> {
         for DeviceClaimUse { spec, .. } in claims {
             let failed = FilterFailure::Claim(
                 &spec.key.name,
-                "has a selector that fails on a device, or is too long or too costly to evaluate",
+                "has a selector that fails on a device, uses a function that Slipway lacks, or is too large to evaluate",
             );
             for alternatives in &spec.requests {
                 let alternatives = alternatives.iter().map(|request| self.alternative(request, free));
