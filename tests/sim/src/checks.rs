@@ -244,14 +244,19 @@ impl Sim {
         for app in self.cluster.apps.values() {
             let Some(pod) = app.pods.iter().find(is_it) else { continue };
             let Some(released) = pod.released else { return };
-            let is_requested =
-                |it: &&Machine| it.deletion_requested && it.status.node.as_ref() == node_of(pod);
+            let is_requested = |pod: &Pod| {
+                self.machines()
+                    .iter()
+                    .any(|it| it.deletion_requested && it.status.node.as_ref() == node_of(pod))
+            };
+            // Another node's drain may have evicted one in the same moment, as a person asked.
+            let taken = app.pods.iter().filter(|it| it.terminating.is_some() && is_requested(it)).count();
             let is_kept_out = (app.workload.spreads || app.workload.apart_by.is_some())
                 && app.pods.iter().any(|other| node_of(other).is_none());
             let needed =
                 if is_kept_out { 1 } else { app.workload.replicas.min(released.ready_replicas as usize) };
-            let is_excused = self.machines().iter().any(is_requested) || self.may_be_out_of_date();
-            self.ensure(app.healthy() > needed || is_excused, || {
+            let is_excused = is_requested(pod) || self.may_be_out_of_date();
+            self.ensure(app.healthy() + taken > needed || is_excused, || {
                 format!("{key} went before its replacement was Ready")
             });
         }

@@ -295,7 +295,12 @@ fn stormy_night(seed: u64) {
     if sim.run_until(time_to(&sim, minutes(139)), ordered_at_night) {
         sim.fail("a Machine was made during the night");
     }
-    sim.ensure(sim.servers().is_empty(), || "a server outlasted the night".to_owned());
+    // Crashes can use up a drain's time. It is tried again after an hour, which leaves no time for a third try.
+    let failed_twice = sim.machines().into_iter().filter(|Machine { status, .. }| {
+        status.reason.as_ref().is_some_and(|it| &*it.code == "ScaleDownFailed")
+            && status.phase_since > Some(START + hours(2))
+    });
+    sim.ensure(sim.servers().len() == failed_twice.count(), || "a server outlasted the night".to_owned());
 
     // No lead is long enough for a scaler that keeps crashing.
     sim.calm();
@@ -345,7 +350,10 @@ fn storm_with_an_operator(seed: u64) {
     }
     sim.calm();
     let_drains_finish(&mut sim);
-    CLOUDS.into_iter().for_each(|cloud| sim.edit_pool(cloud, |pool| pool.max_monthly_cost = None));
+    // The pods of a node that a person removed may need another, and a replacement waits at a cap for ever.
+    for cloud in CLOUDS {
+        sim.edit_pool(cloud, |pool| (pool.max_monthly_cost, pool.max_nodes) = (None, 8));
+    }
     sim.run_for(minutes(25));
     let is_settled = |machine: &&Machine| machine.status.phase == Phase::Ready && !machine.deletion_requested;
     sim.wait_for("every pod to run and every Machine to settle", hours(2), |sim| {
