@@ -154,6 +154,22 @@ fn a_deletion_that_is_accepted_and_then_fails_is_reported_and_made_again() {
 }
 
 #[test]
+fn so_is_one_of_a_server_that_is_too_new_for_its_cloud_to_show() {
+    for cloud in [PER_SECOND, GROUP] {
+        let mut sim = crate::pending(cloud, 1);
+        sim.strict = true;
+        sim.cloud(cloud).visibility_delay = seconds(170);
+        sim.wait_for("the pod", seconds(80), Sim::all_running);
+        sim.inject(Call::DeleteServer, Fault::FailLater);
+        sim.scale("web", 0);
+        sim.delete_machine(&first_machine(&sim).name);
+        sim.wait_for("the call", seconds(80), |sim| sim.calls(Call::DeleteServer) == 1);
+        sim.wait_for("the Machine to go", minutes(10), |sim| sim.machines().is_empty());
+        assert!(sim.servers().is_empty());
+    }
+}
+
+#[test]
 fn a_server_with_delete_protection_is_not_drained() {
     let mut sim = running(HOURLY, 1);
     sim.edit_server(first_machine(&sim).status.provider_id.as_ref().unwrap(), |server| {

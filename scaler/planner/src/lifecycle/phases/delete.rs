@@ -208,8 +208,7 @@ impl<'a> Reconciler<'a> {
         let next_look = looked_at
             .map_or(accepted + FIRST_LOOK, |at| at + (at.since(accepted) * 3).min(Duration::from_mins(1)));
         match (looked_at, self.state.server().map(|server| server.state)) {
-            (Some(_), None) => self.clean_up(),
-            (Some(_), Some(ServerState::Ending)) if !self.is_cloud_consistent() => self.clean_up(),
+            (Some(_), _) if self.is_absent() => self.clean_up(),
             (Some(at), Some(state)) if state != ServerState::Ending && at >= accepted + shutdown => {
                 let error = CloudError::new(
                     CloudErrorKind::Transient,
