@@ -179,6 +179,20 @@ fn a_late_order_that_makes_a_second_server_after_the_first_has_gone_leaks_nothin
 }
 
 #[test]
+fn such_a_second_server_passes_no_limit() {
+    let mut sim = pending(HOURLY, 1);
+    sim.edit_pool("workers", |pool| pool.max_nodes = 1);
+    sim.inject(Call::Launch, Fault::ArriveLate);
+    sim.wait_for("the retry's server", seconds(5), |sim| sim.servers().len() == 1);
+    sim.delete_machine(&crate::first_machine(&sim).name);
+    sim.wait_for("the pod", minutes(12), |sim| {
+        assert!(sim.servers().len() <= 1);
+        sim.all_running()
+    });
+    assert_eq!(sim.bought().count(), 3);
+}
+
+#[test]
 fn an_instance_that_a_group_launches_after_its_machine_was_deleted_is_not_leaked() {
     let mut sim = pending(GROUP, 1);
     sim.inject(Call::ResizeGroup, Fault::LoseReply);

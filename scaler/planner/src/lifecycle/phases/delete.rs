@@ -228,11 +228,12 @@ impl<'a> Reconciler<'a> {
     }
 
     /// A create call that timed out can arrive after the server of its retry has gone, and make another.
+    /// Until that is ruled out, the Machine counts against its pool's limits.
     fn may_get_second_server(&mut self) -> bool {
         if let Some(server) = self.inputs.found.second {
             self.next.status.provider_id = Some(server.provider_id.clone());
             self.next.status.launched_at = Some(round_up_to_second(server.created));
-            (self.next.status.node, self.next.gone) = (None, false);
+            self.next.status.node = None;
             *self.state = MachineState::default();
             return true;
         }
@@ -243,8 +244,8 @@ impl<'a> Reconciler<'a> {
     }
 
     fn clean_up(&mut self) {
-        self.next.gone = true;
-        if self.may_get_second_server() {
+        self.next.gone = !self.may_get_second_server();
+        if !self.next.gone {
             return;
         }
         let may_register = self.node().is_none() && self.next.status.node.is_none();
