@@ -100,7 +100,10 @@ impl<'a> Reconciler<'a> {
         {
             // A deadline is stored before every create call, so without one there has been none.
             if self.next.status.deadline.is_some() && adopted.is_none() {
-                self.state.note_unknown_outcome(self.inputs.now);
+                // None follows a deletion, or each restart would put off the Machine's end.
+                let status = &self.next.status;
+                let deleting_since = status.phase_since.filter(|_| status.phase == Phase::Deleting);
+                self.state.note_unknown_outcome(deleting_since.unwrap_or(self.inputs.now));
             }
             self.state.create_call = CreateCall::Settled;
         }

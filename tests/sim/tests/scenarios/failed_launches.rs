@@ -193,6 +193,21 @@ fn such_a_second_server_passes_no_limit() {
 }
 
 #[test]
+fn a_scaler_that_keeps_restarting_still_frees_the_place_of_a_machine_that_got_no_server() {
+    let mut sim = pending(HOURLY, 1);
+    sim.edit_pool("workers", |pool| pool.max_nodes = 1);
+    sim.inject(Call::Launch, Fault::CrashBefore);
+    sim.wait_for("the call", seconds(5), |sim| sim.calls(Call::Launch) == 1);
+    sim.delete_machine(&crate::first_machine(&sim).name);
+    for _ in 0..6 {
+        sim.run_for(minutes(1));
+        sim.stop_scaler(0, seconds(1));
+    }
+    assert_eq!(sim.bought().count(), 1);
+    assert!(sim.all_running());
+}
+
+#[test]
 fn an_instance_that_a_group_launches_after_its_machine_was_deleted_is_not_leaked() {
     let mut sim = pending(GROUP, 1);
     sim.inject(Call::ResizeGroup, Fault::LoseReply);
