@@ -2,7 +2,6 @@
 
 use std::cmp::Reverse;
 
-use super::filters::{node_affinity, taints};
 use crate::model::{
     BYTES_PER_MILLICORE, CsiNode, Demand, DemandSource, Device, Machine, Name, Node, Placement, Pod, PodKey,
     Pool, Resources, Shape, Taint, Time,
@@ -74,17 +73,6 @@ impl<'a> SimulatedNode<'a> {
     /// Whether nobody can tell yet if it will have this label.
     pub fn may_get_label(&self, key: &str) -> bool {
         self.prediction.is_some_and(|prediction| prediction.label(key) == Label::Unknown)
-    }
-
-    /// Whether a pod that was placed here could be scheduled now, without what the node is only predicted to get or lose.
-    pub fn admits_already(&self, pod: &SimulatedPod) -> bool {
-        let Some(real) = self.node.filter(|_| self.state == NodeState::Ready) else { return false };
-        let taints = real.taints.iter().collect();
-        let as_it_is = Self { name: self.name.clone(), node: self.node, taints, ..Self::default() };
-        node_affinity::check(&pod.shape.node_affinity, &as_it_is).is_ok()
-            && taints::check(&pod.shape.tolerations, &as_it_is).is_ok()
-            && pod.requests.other.keys().all(|name| real.allocatable.amount(name) > 0)
-            && (pod.shape.device_claims.is_empty() || self.expected_devices.is_empty())
     }
 
     /// A name that it will still have in the next pass.

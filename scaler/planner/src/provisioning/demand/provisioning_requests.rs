@@ -16,7 +16,7 @@ use crate::model::{
 };
 use crate::pass::Pass;
 use crate::provisioning::offerings::Offerings;
-use crate::scheduling::{SimulatedCluster, SimulatedPod};
+use crate::scheduling::{NodeState, SimulatedCluster, SimulatedNode, SimulatedPod, node_affinity, taints};
 
 /// These two are cluster-autoscaler's.
 const BOOKING: Duration = Duration::from_mins(10);
@@ -183,9 +183,19 @@ pub(crate) fn book<'a>(
 fn waiting_for_their_node<'a>(cluster: &SimulatedCluster<'a>) -> Vec<SimulatedPod<'a>> {
     let mut waiting = Vec::new();
     for node in cluster.nodes().map(|id| cluster.node(id)) {
-        waiting.extend(node.pods.iter().filter(|pod| !is_bound(pod) && !node.admits_already(pod)));
+        waiting.extend(node.pods.iter().filter(|pod| !is_bound(pod) && !admits_already(node, pod)));
     }
     waiting
+}
+
+fn admits_already(node: &SimulatedNode, pod: &SimulatedPod) -> bool {
+    let Some(real) = node.node.filter(|_| node.state == NodeState::Ready) else { return false };
+    let (name, taints) = (node.name.clone(), real.taints.iter().collect());
+    let as_it_is = SimulatedNode { name, node: node.node, taints, ..SimulatedNode::default() };
+    node_affinity::check(&pod.shape.node_affinity, &as_it_is).is_ok()
+        && taints::check(&pod.shape.tolerations, &as_it_is).is_ok()
+        && pod.requests.other.keys().all(|name| real.allocatable.amount(name) > 0)
+        && (pod.shape.device_claims.is_empty() || node.expected_devices.is_empty())
 }
 
 fn is_bound(pod: &SimulatedPod) -> bool {
