@@ -208,6 +208,24 @@ fn a_scaler_that_keeps_restarting_still_frees_the_place_of_a_machine_that_got_no
 }
 
 #[test]
+fn an_instance_that_its_cloud_does_not_show_yet_is_drained_before_it_is_deleted() {
+    let mut sim = pending(GROUP, 1);
+    sim.strict = true;
+    sim.cloud(GROUP).visibility_delay = seconds(170);
+    sim.wait_for("the instance", seconds(30), |sim| {
+        sim.machines().iter().any(|it| it.status.phase == slipway_planner::Phase::Launched)
+    });
+    sim.stop_scaler(0, seconds(1));
+    let first = crate::first_machine(&sim).name.clone();
+    sim.wait_for("the pod", seconds(90), Sim::all_running);
+    sim.delete_machine(&first);
+    sim.wait_for("another node", minutes(15), |sim| {
+        sim.all_running() && sim.machines().iter().all(|it| it.name != first)
+    });
+    sim.ensure_nothing_leaked();
+}
+
+#[test]
 fn an_instance_that_a_group_launches_after_its_machine_was_deleted_is_not_leaked() {
     let mut sim = pending(GROUP, 1);
     sim.inject(Call::ResizeGroup, Fault::LoseReply);

@@ -222,9 +222,9 @@ impl<'a> Reconciler<'a> {
         }
     }
 
-    /// Some Nodes can be told only by their server's address.
+    /// Some Nodes can be told only by their server's address, and a cloud may deny a new server that has joined.
     fn may_have_joined_unseen(&self) -> bool {
-        self.next.status.node.is_none() && self.server().is_none() && self.state.looked_at().is_none()
+        self.next.status.node.is_none() && self.server().is_none()
     }
 
     /// A create call that timed out can arrive after the server of its retry has gone, and make another.
