@@ -21,6 +21,8 @@ pub struct DeviceDriver {
     pub starts_after: Duration,
     /// It publishes a network card as soon as a node has registered.
     pub has_quick_second_driver: bool,
+    /// It never starts on this many of the next nodes.
+    pub broken_nodes: usize,
     running_on: BTreeSet<Name>,
 }
 
@@ -30,7 +32,9 @@ pub fn gpu() -> Device {
 
 impl Sim {
     pub(crate) fn start_device_driver(&mut self, node: Name) {
-        if self.cluster.driver.per_node > 0 {
+        if self.cluster.driver.broken_nodes > 0 {
+            self.cluster.driver.broken_nodes -= 1;
+        } else if self.cluster.driver.per_node > 0 {
             self.after(self.cluster.driver.starts_after, move |sim| {
                 sim.cluster.driver.running_on.insert(node);
                 sim.cluster_changed();

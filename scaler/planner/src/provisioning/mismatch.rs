@@ -8,8 +8,8 @@ use rustc_hash::{FxBuildHasher, FxHashMap};
 use serde::Serialize;
 
 use crate::model::{
-    Member, Mismatch, OfferingId, Placement, Reason, ReasonCode, Shape, Snapshot, Subject, Time, digest,
-    record_of,
+    Fleet, MachineSpec, Member, Mismatch, OfferingId, Placement, Pod, Reason, ReasonCode, Shape, Snapshot,
+    Subject, Time, digest, record_of,
 };
 use crate::pass::Pass;
 use crate::scheduling::{FilterFailure, NodeId, ShapeId, SimulatedCluster, SimulatedPod};
@@ -72,17 +72,29 @@ fn migrate(mismatches: &mut [Mismatch], snapshot: &Snapshot) {
     }
 }
 
+/// Whether a pod whose shape has this digest is bound to the node.
+fn holds(fleet: &Fleet, node: &str, shape: &str) -> bool {
+    let is_bound = |pod: &&&Pod| matches!(pod.placement, Placement::Bound(_));
+    fleet.pods_on(node).iter().filter(is_bound).any(|pod| digest(&pod.shape) == shape)
+}
+
+/// Whether a node of the same type and settings, Ready since `earliest` or later, holds such a pod.
+fn sibling_holds(fleet: &Fleet, spec: &MachineSpec, earliest: Time, shape: &str) -> bool {
+    fleet.members.iter().any(|Member { machine, status, .. }| {
+        let MachineSpec { pool, pool_hash, offering, .. } = &*machine.spec;
+        (pool, pool_hash, &offering.server_type) == (&spec.pool, &spec.pool_hash, &spec.offering.server_type)
+            && status.ready_at >= Some(earliest)
+            && status.node.as_ref().is_some_and(|node| holds(fleet, node, shape))
+    })
+}
+
 pub(crate) fn forget_stale_mismatches(pass: &mut Pass) {
     for pool in &pass.snapshot.pools {
         if let Some(record) = pass.records.get_mut(&pool.name).filter(|_| pool.fault.is_none()) {
             migrate(&mut record.mismatches, pass.snapshot);
             let is_current = |until: Option<Time>| until.is_none_or(|until| pass.now < until);
-            let is_disproved = |mismatch: &Mismatch| {
-                let mut pods = mismatch.node.iter().flat_map(|node| pass.fleet.pods_on(node));
-                pods.any(|pod| {
-                    matches!(pod.placement, Placement::Bound(_)) && digest(&pod.shape) == mismatch.shape
-                })
-            };
+            let is_disproved =
+                |it: &Mismatch| it.node.as_ref().is_some_and(|node| holds(&pass.fleet, node, &it.shape));
             record
                 .mismatches
                 .retain(|it| it.pool_hash == pool.hash && is_current(it.until) && !is_disproved(it));
@@ -144,8 +156,13 @@ pub(crate) fn record_if_node_differs<'a>(
     if is_passing || was_foreseeable || pass.now >= ready_at + speaks_for {
         return true;
     }
+    let shape = digest(pod.shape);
+    // One server's devices may be broken. An older sibling proves nothing, as the driver may have broken since.
+    if lacks_device && sibling_holds(&pass.fleet, spec, ready_at - learned.device_settling_time(), &shape) {
+        return true;
+    }
     let mismatch = Mismatch {
-        shape: digest(pod.shape),
+        shape,
         server_type: is_about_size.then(|| spec.offering.server_type.clone()),
         pool_hash: spec.pool_hash.clone(),
         why: failure.to_string(),

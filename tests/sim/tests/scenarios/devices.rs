@@ -90,6 +90,27 @@ fn a_driver_that_never_starts_costs_one_server() {
 }
 
 #[test]
+fn one_node_without_its_devices_is_bought_again_if_its_siblings_have_theirs() {
+    let mut sim = cluster(2, seconds(30));
+    sim.cluster.driver.broken_nodes = 1;
+    sim.deploy(training(6));
+    sim.wait_for("the pods", minutes(25), Sim::all_running);
+    sim.run_for(hours(1));
+    assert_eq!((bought(&sim).len(), sim.servers().len()), (4, 3));
+}
+
+#[test]
+fn a_driver_that_stops_starting_costs_one_server_although_older_nodes_work() {
+    let mut sim = cluster(2, seconds(30));
+    sim.deploy(training(2));
+    sim.run_for(hours(1));
+    sim.cluster.driver.broken_nodes = 100;
+    sim.scale("train", 3);
+    sim.run_for(hours(6));
+    assert_eq!((bought(&sim).len(), sim.servers().len()), (2, 1));
+}
+
+#[test]
 fn a_rollout_evicts_no_pod_before_the_new_node_has_its_devices() {
     let mut sim = cluster(2, minutes(5));
     sim.deploy(training(2));
