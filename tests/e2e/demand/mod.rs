@@ -118,7 +118,7 @@ async fn buffers_keep_room_by_template_and_by_percentage(lab: &Lab) -> Result<()
     lab.api.apply(object("PodTemplate", "spare", json!({"template": template()}))).await?;
     let spec = json!({"podTemplateRef": {"name": "spare"}, "limits": {"cpu": 2}});
     lab.api.apply(object(BUFFER, "spare", json!({"spec": spec}))).await?;
-    let buffer = await_message(lab, BUFFER, "spare", "Provisioning", "1 of its 1 pods").await?;
+    let buffer = await_message(lab, BUFFER, "spare", "Provisioning", "1 of its 1 pod").await?;
     assert!(buffer.is("ReadyForProvisioning") && buffer.is("Provisioning") && !buffer.is("LimitedByQuotas"));
     assert_eq!(
         (&buffer["status"]["replicas"], buffer.text("/status/podTemplateRef/name")),

@@ -7,7 +7,7 @@ use super::cost::price_in_cores;
 use super::disruptor::Disruptor;
 use super::paid_hour::clock;
 use crate::lifecycle;
-use crate::model::{Pod, Reason, ReasonCode};
+use crate::model::{Pod, Reason, ReasonCode, counted};
 
 /// In a pool that has just grown, a saving is expected to last this long...
 const SHORTEST_SAVING: Duration = Duration::from_hours(1);
@@ -48,8 +48,8 @@ impl<'a> Disruptor<'_, 'a> {
             return Ok(());
         }
         let message = format!(
-            "even if they fit elsewhere, evicting {} pods costs more than it saves; see the pool's evictionCost",
-            self.pods_to_evict(node).count()
+            "even if they fit elsewhere, evicting {} costs more than it saves; see the pool's evictionCost",
+            counted(self.pods_to_evict(node).count(), "pod")
         );
         Err(Reason::of(ReasonCode::NotWorthEvictions, message))
     }

@@ -2,7 +2,7 @@
 
 use super::candidate::Candidate;
 use super::disruptor::Disruptor;
-use crate::model::{DrainWait, Pool, Reason, ReasonCode};
+use crate::model::{DrainWait, Pool, Reason, ReasonCode, counted};
 
 impl<'a> Disruptor<'_, 'a> {
     /// Returns the nodes that no schedule has chosen to go.
@@ -10,7 +10,8 @@ impl<'a> Disruptor<'_, 'a> {
         let (snapshot, now) = (self.pass.snapshot, self.pass.now);
         for pool in &snapshot.pools {
             let Some(schedule) = pool.capping_schedule(now) else { continue };
-            let message = format!("schedule {} allows its pool {} nodes", schedule.name, pool.max_nodes);
+            let message =
+                format!("schedule {} allows its pool {}", schedule.name, counted(pool.max_nodes, "node"));
             let reason = Reason::of(ReasonCode::Underused, message);
             for node in self.take_excess(pool, &mut nodes) {
                 match self.may_shrink_by(&node) {

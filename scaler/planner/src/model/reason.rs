@@ -13,6 +13,14 @@ pub(crate) fn name_at_most(most: usize, mut names: Vec<String>) -> String {
     names.join(", ")
 }
 
+/// Such as `1 pod` or `2 pods`.
+pub(crate) fn counted(count: impl ToString, noun: &str) -> String {
+    match count.to_string().as_str() {
+        "1" => format!("1 {noun}"),
+        count => format!("{count} {noun}s"),
+    }
+}
+
 #[derive(Debug, Clone, Default, PartialEq, Eq, Hash)]
 pub struct Reason {
     /// One CamelCase word, as in an Event or a condition.

@@ -3,6 +3,7 @@
 use serde::{Deserialize, Serialize};
 
 use super::name::{Labels, Name};
+use super::reason::counted;
 use super::resources::Resources;
 
 /// Where cluster-autoscaler reads the type of a node's GPUs, on AWS and at Hetzner.
@@ -43,11 +44,11 @@ impl LimitedResource {
     /// Such as `8 cores`.
     pub(crate) fn describe(&self, amount: i64) -> String {
         match self {
-            Self::Cpu => format!("{} cores", amount as f64 / 1e3),
+            Self::Cpu => counted(amount as f64 / 1e3, "core"),
             Self::Memory => {
                 format!("{} GiB of memory", (amount as f64 / f64::from(1 << 30) * 100.0).round() / 100.0)
             }
-            Self::Gpu(kind) => format!("{amount} GPUs of type {kind}"),
+            Self::Gpu(kind) => format!("{} of type {kind}", counted(amount, "GPU")),
         }
     }
 

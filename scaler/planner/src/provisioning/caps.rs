@@ -7,7 +7,7 @@ use super::capacity::{self, Capacities, KnownServer};
 use crate::binpack::{Allowed, Limits};
 use crate::model::{
     ConditionType, LimitedResource, Money, Name, Offering, OfferingId, Pool, Price, Reason, ReasonCode,
-    ResourceLimit, Snapshot,
+    ResourceLimit, Snapshot, counted,
 };
 use crate::pass::Pass;
 
@@ -214,7 +214,7 @@ impl<'a> Caps<'a> {
         if let Some(most) = settings.max_nodes_total {
             let reason = Reason::of(
                 ReasonCode::MaxNodesTotalReached,
-                format!("the cluster is at its limit of {most} nodes"),
+                format!("the cluster is at its limit of {}", counted(most, "node")),
             );
             self.declare(CapKey::ClusterNodes, most.into(), reason);
         }

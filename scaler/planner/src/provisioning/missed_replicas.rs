@@ -8,7 +8,8 @@ use std::time::Duration;
 use rustc_hash::FxHashMap;
 
 use crate::model::{
-    ConditionType, MissedReplicas, Reason, ReasonCode, Snapshot, Workload, WorkloadRecord, workload_owner_of,
+    ConditionType, MissedReplicas, Reason, ReasonCode, Snapshot, Workload, WorkloadRecord, counted,
+    workload_owner_of,
 };
 use crate::pass::Pass;
 
@@ -79,8 +80,9 @@ fn count_pods<'a>(
 
 fn reason(workload: &Workload, replicas: u32) -> Reason {
     let message = format!(
-        "{workload} did not create the {replicas} pods that were planned for, so servers are bought only for pods \
-         that exist until it does, changes, or a day has passed; see its Events for what stops it"
+        "{workload} did not create the {} planned for, so servers are bought only for pods \
+         that exist until it does, changes, or a day has passed; see its Events for what stops it",
+        counted(replicas, "pod")
     );
     Reason::of(ReasonCode::ReplicasNotCreated, message)
 }

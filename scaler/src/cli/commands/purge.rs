@@ -108,10 +108,7 @@ impl PurgeArgs {
         }
         if !self.yes {
             eprint!("{report}");
-            confirm(&format!(
-                "Delete these {} servers, and all that is on their disks?",
-                report.servers.len()
-            ))?;
+            confirm(&format!("Delete {} server(s), and all that is on their disks?", report.servers.len()))?;
             // An orphan's Node may have come back while the question stood.
             let still = choose().await?;
             report.servers.retain(|shown| still.iter().any(|server| server.provider_id == shown.provider_id));

@@ -234,6 +234,6 @@ fn a_booking_that_has_lost_its_room_says_so_and_stays_provisioned() {
     assert!(report.is_refused && report.new_status.is_none());
     assert_eq!(
         report.reason.message,
-        "1 of its 1 pods have lost their room; workers: the pool is at its maxNodes of 0"
+        "the room for 1 of its 1 pod is lost; workers: the pool is at its maxNodes of 0"
     );
 }

@@ -9,7 +9,7 @@ use super::templates::Templates;
 use crate::model::DemandCondition::{LimitedByQuotas, Provisioning, ReadyForProvisioning};
 use crate::model::{
     ACTIVE_CAPACITY, CapacityBuffer, Controller, Demand, DemandReport, DemandSource, DemandStatus,
-    MOST_PLACEHOLDERS, Pod, PodTemplate, Reason, ReasonCode, ResourceQuota, Shape, Snapshot, Time,
+    MOST_PLACEHOLDERS, Pod, PodTemplate, Reason, ReasonCode, ResourceQuota, Shape, Snapshot, Time, counted,
 };
 use crate::pass::Pass;
 use crate::provisioning::offerings::Offerings;
@@ -124,7 +124,8 @@ impl<'t, 'a> Translator<'t, 'a> {
             Reason::of(ReasonCode::AttributesSetSuccessfully, "ready"),
             self.now,
         );
-        let message = format!("the namespace's ResourceQuotas admit {replicas} of its {wanted} pods");
+        let message =
+            format!("the namespace's ResourceQuotas admit {replicas} of its {}", counted(wanted, "pod"));
         let reason = Reason::of(ReasonCode::ResourceQuotasAllocated, message);
         status.set(object, LimitedByQuotas, replicas < wanted, reason, self.now);
         Ok((shape, replicas))
@@ -197,7 +198,7 @@ pub(crate) fn report<'a>(
         let left: Vec<_> = quote.left.iter().copied().filter(|pod| pod.stands_for(demand)).collect();
         let Shortage { pods, why, pools } = Shortage::of(cluster, offerings, &quote.balance, &left);
         let (wanted, mut status) = (demand.count(), status.clone());
-        let kept = format!("room is kept for {} of its {wanted} pods", wanted - pods);
+        let kept = format!("room is kept for {} of its {}", wanted - pods, counted(wanted, "pod"));
         let message = if pods == 0 { kept } else { format!("{kept}; {why}") };
         let reason = Reason::of(ReasonCode::FakePodsInjected, message);
         status.set(&buffer.object, Provisioning, true, reason.clone(), pass.now);

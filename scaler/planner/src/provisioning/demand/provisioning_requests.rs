@@ -12,7 +12,7 @@ use super::templates::Templates;
 use crate::model::DemandCondition::{Accepted, BookingExpired, Failed, NodesRequested, Provisioned};
 use crate::model::{
     Demand, DemandCondition, DemandReport, DemandSource, DemandStatus, MOST_PLACEHOLDERS, Name, Placement,
-    PodTemplate, ProvisioningClass, ProvisioningRequest, Reason, ReasonCode, Time,
+    PodTemplate, ProvisioningClass, ProvisioningRequest, Reason, ReasonCode, Time, counted,
 };
 use crate::pass::Pass;
 use crate::provisioning::offerings::Offerings;
@@ -211,10 +211,10 @@ fn report_booking(update: Update, outcome: BookingResult, bound: usize, wanted: 
     }
     if let BookingResult::Refused(Shortage { pods, why, pools }) = outcome {
         let why = if why.is_empty() { "its class buys nothing" } else { &why };
-        let message = format!("{pods} of its {wanted} pods have lost their room; {why}");
+        let message = format!("the room for {pods} of its {} is lost; {why}", counted(wanted, "pod"));
         return update.report(Reason::of(ReasonCode::CapacityIsNotFound, message)).refused(pools);
     }
-    let message = format!("its room is booked, and {bound} of its {wanted} pods are scheduled");
+    let message = format!("its room is booked, with {bound} of its {} scheduled", counted(wanted, "pod"));
     update.report(Reason::of(ReasonCode::CapacityIsProvisioned, message))
 }
 
@@ -238,12 +238,13 @@ fn report_room(update: Update, waits_for_nodes: bool) -> DemandReport {
 
 fn report_shortage(update: Update, Shortage { pods, why, pools }: Shortage, wanted: usize) -> DemandReport {
     let (class, served) = (update.request.class, wanted.saturating_sub(pods));
+    let all = counted(wanted, "pod");
     let message = match class {
         ProvisioningClass::AtomicScaleUp => {
-            format!("nothing is bought, as only {served} of its {wanted} pods would get a node; {why}")
+            format!("nothing is bought, as only {served} of its {all} would get a node; {why}")
         }
         ProvisioningClass::CheckCapacity { .. } => {
-            format!("the Ready nodes have room for {served} of its {wanted} pods, and its class buys nothing")
+            format!("the Ready nodes have room for {served} of its {all}, and its class buys nothing")
         }
     };
     let reason = Reason::of(ReasonCode::CapacityIsNotFound, message);
