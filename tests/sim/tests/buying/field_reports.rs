@@ -176,6 +176,7 @@ fn with_a_missing_device(good_nodes: usize) -> Scene {
         scene.arrive(machine);
         if machine < good_nodes {
             scene.schedule();
+            scene.wait(minutes(20));
         }
     }
     Arc::make_mut(&mut scene.snapshot.nodes[good_nodes]).allocatable.other.clear();
