@@ -27,9 +27,10 @@ in_the_lab!(a_pod_that_lands_while_the_pod_watch_is_silent_keeps_its_server_and_
 async fn a_pod_that_lands_while_the_pod_watch_is_silent_keeps_its_server_and_the_silence_is_noticed(
     lab: &Lab,
 ) -> Result<()> {
-    let node = fleet(lab, 1, json!({"disruption": {"idleAfter": "1h"}})).await?.remove(0);
-    lab.scale("web", 0).await?;
-    lab.await_event("Node", "Unneeded").await?;
+    // The node never has another pod: if the silence hid that one's end, the drain would wait for it.
+    lab.apply_pool("workers", json!({"limits": {"minNodes": 1}})).await?;
+    lab.start_scaler().await?;
+    let node = lab.await_machines(1).await?.remove(0);
     lab.proxy.silence_watches("pods");
     let precious = json!({"annotations": {"cluster-autoscaler.kubernetes.io/safe-to-evict": "false"}});
     lab.api.apply(pod("precious", node.name(), precious)).await?;
